@@ -1,0 +1,14 @@
+file(GLOB site_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/sites/*.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${site_files})
+foreach(path ${site_files})
+  cmake_path(GET path STEM name)
+  file(READ ${path} text)
+  string(APPEND SHIPPED_SITES "{.name = \"${name}\", .text = R\"toml(${text})toml\"},")
+endforeach()
+configure_file(shipped_sites.cpp.in shipped_sites.cpp @ONLY)
+
+pilot_library(bootstrap
+  SOURCES block_plan.cpp bootstrap.cpp host.cpp scheduler.cpp setup.cpp site.cpp site_file.cpp
+          schedulers/local.cpp schedulers/slurm.cpp ${CMAKE_CURRENT_BINARY_DIR}/shipped_sites.cpp
+  PUBLIC pilot_proto
+  PRIVATE tomlplusplus::tomlplusplus)

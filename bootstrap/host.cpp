@@ -1,0 +1,63 @@
+#include "bootstrap/host.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "common/process_tree.h"
+#include "common/system.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+constexpr Duration kCommandTimeout = 60s;
+
+/// Empty once the process has ended.
+std::string handle_of(pid_t pid) {
+    const auto ticks = process_start_ticks(pid);
+    return ticks ? fmt::format("{} {} {} {}", pid, *ticks, boot_id(), host_name()) : "";
+}
+
+pid_t pid_in(const std::string& handle) {
+    return parse_number<pid_t>(split(handle, ' ').front()).value_or(0);
+}
+
+}  // namespace
+
+CommandResult LocalHost::run(const std::vector<std::string>& argv,
+                             const Environment& environment) try {
+    return run_command({.argv = argv, .environment = environment, .directory = usable_directory()},
+                       kCommandTimeout);
+} catch (const SpawnError& error) {
+    return {.status = error.exit_code(), .err = error.what()};
+}
+
+std::string LocalHost::start(const std::vector<std::string>& argv, const Path& log) {
+    const Fd output = open_file(log, O_WRONLY | O_CREAT | O_APPEND);
+    const pid_t pid = start_command(
+        {.argv = argv, .environment = environment_, .directory = usable_directory()},
+        {open_file("/dev/null", O_RDONLY).get(), output.get(), output.get()}, Isolation::kSession);
+    const std::string handle = handle_of(pid);
+    return handle.empty() ? std::to_string(pid) : handle;
+}
+
+bool LocalHost::is_running(const std::string& handle) {
+    const pid_t pid = pid_in(handle);
+    if (pid <= 0) return false;
+    if (handle_of(pid) == handle) return true;
+    ::waitpid(pid, nullptr, WNOHANG);
+    return false;
+}
+
+void LocalHost::terminate(const std::string& handle) {
+    if (is_running(handle)) ::kill(pid_in(handle), SIGTERM);
+}
+
+std::string LocalHost::usable_directory() const {
+    return ::access(directory_.c_str(), X_OK) == 0 ? directory_ : "/";
+}
+
+}  // namespace pilot

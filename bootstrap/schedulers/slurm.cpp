@@ -1,0 +1,277 @@
+// Slurm: sbatch, squeue and scancel from outside, and one srun step inside.
+// A ticket is what `sbatch --parsable` prints: ID, or ID;CLUSTER.
+#include <algorithm>
+#include <array>
+
+#include "bootstrap/scheduler.h"
+#include "common/host_list.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+using Words = std::vector<std::string>;
+
+bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
+    return std::ranges::any_of(phrases, [&](std::string_view phrase) {
+        return text.find(phrase) != std::string_view::npos;
+    });
+}
+
+Environment without(Environment environment, std::initializer_list<std::string_view> prefixes) {
+    std::erase_if(environment, [&](const auto& variable) {
+        const std::string& name = variable.first;
+        const bool finds_cluster =
+            name.starts_with("SLURM_CONF") || name == "SLURM_CLUSTERS" || name == "SLURM_JWT";
+        return !finds_cluster && std::ranges::any_of(prefixes, [&](std::string_view prefix) {
+            return name.starts_with(prefix);
+        });
+    });
+    return environment;
+}
+
+/// Runs a client command without what would filter its answer, or tie it to an enclosing job.
+CommandResult ask(Host& host, const Words& argv) {
+    return host.run(argv, without(host.environment(), {"SLURM", "SRUN_", "SQUEUE_", "SCANCEL_",
+                                                       "SBATCH_WAIT", "SBATCH_ARRAY"}));
+}
+
+std::string words_of(const CommandResult& result, std::string_view program) {
+    if (result.timed_out) return fmt::format("{} did not answer in time", program);
+    const std::string words = last_lines(result.err.empty() ? result.out : result.err, 10);
+    return words.empty() ? fmt::format("{} gave status {} and no message", program, result.status)
+                         : words;
+}
+
+/// Whether a native argument sets the option, which sbatch lets users abbreviate to `shortest`.
+bool sets(std::string_view argument, std::string_view option, std::string_view shortest,
+          char letter = 0) {
+    if (!argument.starts_with("--"))
+        return letter != 0 && argument.starts_with(std::string{'-', letter});
+    const std::string_view name = split(argument, '=').front();
+    return name.starts_with(shortest) && option.starts_with(name);
+}
+
+/// Builds sbatch's arguments so that none silently overrides another.
+class Arguments {
+public:
+    explicit Arguments(const Words& native) : native_(native) {
+        for (std::size_t i = 0; i < native.size(); ++i) {
+            const bool may_be_value =
+                i > 0 && native[i - 1].starts_with('-') && !mentions(native[i - 1], {"="});
+            if (native[i] == "--" || (!native[i].starts_with('-') && !may_be_value)) {
+                fail("scheduler_args: '{}' is not an option of sbatch", native[i]);
+            }
+        }
+    }
+
+    bool has(std::string_view option, std::string_view shortest, char letter = 0) const {
+        return std::ranges::any_of(native_, [&](const std::string& argument) {
+            return sets(argument, option, shortest, letter);
+        });
+    }
+
+    void forbid(std::string_view option, std::string_view shortest, char letter,
+                std::string_view why) const {
+        if (has(option, shortest, letter)) fail("scheduler_args cannot hold {}: {}", option, why);
+    }
+
+    template <typename Value>
+    void set(std::string_view option, std::string_view shortest, char letter, const Value& value,
+             std::string_view key) {
+        forbid(option, shortest, letter,
+               key.empty() ? "pilot sets it" : fmt::format("it is set by {}", key));
+        words.push_back(fmt::format("{}={}", option, value));
+    }
+
+    Words words{"sbatch", "--parsable", "--no-requeue", "--no-kill", "--open-mode=append"};
+
+private:
+    const Words& native_;
+};
+
+/// Slurm expands % in a file name, unless the name holds a backslash, which it then removes.
+std::string literal_file_name(const std::string& path) {
+    return mentions(path, {"\\"}) ? replace_all(path, "\\", "\\\\") : replace_all(path, "%", "%%");
+}
+
+std::string id_in(const std::string& ticket) { return std::string(split(ticket, ';').front()); }
+
+Words for_cluster(Words argv, const std::string& ticket) {
+    if (const auto fields = split(ticket, ';'); fields.size() == 2)
+        argv.push_back(fmt::format("--clusters={}", fields[1]));
+    return argv;
+}
+
+Sighting::State state_of(std::string_view name) {
+    constexpr auto kOver = std::to_array<std::string_view>(
+        {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY",
+         "PREEMPTED", "TIMEOUT"});
+    if (std::ranges::find(kOver, name) != kOver.end()) return Sighting::State::kGone;
+    return name == "PENDING" || name == "CONFIGURING" ? Sighting::State::kQueued
+                                                      : Sighting::State::kRunning;
+}
+
+class Slurm final : public Scheduler {
+public:
+    std::string_view name() const override { return "slurm"; }
+    PollPace pace() const override { return {.soonest = 250ms, .latest = 30s}; }
+
+    // The request goes on the command line, where it needs no quoting and outranks SBATCH_*.
+    Words render(const SchedulerRequest& request, const BatchJob& job) const override {
+        Arguments arguments(request.scheduler_args);
+        arguments.forbid("--array", "--ar", 'a', "a block is one job");
+        arguments.forbid("--wrap", "--wr", 0, "pilot writes the job script");
+        arguments.forbid("--wait", "--wait", 'W', "use pilot start --wait");
+        arguments.forbid("--error", "--er", 'e', "pilot reads the job's messages from its own log");
+        arguments.set("--job-name", "--j", 'J', job.name, "");
+        arguments.set("--output", "--ou", 'o', literal_file_name(job.log), "");
+        arguments.set("--nodes", "--nodes", 'N', request.nodes_or_default(), "nodes");
+        arguments.set(
+            "--time", "--time", 't',
+            std::chrono::ceil<std::chrono::minutes>(request.walltime_or_default()).count(),
+            "walltime");
+        if (request.queue) arguments.set("--partition", "--part", 'p', *request.queue, "queue");
+        if (request.account) arguments.set("--account", "--acco", 'A', *request.account, "account");
+        if (request.host_type)
+            arguments.set("--constraint", "--cons", 'C', *request.host_type, "host_type");
+        if (request.gpus_per_node > 0)
+            arguments.set("--gpus-per-node", "--gpus-per-n", 0, request.gpus_per_node,
+                          "gpus_per_node");
+        if (request.cores_per_node) {
+            arguments.set("--ntasks-per-node", "--ntasks-per-n", 0, 1, "cores_per_node");
+            arguments.set("--cpus-per-task", "--cpus-per-t", 'c', *request.cores_per_node,
+                          "cores_per_node");
+        } else {
+            arguments.words.emplace_back("--exclusive");
+        }
+        const bool has_memory = arguments.has("--mem", "--mem") ||
+                                arguments.has("--mem-per-cpu", "--mem-per-c") ||
+                                arguments.has("--mem-per-gpu", "--mem-per-g");
+        if (request.memory_per_node) {
+            arguments.set("--mem", "--mem", 0,
+                          fmt::format("{}M", (*request.memory_per_node + kMiB - 1) / kMiB),
+                          "memory_per_node");
+        } else if (!request.cores_per_node && !has_memory) {
+            arguments.words.emplace_back("--mem=0");  // all of it
+        }
+        Words argv = arguments.words;
+        argv.insert(argv.end(), request.scheduler_args.begin(), request.scheduler_args.end());
+        argv.push_back(job.script);
+        return argv;
+    }
+
+    Submission submit(Host& host, const Words& argv, const BatchJob& /*job*/) const override {
+        using enum Submission::Verdict;
+        const CommandResult result = ask(host, argv);
+        // Sites wrap sbatch, and print text of their own around the id.
+        const auto lines = split(result.out, '\n');
+        for (auto line = lines.rbegin(); result.ok() && line != lines.rend(); ++line) {
+            const std::string ticket(trim(*line));
+            if (parse_number<std::uint64_t>(id_in(ticket)))
+                return {.verdict = kAccepted, .ticket = ticket};
+        }
+        const bool may_exist = result.ok() || result.timed_out || result.status > 128 ||
+                               mentions(result.err, {"timed out", "Zero Bytes", "receive failure"});
+        return {.verdict = may_exist ? kUnknown : kRefused, .words = words_of(result, "sbatch")};
+    }
+
+    // By name, since asking for an id that Slurm has forgotten is an error like any other.
+    Sighting poll(Host& host, const BatchJob& job, const std::string& ticket) const override {
+        const CommandResult result =
+            ask(host, for_cluster({"squeue", "--me", "--all", "--noheader", "--states=all",
+                                   "--name=" + job.name, "--format=%i|%T|%r"},
+                                  ticket));
+        // A time-out may come with status 0.
+        if (!result.ok() || mentions(result.err, {"error"}))
+            return {.words = words_of(result, "squeue")};
+        for (const std::string_view line : split(result.out, '\n')) {
+            const auto fields = split(trim(line), '|');
+            if (fields.size() < 3 || (!ticket.empty() && fields[0] != id_in(ticket))) continue;
+            const Sighting::State state = state_of(fields[1]);
+            // A directory that was deleted and made again uses the old names again.
+            if (ticket.empty() && state == Sighting::State::kGone) continue;
+            const std::string_view words = state == Sighting::State::kGone ? fields[1] : fields[2];
+            return {.state = state,
+                    .ticket = ticket.empty() ? std::string(fields[0]) : ticket,
+                    .words = std::string(words == "None" ? "" : words)};
+        }
+        return {.state = Sighting::State::kGone};
+    }
+
+    void cancel(Host& host, const std::string& ticket) const override {
+        ask(host, for_cluster({"scancel", "--quiet", id_in(ticket)}, ticket));
+    }
+
+    std::string display_id(const std::string& ticket) const override { return id_in(ticket); }
+
+    std::optional<Allocation> allocation(const Environment& environment) const override {
+        const std::string id = value_of(environment, "SLURM_JOB_ID");
+        if (id.empty()) return std::nullopt;
+        if (!parse_number<std::uint64_t>(id))
+            fail("SLURM_JOB_ID is '{}', which is not a job's id", id);
+        const std::string list = value_of(environment, "SLURM_JOB_NODELIST");
+        if (list.empty())
+            fail(
+                "SLURM_JOB_ID is set and SLURM_JOB_NODELIST is not, so the job's nodes are "
+                "unknown");
+        Words nodes = expand_host_list(list);
+        const std::string count = value_of(environment, "SLURM_JOB_NUM_NODES");
+        if (!count.empty() && parse_number<std::size_t>(count) != nodes.size()) {
+            fail("the node list '{}' names {}, but SLURM_JOB_NUM_NODES is {}", list,
+                 counted(nodes.size(), "node"), count);
+        }
+        // Clusters that share a home directory count their jobs separately.
+        const std::string cluster =
+            replace_all(value_of(environment, "SLURM_CLUSTER_NAME"), "/", "_");
+        return Allocation{
+            .id = id,
+            .key = fmt::format("slurm-{}{}{}", cluster, cluster.empty() ? "" : "-", id),
+            .nodes = std::move(nodes)};
+    }
+
+    std::optional<Duration> time_left(Host& host, const Allocation& allocation) const override {
+        const CommandResult result =
+            ask(host, {"squeue", "--noheader", "--jobs=" + allocation.id, "--format=%L"});
+        const std::string left = last_lines(result.out, 1);  // [[D-]H:]M:SS
+        const auto fields = split(left, ':');
+        try {
+            return parse_duration(
+                fields.size() == 2 ? fmt::format("0:{:0>2}:{}", fields[0], fields[1]) : left);
+        } catch (const Error&) {
+            return std::nullopt;  // UNLIMITED, NOT_SET or no answer
+        }
+    }
+
+    Command launcher(const Allocation& allocation, Command agent) const override {
+        const std::size_t nodes = allocation.nodes.size();
+        const Words srun{"srun", fmt::format("--nodes={}", nodes),
+                         fmt::format("--ntasks={}", nodes), "--ntasks-per-node=1", "--whole",
+                         "--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL",
+                         "--input=none", "--job-name=pilot",
+                         // One node's end is not the others'.
+                         "--kill-on-bad-exit=0", "--wait=0", "--no-kill"};
+        agent.argv.insert(agent.argv.begin(), srun.begin(), srun.end());
+        // srun takes these as options, and they describe the job's own idea of a task.
+        agent.environment = without(
+            std::move(agent.environment),
+            {"SRUN_", "SLURM_CPUS_PER_", "SLURM_TRES_PER_TASK", "SLURM_NTASKS", "SLURM_NPROCS",
+             "SLURM_CPU_BIND", "SLURM_MEM_BIND", "SLURM_DISTRIBUTION", "SLURM_EXACT",
+             "SLURM_EXCLUSIVE", "SLURM_HINT", "SLURM_LABELIO", "SLURM_GPU_BIND"});
+        return agent;
+    }
+
+    NodeShare this_node(const Environment& environment) const override {
+        return {.name = value_of(environment, "SLURMD_NODENAME"),
+                .cores = parse_number<std::uint32_t>(value_of(environment, "SLURM_CPUS_ON_NODE"))};
+    }
+};
+
+}  // namespace
+
+const Scheduler& slurm_scheduler() {
+    static const Slurm scheduler;
+    return scheduler;
+}
+
+}  // namespace pilot

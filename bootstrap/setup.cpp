@@ -1,0 +1,88 @@
+#include "bootstrap/setup.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "common/command.h"
+#include "common/process_tree.h"
+#include "common/system.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+/// Each line is evaluated alone, so that a stray quote cannot swallow the next. `set -e` would
+/// break the many `module` and `activate` scripts that were not written for it.
+std::string setup_script(const std::vector<std::string>& lines, const Path& scratch) {
+    const auto file = [&](const char* name) { return shell_quote((scratch / name).native()); };
+    std::string script = fmt::format("command -p env -0 >|{}\n", file("before"));
+    for (const std::string& line : lines) {
+        script +=
+            fmt::format("printf %s {0} >|{1}\neval {0} || exit\n", shell_quote(line), file("line"));
+    }
+    return script + fmt::format("command -p cat /proc/self/limits >|{}\ncommand -p env -0 >|{}\n",
+                                file("limits"), file("after"));
+}
+
+/// If we are told to stop meanwhile, nothing that the command has started is left behind.
+int run_unless_stopped(const Command& command) {
+    sigset_t awaited;
+    sigset_t previous;
+    ::sigemptyset(&awaited);
+    for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) ::sigaddset(&awaited, signal);
+    ::pthread_sigmask(SIG_BLOCK, &awaited, &previous);
+    const pid_t child =
+        start_command(command, {open_file("/dev/null", O_RDONLY).get(), 1, 2}, Isolation::kGroup);
+    while (!has_exited(child)) {
+        const int signal = ::sigwaitinfo(&awaited, nullptr);
+        if (signal < 0 || signal == SIGCHLD) continue;
+        signal_descendants(SIGKILL);
+        fail("signal {} came during the setup lines", signal_name(signal));
+    }
+    ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    return wait_for_child(child);
+}
+
+/// /proc/PID/limits has a heading, and then a row of fixed columns per resource, in their order.
+void adopt_limits(std::string_view table) {
+    constexpr std::size_t kSoftColumn = 26;
+    constexpr std::size_t kColumnWidth = 21;
+    const auto rows = split(trim(table), '\n');
+    for (std::size_t row = 1; row < rows.size(); ++row) {
+        const auto value_at = [&](std::size_t column) {
+            return parse_number<rlim_t>(trim(rows[row].substr(column, kColumnWidth)))
+                .value_or(RLIM_INFINITY);
+        };
+        const rlimit limit{.rlim_cur = value_at(kSoftColumn),
+                           .rlim_max = value_at(kSoftColumn + kColumnWidth)};
+        ::setrlimit(static_cast<int>(row - 1), &limit);
+    }
+}
+
+}  // namespace
+
+EnvironmentChange run_setup(const std::vector<std::string>& lines, const Path& scratch) {
+    if (lines.empty()) return {};
+    std::filesystem::remove_all(scratch);
+    make_private_directory(scratch);
+    const Command bash{.argv = {"bash", "-c", setup_script(lines, scratch), "setup"},
+                       .environment = current_environment()};
+    const int status = run_unless_stopped(bash);
+    if (status != 0 || !std::filesystem::exists(scratch / "after")) {
+        fail("the setup line '{}' {}", read_tail(scratch / "line", kKiB),
+             status == 0 ? "ended the shell" : fmt::format("failed with status {}", status));
+    }
+    adopt_limits(read_file(scratch / "limits"));
+    Environment before = unpack_environment(read_file(scratch / "before"));
+    Environment after = unpack_environment(read_file(scratch / "after"));
+    for (const char* const name : {"_", "PWD", "OLDPWD", "SHLVL"}) {  // the shell's own
+        before.erase(name);
+        after.erase(name);
+    }
+    std::filesystem::remove_all(scratch);
+    return EnvironmentChange::between(before, after);
+}
+
+}  // namespace pilot

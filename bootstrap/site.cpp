@@ -1,0 +1,107 @@
+#include "bootstrap/site.h"
+
+#include <algorithm>
+#include <array>
+
+#include "bootstrap/scheduler.h"
+#include "common/error.h"
+#include "common/size.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+constexpr std::int64_t kMostNodes = 1'000'000;
+constexpr std::int64_t kMostPerNode = 4096;
+constexpr Duration kShortestLease = 5s;
+
+std::uint32_t count(const std::string& value, std::int64_t least, std::int64_t most) {
+    return static_cast<std::uint32_t>(parse_integer(value, least, most));
+}
+
+std::string word(const std::string& value) {
+    if (trim(value).empty()) fail("it is empty");
+    if (printable(value) != value) fail("'{}' holds a control character", value);
+    return value;
+}
+
+Duration lease(const std::string& value) {
+    const Duration duration = parse_duration(value);
+    if (duration < kShortestLease) fail("a lease is {} or more", format_duration(kShortestLease));
+    return duration;
+}
+
+using enum SiteKey::Type;
+using Value = const std::string&;
+
+constexpr auto kKeys = std::to_array<SiteKey>({
+    {"", "scheduler", "--scheduler", kText, "NAME", "Who hands out the nodes: local or slurm",
+     [](Site& site, Value value) { site.scheduler = find_scheduler(value).name(); }},
+    {"request", "nodes", "--nodes", kInteger, "N", "Nodes to ask for (default 1)",
+     [](Site& site, Value value) { site.request.nodes = count(value, 1, kMostNodes); }},
+    {"request", "cores_per_node", "--cores-per-node", kInteger, "N",
+     "Cores on each node (default: whole nodes)",
+     [](Site& site, Value value) { site.request.cores_per_node = count(value, 1, kMostPerNode); }},
+    {"request", "walltime", "--walltime", kText, "T",
+     "How long to hold the nodes (default 1h; local: no limit)",
+     [](Site& site, Value value) { site.request.walltime = parse_duration(value); }},
+    {"request", "queue", "--queue", kText, "NAME", "Queue or partition",
+     [](Site& site, Value value) { site.request.queue = word(value); }},
+    {"request", "account", "--account", kText, "NAME", "Account to charge",
+     [](Site& site, Value value) { site.request.account = word(value); }},
+    {"request", "host_type", "--host-type", kText, "TYPE", "Node feature, property or constraint",
+     [](Site& site, Value value) { site.request.host_type = word(value); }},
+    {"request", "gpus_per_node", "--gpus-per-node", kInteger, "N", "GPUs on each node",
+     [](Site& site, Value value) { site.request.gpus_per_node = count(value, 0, kMostPerNode); }},
+    {"request", "memory_per_node", "--memory-per-node", kText, "SIZE",
+     "Memory on each node, such as 64G",
+     [](Site& site, Value value) { site.request.memory_per_node = parse_size(value); }},
+    {"request", "scheduler_args", "--scheduler-arg", kList, "ARG",
+     "A native option of the scheduler; repeats",
+     [](Site& site, Value value) { site.request.scheduler_args.push_back(word(value)); }},
+    {"pilot", "per_node", "--per-node", kInteger, "N",
+     "Workers on each node (default: one per core)",
+     [](Site& site, Value value) { site.pilot.per_node = count(value, 1, kMostPerNode); }},
+    {"pilot", "setup", "--setup", kList, "LINE",
+     "A bash line to run before the workers start; repeats",
+     [](Site& site, Value value) { site.pilot.setup.push_back(value); }},
+    {"pilot", "listen", "--listen", kList, "WHERE",
+     "Interface, address or name to listen on; repeats",
+     [](Site& site, Value value) { site.pilot.listen.push_back(word(value)); }},
+    {"pilot", "lease", "--lease", kText, "T",
+     "How long a node works on without the coordinator (default 10m)",
+     [](Site& site, Value value) { site.pilot.lease = lease(value); }},
+});
+
+}  // namespace
+
+std::span<const SiteKey> site_keys() { return kKeys; }
+
+const SiteKey* find_site_key(std::string_view name) {
+    const auto* const key = std::ranges::find(kKeys, name, &SiteKey::name);
+    return key == kKeys.end() ? nullptr : key;
+}
+
+Settings override_settings(Settings base, const Settings& overrides) {
+    std::erase_if(base, [&](const Setting& setting) {
+        return std::ranges::find(overrides, setting.key, &Setting::key) != overrides.end();
+    });
+    base.insert(base.end(), overrides.begin(), overrides.end());
+    return base;
+}
+
+Site make_site(const Settings& settings) {
+    Site site;
+    for (const auto& [name, value] : settings) {
+        const SiteKey* const key = find_site_key(name);
+        if (key == nullptr) fail("'{}' is not a key of a site", name);
+        try {
+            key->set(site, value);
+        } catch (const Error& error) {
+            fail("{}: {}", key->option, error.what());
+        }
+    }
+    return site;
+}
+
+}  // namespace pilot

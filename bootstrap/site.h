@@ -1,0 +1,57 @@
+// A site, and the one table of keys that both its file and the command line go through.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bootstrap/request.h"
+
+namespace pilot {
+
+/// A site's [pilot]. No scheduler adapter can see it.
+struct PilotOptions {
+    std::optional<std::uint32_t> per_node;  // unset: one worker per core
+    std::vector<std::string> setup;
+    std::vector<std::string> listen;
+    Duration lease = 10min;
+};
+
+struct Site {
+    std::string scheduler = "local";
+    SchedulerRequest request;
+    PilotOptions pilot;
+};
+
+struct SiteKey {
+    enum class Type : std::uint8_t { kText, kInteger, kList };
+
+    std::string_view section;  // empty for the top level
+    std::string_view name;
+    std::string_view option;
+    Type type;
+    std::string_view placeholder;
+    std::string_view help;
+    /// Throws for a bad value. Adds to a list.
+    void (*set)(Site& site, const std::string& value);
+};
+
+std::span<const SiteKey> site_keys();
+const SiteKey* find_site_key(std::string_view name);
+
+/// A key with a value as the user wrote it. A list has one for each entry.
+struct Setting {
+    std::string key;
+    std::string value;
+};
+using Settings = std::vector<Setting>;
+
+/// `base` without the keys that `overrides` sets, followed by `overrides`.
+Settings override_settings(Settings base, const Settings& overrides);
+
+Site make_site(const Settings& settings);
+
+}  // namespace pilot

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "bootstrap/site.h"
+#include "cli/options.h"
+#include "proto/client.pb.h"
+
+namespace pilot {
+
+/// The pilot options of `start` and `run`: a site, and an option for each of its keys.
+class BlockOptions {
+public:
+    explicit BlockOptions(Options& options);
+
+    bool any_given() const { return !site_.empty() || here_ || !given_.empty(); }
+    /// Refuses a block that cannot work, before anything has been started.
+    wire::BlockSpec spec() const;
+
+private:
+    std::string site_;
+    bool here_ = false;
+    Settings given_;
+};
+
+}  // namespace pilot

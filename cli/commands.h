@@ -1,0 +1,28 @@
+// Each command declares its options, parses them, acts, and returns its exit status.
+#pragma once
+
+#include "cli/options.h"
+
+namespace pilot::commands {
+
+int start(Options& options);
+int stop(Options& options);
+int submit(Options& options);
+int run(Options& options);
+int wait(Options& options);
+int status(Options& options);
+int tasks(Options& options);
+int output(Options& options);
+int cancel(Options& options);
+int retry(Options& options);
+int workers(Options& options);
+int ps(Options& options);
+int sites(Options& options);
+int version(Options& options);
+
+// Those by which pilot starts its own processes.
+int coordinator(Options& options);
+int bootstrap(Options& options);
+int agent(Options& options);
+
+}  // namespace pilot::commands

@@ -1,0 +1,71 @@
+// The commands by which pilot starts its own processes.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "bootstrap/bootstrap.h"
+#include "cli/commands.h"
+#include "cli/lifecycle.h"
+#include "common/system.h"
+#include "coordinator/coordinator.h"
+#include "proto/block.pb.h"
+#include "worker/node.h"
+
+namespace pilot::commands {
+namespace {
+
+BlockFiles parse_block_directory(Options& options) {
+    BlockFiles files;
+    options.operands("DIR", 1, 1, "The block's directory",
+                     [&](const std::string& directory) { files.directory = directory; });
+    options.parse();
+    return files;
+}
+
+}  // namespace
+
+int coordinator(Options& options) {
+    const Target target(options);
+    bool is_tethered = false;
+    options.flag("--tethered", "Stop when stdin ends", is_tethered);
+    options.parse();
+
+    const StateDirectory directory = target.directory();
+    run_coordinator(
+        {.directory = directory,
+         .ends_with_blocks = is_inside_allocation(),
+         .lifeline = is_tethered ? STDIN_FILENO : -1},
+        [&] { ::dup2(open_file(directory.log(), O_WRONLY | O_APPEND).get(), STDERR_FILENO); });
+    return 0;
+}
+
+int bootstrap(Options& options) { pilot::bootstrap(parse_block_directory(options)); }
+
+int agent(Options& options) {
+    const BlockFiles files = parse_block_directory(options);
+    wire::Briefing briefing;
+    if (!briefing.ParseFromString(read_file(files.briefing())))
+        fail("{} is damaged", files.briefing().native());
+    const wire::BlockOptions& block = briefing.options();
+    const NodeShare share = find_scheduler(block.scheduler()).this_node(current_environment());
+    // The launcher that carries our messages may end before we do.
+    static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+    return run_node({
+        .name = share.name.empty() ? host_name() : share.name,
+        .connection_file = files.connection(),
+        .pilot_directory = block.pilot_directory(),
+        .workers = block.per_node() > 0 ? std::optional(block.per_node()) : std::nullopt,
+        .granted_cores = share.cores,
+        .lease = from_seconds(block.lease_seconds()),
+        .deadline = briefing.has_deadline()
+                        ? current_time() + from_seconds(briefing.deadline() - unix_time())
+                        : kNever,
+        .setup = {.set = unpack_environment(briefing.variables_set()),
+                  .prepended = unpack_environment(briefing.variables_prepended()),
+                  .removed = {briefing.variables_removed().begin(),
+                              briefing.variables_removed().end()}},
+    });
+}
+
+}  // namespace pilot::commands

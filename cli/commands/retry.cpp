@@ -1,0 +1,35 @@
+#include "cli/commands.h"
+#include "cli/remote.h"
+#include "cli/terminal.h"
+#include "cli/wording.h"
+#include "common/text.h"
+
+namespace pilot::commands {
+
+int retry(Options& options) {
+    const Target target(options);
+    wire::Request request;
+    wire::Request::Retry& filter = *request.mutable_retry();
+    bool as_json = false;
+    add_selectors(options, 1, Options::kAnyNumber, request);
+    options.list("--state", "STATE",
+                 "Instead, tasks that are failed, cancelled or succeeded; repeats",
+                 [&](const std::string& name) {
+                     const wire::TaskState state = parse_task_state(name);
+                     if (state == wire::WAITING || state == wire::RUNNING)
+                         fail("a {} task has not ended, so it cannot be retried", name);
+                     filter.add_states(state);
+                 });
+    options.flag("--json", "Print JSON", as_json);
+    options.parse();
+
+    const std::uint64_t count = Remote(target).ask(request).affected();
+    if (as_json) {
+        print(fmt::format("{{\"queued\":{}}}\n", count));
+    } else {
+        tell(fmt::format("queued {} again", counted(count, "task")));
+    }
+    return 0;
+}
+
+}  // namespace pilot::commands

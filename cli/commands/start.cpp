@@ -1,0 +1,117 @@
+#include <future>
+
+#include "bootstrap/block_plan.h"
+#include "cli/block_options.h"
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/lifecycle.h"
+#include "cli/terminal.h"
+#include "cli/wording.h"
+#include "common/text.h"
+#include "coordinator/coordinator.h"
+
+namespace pilot::commands {
+namespace {
+
+std::vector<wire::BlockRow> blocks_of(Remote& pilot) {
+    if (!pilot.owner()) return {};
+    wire::Request request;
+    request.mutable_blocks();
+    const wire::Reply reply = pilot.ask(request);
+    return {reply.blocks().begin(), reply.blocks().end()};
+}
+
+bool has_no_live_block(Remote& pilot) {
+    return std::ranges::all_of(blocks_of(pilot), [](const wire::BlockRow& block) {
+        return block.state() >= wire::BlockRow::ENDED;
+    });
+}
+
+void show_plan(wire::BlockSpec spec, const BlockFiles& files, bool as_json) {
+    spec.set_job_name(job_name_for(files));
+    const BlockPlan plan(spec, files);
+    if (as_json)
+        return print(
+            json_line({{"argv", plan.argv}, {"script", plan.script}, {"files", Json::object()}}));
+    print(fmt::format("{}\n\n# {}\n{}", printable(shell_join(plan.argv)),
+                      printable(files.script().native()), plan.script));
+}
+
+/// Returns once it is ready; the future ends when it has stopped.
+std::future<void> coordinate_in_this_process(const StateDirectory& directory) {
+    const auto ready = std::make_shared<std::promise<bool>>();
+    std::future<bool> is_ready = ready->get_future();
+    auto coordinator = std::async(std::launch::async, [directory, ready] {
+        bool has_started = false;
+        try {
+            run_coordinator({.directory = directory, .ends_with_blocks = is_inside_allocation()},
+                            [&] { ready->set_value(has_started = true); });
+        } catch (const std::exception&) {
+            if (!has_started) ready->set_value(false);
+            throw;
+        }
+    });
+    if (!is_ready.get()) coordinator.get();
+    return coordinator;
+}
+
+void announce(const wire::BlockRow& block, const StateDirectory& directory, bool as_json) {
+    if (as_json) {
+        return print(json_line({{"dir", directory.root.native()},
+                                {"block", block.id()},
+                                {"scheduler_id", text_or_null(block.scheduler_id())},
+                                {"state", name_of(block.state())}}));
+    }
+    tell(fmt::format(
+        "block {}{} {}; the pilot's directory is {}", block.id(),
+        block.scheduler_id().empty() ? "" : fmt::format(" (job {})", block.scheduler_id()),
+        block.nodes_up() == block.nodes() ? "has " + describe_workers(block)
+                                          : "is " + name_of(block.state()),
+        directory.root.native()));
+}
+
+}  // namespace
+
+int start(Options& options) {
+    const Target target(options);
+    bool waits = false;
+    bool is_dry_run = false;
+    bool in_foreground = false;
+    bool as_json = false;
+    options.flag("--wait", "Return only once all the block's workers are up", waits);
+    options.flag("--dry-run", "Print the submit command and the job script; change nothing",
+                 is_dry_run);
+    options.flag("--foreground", "Be the coordinator, until the pilot is stopped", in_foreground);
+    options.flag("--json", "Print JSON", as_json);
+    const BlockOptions block_options(options);
+    options.parse();
+
+    const wire::BlockSpec spec = block_options.spec();
+    const StateDirectory directory = target.directory();
+    Remote pilot(target);
+    if (is_dry_run) {
+        show_plan(spec, {directory.block(blocks_of(pilot).size() + 1)}, as_json);
+        return 0;
+    }
+
+    std::future<void> coordinator;
+    if (in_foreground) coordinator = coordinate_in_this_process(directory);
+    bool stops_on_failure = in_foreground || launch_coordinator(directory);
+    try {
+        wire::BlockRow block = add_block(pilot, spec);
+        stops_on_failure = in_foreground;
+        const Site site = site_of(spec);
+        const bool is_immediate =
+            site.scheduler == local_scheduler().name() && site.pilot.setup.empty();
+        if (waits || is_immediate) block = await_workers(pilot, block);
+        announce(block, directory, as_json);
+    } catch (const Error&) {
+        if (stops_on_failure && (in_foreground || has_no_live_block(pilot)))
+            stop_pilot(pilot, wire::Request::Stop::KEEP);
+        throw;
+    }
+    if (in_foreground) coordinator.get();
+    return 0;
+}
+
+}  // namespace pilot::commands

@@ -1,0 +1,58 @@
+#include "cli/commands.h"
+#include "cli/lifecycle.h"
+#include "cli/terminal.h"
+#include "cli/wording.h"
+
+namespace pilot::commands {
+namespace {
+
+using Stop = wire::Request::Stop;
+
+void drain_and_stop(Remote& pilot) {
+    wire::Request everything;
+    while (true) {
+        refuse_if_stranded(await_tasks(pilot, everything), pilot);
+        try {
+            return stop_pilot(pilot, Stop::REFUSE);
+        } catch (const Error&) {
+            // Someone may have submitted more at the last moment.
+            if (unfinished_of(await_tasks(pilot, everything, Time()).counts()) == 0) throw;
+        }
+    }
+}
+
+}  // namespace
+
+int stop(Options& options) {
+    const Target target(options);
+    bool drains = false;
+    bool cancels = false;
+    bool keeps = false;
+    options.flag("--drain", "Finish all tasks first", drains);
+    options.flag("--cancel", "Cancel unfinished tasks", cancels);
+    options.flag("--keep", "Keep unfinished tasks for the next start", keeps);
+    options.parse();
+    if (drains ? cancels || keeps : cancels && keeps)
+        fail("give only one of --drain, --cancel and --keep");
+
+    Remote pilot(target);
+    if (target.connection_file().empty()) {
+        const auto owner = pilot.owner();
+        if (!owner || (owner->released && !cancels)) {
+            tell(fmt::format("no pilot runs in {}", target.directory().root.native()));
+            return 0;
+        }
+        // Only a coordinator can release the blocks of one that has died, or cancel kept tasks.
+        launch_coordinator(target.directory());
+    }
+    if (drains) {
+        drain_and_stop(pilot);
+    } else if (cancels || keeps) {
+        stop_pilot(pilot, cancels ? Stop::CANCEL : Stop::KEEP);
+    } else {
+        stop_pilot(pilot, Stop::REFUSE);
+    }
+    return 0;
+}
+
+}  // namespace pilot::commands

@@ -1,0 +1,134 @@
+#include "cli/lifecycle.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "bootstrap/scheduler.h"
+#include "cli/terminal.h"
+#include "cli/wording.h"
+#include "common/system.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+/// From a block's first node to its last.
+constexpr Duration kJoinPatience = 90s;
+constexpr Duration kExitPatience = 10s;
+constexpr Duration kRedrawInterval = 200ms;
+
+/// Returns when something about the block has changed, or after a while. Throws if it is over.
+wire::BlockRow next_news(Remote& pilot, const wire::BlockRow& seen) {
+    wire::Request request;
+    *request.mutable_blocks()->mutable_seen() = seen;
+    set_patience(request, kLongPoll);
+    const wire::Reply reply = pilot.ask(request);
+    if (reply.blocks().empty()) fail("block {} is gone", seen.id());
+    const wire::BlockRow& block = reply.blocks(0);
+    if (block.state() >= wire::BlockRow::DRAINING)
+        fail("block {} {}: {}", block.id(),
+             block.state() == wire::BlockRow::FAILED ? "failed" : "ended", block.reason());
+    if (reply.has_stranded()) fail("{}", reply.stranded());
+    return block;
+}
+
+}  // namespace
+
+bool is_inside_allocation() {
+    return &enclosing_scheduler(current_environment()) != &local_scheduler();
+}
+
+bool launch_coordinator(const StateDirectory& directory, int lifeline) {
+    const auto has_coordinator = [&] {
+        const auto owner = find_owner(directory);
+        return owner && owner->may_be_alive();
+    };
+    if (has_coordinator()) return false;
+
+    Command command{.argv = {own_executable(), "coordinator", "--dir", directory.root},
+                    .environment = current_environment(),
+                    .directory = "/"};
+    if (lifeline >= 0) command.argv.emplace_back("--tethered");
+    const Fd null_device = open_file("/dev/null", O_RDWR);
+    Pipe complaints = make_pipe();
+    start_command(
+        command,
+        {lifeline >= 0 ? lifeline : null_device.get(), null_device.get(), complaints.write.get()},
+        Isolation::kSession);
+    complaints.write.reset();
+
+    // It closes the pipe once it is ready.
+    const std::string complaint =
+        read_all(complaints.read.get(), "the coordinator's messages", kMiB);
+    if (const auto own = complaint.find("pilot: "); own != std::string::npos) {
+        if (has_coordinator()) return false;  // another start was quicker
+        fail("{}", trim(complaint.substr(complaint.find(' ', own))));
+    }
+    if (!has_coordinator()) fail("the coordinator ended as it started: {}", trim(complaint));
+    return true;
+}
+
+wire::BlockRow add_block(Remote& pilot, const wire::BlockSpec& spec) {
+    wire::Request request;
+    *request.mutable_add_block() = spec;
+    wire::BlockRow block;
+    block.set_id(pilot.ask(request).created());
+    while (block.state() == wire::BlockRow::SUBMITTING) block = next_news(pilot, block);
+    return block;
+}
+
+wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block) {
+    ProgressLine progress;
+    Time deadline = kNever;
+    while (block.nodes_up() < block.nodes()) {
+        if (block.nodes_up() > 0) deadline = std::min(deadline, current_time() + kJoinPatience);
+        if (current_time() >= deadline) {
+            fail(
+                "only {} of the {} of block {} have joined; its job.log, in the state directory, "
+                "may say why",
+                block.nodes_up(), counted(block.nodes(), "node"), block.id());
+        }
+        progress.show(
+            static_cast<double>(block.nodes_up()) / block.nodes(),
+            printable(fmt::format("block {} is {}{}{}", block.id(), name_of(block.state()),
+                                  block.reason().empty() ? "" : ": ", block.reason())));
+        block = next_news(pilot, block);
+    }
+    return block;
+}
+
+void stop_pilot(Remote& pilot, wire::Request::Stop::Unfinished unfinished) {
+    const auto owner = pilot.owner();
+    wire::Request request;
+    request.mutable_stop()->set_unfinished(unfinished);
+    pilot.ask(request);
+    if (!owner) return;
+    const auto lingers = [&] {
+        const Owner latest = pilot.owner().value_or(*owner);
+        const bool is_in_this_process = owner->has_process() && owner->pid == ::getpid();
+        return (latest.pid == owner->pid && latest.may_be_alive()) ||
+               (owner->has_process() && !is_in_this_process);
+    };
+    for (const Time deadline = current_time() + kExitPatience;
+         lingers() && current_time() < deadline;)
+        std::this_thread::sleep_for(1ms);
+}
+
+wire::Reply await_tasks(Remote& pilot, wire::Request& selection, Time deadline) {
+    ProgressLine progress;
+    selection.mutable_progress();
+    while (true) {
+        set_patience(selection,
+                     std::clamp<Duration>(deadline - current_time(), 0s,
+                                          progress.is_visible() ? kRedrawInterval : kLongPoll));
+        wire::Reply reply = pilot.ask(selection);
+        const wire::Counts& counts = reply.counts();
+        if (unfinished_of(counts) == 0 || reply.has_stranded() || current_time() >= deadline)
+            return reply;
+        progress.show(finished_fraction(counts), describe(counts));
+    }
+}
+
+}  // namespace pilot

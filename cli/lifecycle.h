@@ -1,0 +1,26 @@
+// The steps that bring a pilot up and down, which several commands share.
+#pragma once
+
+#include "cli/remote.h"
+
+namespace pilot {
+
+/// Whether a coordinator that starts in this process's environment must end with its allocation.
+bool is_inside_allocation();
+
+/// Starts a coordinator that outlives this process and its terminal, or with `lifeline`, one that
+/// stops when that pipe is closed. False if the directory has one already.
+bool launch_coordinator(const StateDirectory& directory, int lifeline = -1);
+
+/// Returns once the scheduler has accepted the block.
+wire::BlockRow add_block(Remote& pilot, const wire::BlockSpec& spec);
+wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block);
+
+/// Returns once the blocks and the coordinator are gone.
+void stop_pilot(Remote& pilot, wire::Request::Stop::Unfinished unfinished);
+
+/// Waits for the selected tasks, with a progress bar on a terminal. Returns the last progress
+/// report, in which tasks are unfinished only if the deadline has passed or they are stranded.
+wire::Reply await_tasks(Remote& pilot, wire::Request& selection, Time deadline = kNever);
+
+}  // namespace pilot

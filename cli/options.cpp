@@ -1,0 +1,150 @@
+#include "cli/options.h"
+
+#include <CLI/CLI.hpp>
+
+#include "cli/terminal.h"
+#include "common/error.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+/// Placeholders already say what may be repeated and what is required.
+class PlainFormatter final : public CLI::Formatter {
+public:
+    std::string make_option_opts(const CLI::Option* option) const override {
+        return option->get_type_size() == 0 || !option->nonpositional()
+                   ? ""
+                   : " " + option->get_type_name();
+    }
+};
+
+}  // namespace
+
+struct Options::State {
+    CLI::Option* add(const std::string& name, const std::string& help, Setter set) {
+        const auto callback = [name, set = std::move(set)](const CLI::results_t& values) {
+            for (const std::string& value : values) {
+                try {
+                    set(value);
+                } catch (const Error& error) {
+                    if (!name.starts_with('-')) throw;
+                    fail("{}: {}", split(name, ',').back(), error.what());
+                }
+            }
+            return true;
+        };
+        return app.add_option(name, callback, help)->group(group);
+    }
+
+    [[noreturn]] void refuse_unknown(const std::string& name) const {
+        std::vector<std::string> names;
+        for (const CLI::Option* const option : app.get_options()) {
+            if (option->nonpositional()) names.push_back(option->get_name());
+        }
+        const std::vector<std::string_view> candidates(names.begin(), names.end());
+        fail("{0} has no option {1}; did you mean {2}? `{0} --help` lists them all", app.get_name(),
+             name, nearest(name, candidates));
+    }
+
+    /// Our own words, with each value as a word of its own. The rest goes to `command`.
+    std::vector<std::string> own_words() const {
+        std::vector<std::string> words;
+        for (auto next = arguments.begin(); next != arguments.end();) {
+            const bool is_option = next->starts_with('-') && *next != "-" && *next != "--";
+            if (command != nullptr && !is_option) {
+                command->assign(next + (*next == "--" ? 1 : 0), arguments.end());
+                break;
+            }
+            const std::string& word = *next++;
+            if (!is_option) {
+                words.push_back(word);
+                continue;
+            }
+            const std::size_t name_size =
+                word.starts_with("--") ? std::min(word.find('='), word.size()) : 2;
+            const CLI::Option* const option =
+                app.get_option_no_throw(words.emplace_back(word.substr(0, name_size)));
+            if (option == nullptr) refuse_unknown(word.substr(0, word.find('=')));
+            const bool takes_value = option->get_items_expected_max() > 0;
+            if (name_size < word.size()) {
+                if (!takes_value) fail("{} takes no value", words.back());
+                words.push_back(word.substr(name_size + (word[name_size] == '=' ? 1 : 0)));
+            } else if (takes_value) {
+                if (next == arguments.end())
+                    fail("{} needs a value: {}", word, option->get_type_name());
+                words.push_back(*next++);
+            }
+        }
+        return words;
+    }
+
+    CLI::App app;
+    std::vector<std::string> arguments;
+    std::string group = "Options";
+    std::vector<std::string>* command = nullptr;
+};
+
+Options::Options(const std::string& command, const std::string& summary,
+                 std::vector<std::string> arguments)
+    : state_(std::make_unique<State>()) {
+    state_->arguments = std::move(arguments);
+    state_->app.name("pilot " + command)
+        ->description(summary + ".\n")
+        ->formatter(std::make_shared<PlainFormatter>());
+    state_->app.set_help_flag("-h,--help", "Show this help");
+    state_->app.get_formatter()->label("Positionals", "Arguments");
+    state_->app.get_formatter()->column_width(28);
+}
+
+Options::~Options() = default;
+
+void Options::group(std::string heading) { state_->group = std::move(heading); }
+
+void Options::flag(const std::string& name, const std::string& help, bool& is_set) {
+    state_->app.add_flag_callback(name, [&is_set] { is_set = true; }, help)->group(state_->group);
+}
+
+void Options::value(const std::string& name, const std::string& placeholder,
+                    const std::string& help, Setter set) {
+    state_->add(name, help, std::move(set))->type_name(placeholder)->take_last();
+}
+
+void Options::value(const std::string& name, const std::string& placeholder,
+                    const std::string& help, std::string& text) {
+    value(name, placeholder, help, [&text](const std::string& given) {
+        if (given.empty()) fail("it is empty");
+        text = given;
+    });
+}
+
+void Options::list(const std::string& name, const std::string& placeholder, const std::string& help,
+                   Setter add) {
+    state_->add(name, help, std::move(add))->type_name(placeholder)->take_all();
+}
+
+void Options::operands(const std::string& name, int least, int most, const std::string& help,
+                       Setter add) {
+    state_->add(name, help, std::move(add))
+        ->expected(1, most)
+        ->required(least > 0)
+        ->allow_extra_args(most > 1);
+}
+
+void Options::command(const std::string& help, std::vector<std::string>& argv) {
+    state_->command = &argv;
+    operands("CMD", 0, kAnyNumber, help, [](const std::string& /*never called*/) {});
+}
+
+void Options::parse() try {
+    std::vector<std::string> words = state_->own_words();
+    std::ranges::reverse(words);
+    state_->app.parse(words);
+} catch (const CLI::CallForHelp&) {
+    print(state_->app.help());
+    throw HelpShown();
+} catch (const CLI::ParseError& error) {
+    fail("{}; see `{} --help`", error.what(), state_->app.get_name());
+}
+
+}  // namespace pilot

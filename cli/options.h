@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace pilot {
+
+/// Thrown once --help has been answered.
+class HelpShown : public std::exception {};
+
+/// The arguments of one command. It keeps CLI11's header out of every other file.
+class Options {
+public:
+    /// May throw an Error, to which the option's name is added.
+    using Setter = std::function<void(const std::string&)>;
+
+    Options(const std::string& command, const std::string& summary,
+            std::vector<std::string> arguments);
+    Options(const Options&) = delete;
+    Options& operator=(const Options&) = delete;
+    ~Options();
+
+    /// The heading under which help lists the options that follow.
+    void group(std::string heading);
+    void flag(const std::string& name, const std::string& help, bool& is_set);
+    void value(const std::string& name, const std::string& placeholder, const std::string& help,
+               Setter set);
+    void value(const std::string& name, const std::string& placeholder, const std::string& help,
+               std::string& text);
+    /// An option that may be given many times.
+    void list(const std::string& name, const std::string& placeholder, const std::string& help,
+              Setter add);
+
+    static constexpr int kAnyNumber = 1 << 20;
+    void operands(const std::string& name, int least, int most, const std::string& help,
+                  Setter add);
+    /// Takes everything from the first operand on, or after `--`, exactly as it was given.
+    void command(const std::string& help, std::vector<std::string>& argv);
+
+    void parse();
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace pilot

@@ -1,0 +1,55 @@
+#include "cli/private_pilot.h"
+
+#include "cli/lifecycle.h"
+#include "cli/terminal.h"
+#include "cli/wording.h"
+#include "common/system.h"
+
+namespace pilot {
+
+PrivatePilot::PrivatePilot(const Path& home)
+    : directory_{home / ("run-" + random_token().substr(0, 10))}, remote_(Target(directory_)) {
+    make_private_directory(home);
+    launch_coordinator(directory_, lifeline_.read.get());
+}
+
+PrivatePilot::~PrivatePilot() {
+    try {
+        end();
+    } catch (const std::exception& error) {
+        tell(error.what());
+    }
+}
+
+bool PrivatePilot::start(const wire::BlockSpec& spec, const StopSignals& signals) try {
+    remote_.interrupt_on(signals.descriptor());
+    wire::BlockRow block = add_block(remote_, spec);
+    const std::string job = block.scheduler_id();
+    if (!spec.here() && !job.empty()) tell(fmt::format("waiting for job {} to start", job));
+    block = await_workers(remote_, block);
+    tell(fmt::format("running {}, with {}, in the private pilot {}",
+                     job.empty() ? "on this machine" : "in job " + job, describe_workers(block),
+                     directory_.root.native()));
+    return true;
+} catch (const Interrupted&) {
+    return false;
+}
+
+void PrivatePilot::end() {
+    remote_.interrupt_on(-1);
+    wire::Request everything;
+    const wire::Counts counts = await_tasks(remote_, everything, Time()).counts();
+    stop_pilot(remote_, wire::Request::Stop::KEEP);
+    if (total_of(counts) <= 1 || counts.succeeded() == total_of(counts)) {
+        std::filesystem::remove_all(directory_.root);
+        return;
+    }
+    const std::string retry =
+        fmt::format("pilot retry{} all --state failed --state cancelled\n", remote_.as_option());
+    tell(
+        fmt::format("the results are kept: see `pilot tasks{0} all`. To go on:\n"
+                    "pilot start{0}    # with the same pilot options\n{1}pilot stop{0} --drain",
+                    remote_.as_option(), counts.failed() + counts.cancelled() > 0 ? retry : ""));
+}
+
+}  // namespace pilot

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "cli/remote.h"
+#include "cli/stop_signals.h"
+
+namespace pilot {
+
+/// A pilot for one `run`. It ends with this object, or with this process if that is killed. Its
+/// directory is deleted unless there are tasks to go on with.
+class PrivatePilot {
+public:
+    explicit PrivatePilot(const Path& home);
+    PrivatePilot(const PrivatePilot&) = delete;
+    PrivatePilot& operator=(const PrivatePilot&) = delete;
+    ~PrivatePilot();
+
+    /// Returns once all workers are up, so that even a few tasks spread over all nodes. False if a
+    /// signal came first.
+    bool start(const wire::BlockSpec& spec, const StopSignals& signals);
+    Remote& remote() { return remote_; }
+
+private:
+    void end();
+
+    StateDirectory directory_;
+    Remote remote_;
+    Pipe lifeline_ = make_pipe();
+};
+
+}  // namespace pilot

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "cli/target.h"
+#include "client/client.h"
+#include "coordinator/ownership.h"
+
+namespace pilot {
+
+/// A pilot as a command sees it. Requests go to its coordinator; when that has ended, questions
+/// are answered from its journal.
+class Remote {
+public:
+    explicit Remote(const Target& target);
+
+    /// Calls are cut short, by Interrupted, while this descriptor is readable. Returns the last
+    /// one.
+    int interrupt_on(int descriptor) { return std::exchange(interrupt_, descriptor); }
+
+    /// Replaces `last` in the request by the job that it meant.
+    wire::Reply ask(wire::Request& request);
+    /// Refuses to go on once no block is left to produce the next page.
+    void for_each_page(wire::Request request, const std::function<void(const wire::Reply&)>& use);
+
+    /// Nothing with a connection file, or if the directory never had a pilot.
+    std::optional<Owner> owner() const;
+    /// The option by which a hint must name this pilot, after a space.
+    std::string as_option() const;
+
+private:
+    wire::Reply dispatch(const wire::Request& request);
+    wire::Reply call(const wire::Request& request, const std::optional<Owner>& owner);
+    wire::Reply read_journal(const wire::Request& request, const Owner& owner) const;
+
+    std::optional<StateDirectory> directory_;
+    Path connection_file_;
+    std::optional<Client> client_;
+    int interrupt_ = -1;
+};
+
+/// Throws if the reply says that tasks have no block left to run on.
+void refuse_if_stranded(const wire::Reply& reply, const Remote& pilot);
+
+/// Adds operands that are parsed into the request's selectors.
+void add_selectors(Options& options, int least, int most, wire::Request& request);
+
+inline void set_patience(wire::Request& request, Duration patience) {
+    request.set_patience_milliseconds(
+        static_cast<std::uint32_t>(std::chrono::ceil<std::chrono::milliseconds>(patience).count()));
+}
+
+inline constexpr Duration kLongPoll = 30s;
+
+}  // namespace pilot

@@ -1,0 +1,173 @@
+#include "cli/spectator.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/lifecycle.h"
+#include "cli/terminal.h"
+#include "cli/wording.h"
+#include "client/selector.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+int exit_status_of(const wire::TaskRow& task) {
+    const wire::Outcome& outcome = task.outcome();
+    if (task.state() == wire::SUCCEEDED) return 0;
+    if (outcome.has_signal()) return 128 + outcome.signal();
+    return outcome.exit_code() != 0 ? outcome.exit_code() : 1;
+}
+
+class Spectator {
+public:
+    Spectator(Remote& pilot, JobId job, const wire::JobSpec& spec)
+        : pilot_(pilot), job_(job), tail_lines_(spec.stderr_path().empty() ? 0 : kTailLinesShown) {
+        *whole_job_.add_selectors() = select_job(job);
+    }
+
+    /// Can be called again after Interrupted, and goes on where it was.
+    int watch() {
+        if (!is_single_)
+            is_single_ = total_of(await_tasks(pilot_, whole_job_, Time()).counts()) == 1;
+        return *is_single_ ? watch_one() : watch_many();
+    }
+
+    void cancel() {
+        wire::Request request = whole_job_;
+        request.mutable_cancel();
+        pilot_.ask(request);
+    }
+
+private:
+    static wire::Request output_request(const wire::Selector& selector) {
+        wire::Request request;
+        *request.add_selectors() = selector;
+        request.mutable_output()->add_streams(wire::STDOUT);
+        request.mutable_output()->add_streams(wire::STDERR);
+        return request;
+    }
+
+    void follow(wire::Request request, const std::function<void(const wire::Reply&)>& show) {
+        *request.mutable_cursor() = cursor_;
+        set_patience(request, kLongPoll);
+        pilot_.for_each_page(std::move(request), [&](const wire::Reply& reply) {
+            show(reply);
+            cursor_ = reply.next();
+        });
+    }
+
+    int watch_one() {
+        wire::Request output = output_request(select_job(job_));
+        output.mutable_output()->set_follow(true);
+        if (cursor_.job() == 0) {  // every attempt is shown, however soon it ends
+            cursor_.set_job(job_);
+            cursor_.set_attempt(1);
+        }
+        follow(output, [&](const wire::Reply& reply) { relay(reply.output()); });
+
+        pilot_.interrupt_on(-1);
+        wire::Request tasks = whole_job_;
+        tasks.mutable_tasks();
+        const wire::TaskRow task = pilot_.ask(tasks).tasks().at(0);
+        if (task.state() != wire::SUCCEEDED) complain(describe_failure(task, tail_lines_));
+        return exit_status_of(task);
+    }
+
+    int watch_many() {
+        wire::Request results = whole_job_;
+        results.mutable_results();
+        wire::Counts counts;
+        follow(results, [&](const wire::Reply& reply) {
+            for (const wire::TaskRow& task : reply.tasks()) show(task);
+            flush();
+            counts = reply.counts();
+            if (at_line_start_) progress_.show(finished_fraction(counts), describe(counts));
+        });
+        progress_.clear();
+        if (counts.succeeded() == total_of(counts)) return 0;
+        complain(fmt::format("job {}: {}", job_, describe(counts)));
+        return 1;
+    }
+
+    void show(const wire::TaskRow& task) {
+        for (const wire::OutputPiece& piece : task.output()) add(piece);
+        if (task.output_withheld()) {
+            // A signal must wait, or the part of the page that was shown would be shown again.
+            const int interrupt = pilot_.interrupt_on(-1);
+            pilot_.for_each_page(output_request(select_task(job_, task.task())),
+                                 [&](const wire::Reply& reply) { relay(reply.output()); });
+            pilot_.interrupt_on(interrupt);
+        }
+        if (task.state() == wire::FAILED && ++failures_ <= kFailuresShown)
+            complain(describe_failure(task, tail_lines_));
+    }
+
+    void relay(const google::protobuf::RepeatedPtrField<wire::OutputPiece>& pieces) {
+        for (const wire::OutputPiece& piece : pieces) add(piece);
+        flush();
+    }
+
+    void add(const wire::OutputPiece& piece) {
+        if (piece.stream() != pending_stream_) flush();
+        pending_stream_ = piece.stream();
+        pending_ += piece.data();
+    }
+
+    void flush() {
+        if (pending_.empty()) return;
+        progress_.clear();
+        const bool is_stdout = pending_stream_ == wire::STDOUT;
+        at_line_start_ = pending_.ends_with('\n');
+        if (!is_stdout) stderr_at_line_start_ = at_line_start_;
+        write_all(is_stdout ? STDOUT_FILENO : STDERR_FILENO, std::exchange(pending_, {}),
+                  is_stdout ? "to stdout" : "to stderr");
+    }
+
+    void complain(const std::string& message) {
+        flush();
+        progress_.clear();
+        if (!std::exchange(stderr_at_line_start_, true))
+            write_all(STDERR_FILENO, "\n", "to stderr");
+        tell(message);
+    }
+
+    Remote& pilot_;
+    JobId job_;
+    std::size_t tail_lines_;  // of stderr that went to a file; the rest has been shown
+    wire::Request whole_job_;
+    std::optional<bool> is_single_;
+    wire::Cursor cursor_;
+    ProgressLine progress_;
+    std::string pending_;
+    wire::Stream pending_stream_ = wire::STDOUT;
+    bool at_line_start_ = true;
+    bool stderr_at_line_start_ = true;
+    std::size_t failures_ = 0;
+};
+
+}  // namespace
+
+int submit_and_watch(Remote& pilot, wire::Request submission, const StopSignals& signals) {
+    pilot.interrupt_on(-1);  // a job can be cancelled only once its id is known
+    Spectator spectator(pilot, pilot.ask(submission).created(), submission.submit().spec());
+    try {
+        try {
+            pilot.interrupt_on(signals.descriptor());
+            return spectator.watch();
+        } catch (const Interrupted&) {
+            pilot.interrupt_on(-1);
+            spectator.cancel();
+            spectator.watch();
+            return signals.exit_status();
+        }
+    } catch (const WriteError& error) {
+        pilot.interrupt_on(-1);
+        spectator.cancel();
+        if (!error.is_broken_pipe()) throw;
+        return 128 + SIGPIPE;
+    }
+}
+
+}  // namespace pilot

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "common/file.h"
+
+namespace pilot {
+
+/// Turns the first INT, TERM or HUP into a readable descriptor; a second one ends the process.
+/// A broken pipe becomes an error of the write. There can be one of these at a time.
+class StopSignals {
+public:
+    StopSignals();
+    StopSignals(const StopSignals&) = delete;
+    StopSignals& operator=(const StopSignals&) = delete;
+    ~StopSignals();
+
+    int descriptor() const { return pipe_.read.get(); }
+    /// 128 plus the signal, as a shell gives it; 0 if none has come.
+    int exit_status() const;
+
+private:
+    Pipe pipe_ = make_pipe();
+};
+
+}  // namespace pilot

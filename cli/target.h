@@ -1,0 +1,32 @@
+#pragma once
+
+#include "cli/options.h"
+#include "coordinator/state_directory.h"
+
+namespace pilot {
+
+/// Which pilot a command is meant for: --dir and --connect.
+class Target {
+public:
+    explicit Target(Options& options);
+    explicit Target(const StateDirectory& directory) : named_(directory.root) {}
+
+    /// Empty unless --connect was given.
+    const std::string& connection_file() const { return connection_file_; }
+    /// Refuses if there is only a connection file.
+    StateDirectory directory() const;
+    /// Where a pilot for a single command may have its directory.
+    Path home_of_private_pilots() const;
+
+private:
+    std::string named() const;
+
+    std::string named_;
+    std::string connection_file_;
+};
+
+/// Keeps the symbolic links by which the user knows the current directory, since other hosts may
+/// know it only by those.
+Path absolute_path(const Path& path);
+
+}  // namespace pilot

@@ -1,0 +1,81 @@
+#include "cli/task_checks.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <span>
+
+#include "common/file.h"
+#include "common/text.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+bool holds(std::string_view text, std::string_view part) {
+    return text.find(part) != std::string_view::npos;
+}
+
+bool is_shell(const std::string& program) {
+    constexpr auto kShells = std::to_array<std::string_view>(
+        {"sh", "ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "tcsh", "zsh"});
+    return std::ranges::count(kShells, Path(program).filename().native()) > 0;
+}
+
+/// The script among a shell's arguments; empty without -c.
+std::string_view script_in(std::span<const std::string> arguments) {
+    bool has_script = false;
+    bool is_value = false;
+    for (const std::string& argument : arguments) {
+        if (std::exchange(is_value, false)) continue;
+        if (!argument.starts_with('-') && !argument.starts_with('+'))
+            return has_script ? argument : std::string_view();
+        const bool is_letters = !argument.starts_with("--");
+        has_script |= is_letters && holds(argument, "c");
+        is_value = is_letters ? holds(argument, "o") || holds(argument, "O")
+                              : argument == "--rcfile" || argument == "--init-file";
+    }
+    return {};
+}
+
+void check_splicing(const std::vector<std::string>& argv) {
+    // The shell may come after a wrapper, such as env or timeout.
+    for (auto word = argv.begin(); word != argv.end(); ++word) {
+        if (is_shell(*word) && holds(script_in({word + 1, argv.end()}), "{}")) {
+            fail(
+                "{{}} in the script of `{} -c` would run each line as shell code; write "
+                "\"$PILOT_LINE\" there instead",
+                *word);
+        }
+    }
+}
+
+void check_path(const std::string& option, const std::string& pattern, const wire::Submit& submit) {
+    const Path path = Path(pattern).lexically_normal();
+    if (pattern.empty() || path == "/dev/null" || holds(path.native(), "{task}") ||
+        numbering_of(submit.tasks()).size() == 1)
+        return;
+    if (!holds(path.native(), "{}"))
+        fail("every task would overwrite {}; put {{task}} in the path of {}", pattern, option);
+    if (submit.spec().kind() != wire::JobSpec::EACH_LINE) return;
+    std::set<std::string> seen;
+    for (const std::string_view line : split(submit.tasks().lines(), '\0')) {
+        const Path file = Path(replace_all(pattern, "{}", line)).lexically_normal();
+        if (!line.empty() && !seen.insert(file).second) {
+            fail("two tasks would overwrite {}; put {{task}} in the path of {}", file.native(),
+                 option);
+        }
+    }
+}
+
+}  // namespace
+
+void check_tasks(const wire::Submit& submit) {
+    const wire::JobSpec& spec = submit.spec();
+    if (spec.kind() == wire::JobSpec::EACH_LINE)
+        check_splicing({spec.argv().begin(), spec.argv().end()});
+    check_path("--stdout", spec.stdout_path(), submit);
+    check_path("--stderr", spec.stderr_path(), submit);
+}
+
+}  // namespace pilot

@@ -1,0 +1,136 @@
+#include "cli/task_options.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <limits>
+
+#include "cli/target.h"
+#include "cli/task_checks.h"
+#include "common/system.h"
+#include "common/text.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+using Text = const std::string&;
+
+constexpr std::int64_t kMostRetries = 1'000'000;
+
+mode_t current_umask() {
+    const mode_t mask = ::umask(0);
+    ::umask(mask);
+    return mask;
+}
+
+/// Each task has the number of its line.
+wire::TaskList read_lines(const std::string& file, bool skips_comments) {
+    const std::string source = file == "-" ? "stdin" : file;
+    const std::string text = file == "-" ? read_all(STDIN_FILENO, source, kLargestLineFile)
+                                         : read_file(file, kLargestLineFile);
+    wire::TaskList tasks;
+    Numbering numbering;
+    std::uint64_t number = 0;
+    for (const std::string_view line : text_lines(text, source)) {
+        ++number;
+        if (trim(line).empty() || (skips_comments && trim(line).starts_with('#'))) continue;
+        if (line.size() > kLongestLine)
+            fail("{}, line {}: it is longer than the limit of {} bytes", source, number,
+                 kLongestLine);
+        numbering.append({.first = number});
+        tasks.mutable_lines()->append(line).push_back('\0');
+    }
+    if (numbering.size() == 0)
+        fail("{} has no {}, so there is nothing to run", source,
+             skips_comments ? "commands" : "lines");
+    set_numbering(tasks, numbering);
+    return tasks;
+}
+
+}  // namespace
+
+TaskOptions::TaskOptions(Options& options) {
+    wire::JobSpec& spec = *given_.mutable_spec();
+    options.command("The program and its arguments; {} is the task's number or line", argv_);
+    options.group("Task options");
+    options.value("--array", "RANGES", "A task per number, as in 1-100,200-300:10", array_);
+    options.value("--each-line", "FILE", "A task per line that is not blank; - is stdin",
+                  each_line_);
+    options.value("--file", "FILE", "A task per line, which /bin/sh runs; - is stdin", file_);
+    options.value("--name", "NAME", "What status calls the job", *given_.mutable_name());
+    options.value("--key", "KEY", "If a job has this key, use it and add nothing",
+                  *given_.mutable_key());
+    options.value("--cwd", "DIR", "Where the tasks run (default: here)", directory_);
+    options.list("--env", "NAME=VALUE", "Set a variable; repeats", [this](Text entry) {
+        const auto equals = entry.find('=');
+        if (equals == 0 || equals == std::string::npos) fail("'{}' is not NAME=VALUE", entry);
+        overrides_[entry.substr(0, equals)] = entry.substr(equals + 1);
+    });
+    options.flag("--stdin", "Read stdin to its end, and give it to each task", reads_stdin_);
+    options.value("--stdout", "PATH", "Write to this file on the node; may hold {job} and {task}",
+                  *spec.mutable_stdout_path());
+    options.value("--stderr", "PATH", "The same, for stderr", *spec.mutable_stderr_path());
+    options.value(
+        "--time", "T", "Start only where T is left, and end the task after T",
+        [&spec](Text time) { spec.set_time_limit_seconds(to_seconds(parse_duration(time))); });
+    options.value(
+        "--retries", "N", "Further attempts after a failure (default 0)", [&spec](Text count) {
+            spec.set_retries(static_cast<std::uint32_t>(parse_integer(count, 0, kMostRetries)));
+        });
+    options.value("--max-fails", "N", "Cancel the rest of the job after N failed tasks",
+                  [&spec](Text count) {
+                      spec.set_max_fails(
+                          static_cast<std::uint64_t>(parse_integer(count, 1, kMostTasksPerJob)));
+                  });
+    options.value("--priority", "N", "Higher runs first (default 0)", [&spec](Text priority) {
+        using Limits = std::numeric_limits<std::int32_t>;
+        spec.set_priority(
+            static_cast<std::int32_t>(parse_integer(priority, Limits::min(), Limits::max())));
+    });
+}
+
+wire::Request TaskOptions::request() const {
+    wire::Request request;
+    wire::Submit& submit = *request.mutable_submit() = given_;
+    wire::JobSpec& spec = *submit.mutable_spec();
+    add_tasks(submit);
+    spec.set_directory(absolute_path(directory_));
+    spec.set_umask(current_umask());
+    spec.set_overrides(pack(overrides_));
+    check_tasks(submit);
+    if (reads_stdin_) spec.set_input(read_all(STDIN_FILENO, "stdin", kLargestInput));
+    if (submit.name().empty())
+        submit.set_name(Path(argv_.empty() ? file_ : argv_.front()).filename());
+    submit.set_environment(pack(current_environment()));
+    submit.set_token(random_token() + random_token());
+    return request;
+}
+
+void TaskOptions::add_tasks(wire::Submit& submit) const {
+    const std::array sources{array_, each_line_, file_};
+    if (std::ranges::count(sources, "") < 2)
+        fail("give only one of --array, --each-line and --file");
+    if (!file_.empty() && !argv_.empty())
+        fail("--file holds the commands, so '{}' cannot follow; did you mean --each-line?",
+             argv_.front());
+    if (file_.empty() && (argv_.empty() || argv_.front().empty()))
+        fail("there is nothing to run; give a command, or --file");
+    if (reads_stdin_ && (each_line_ == "-" || file_ == "-"))
+        fail("stdin cannot hold both the list of tasks and their input");
+
+    wire::JobSpec& spec = *submit.mutable_spec();
+    spec.mutable_argv()->Add(argv_.begin(), argv_.end());
+    if (!file_.empty()) {
+        spec.set_kind(wire::JobSpec::SHELL_LINES);
+        *submit.mutable_tasks() = read_lines(file_, true);
+    } else if (!each_line_.empty()) {
+        spec.set_kind(wire::JobSpec::EACH_LINE);
+        *submit.mutable_tasks() = read_lines(each_line_, false);
+    } else {
+        spec.set_kind(array_.empty() ? wire::JobSpec::SINGLE : wire::JobSpec::ARRAY);
+        set_numbering(*submit.mutable_tasks(), Numbering::parse(array_.empty() ? "1" : array_));
+    }
+}
+
+}  // namespace pilot

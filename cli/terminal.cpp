@@ -1,0 +1,78 @@
+#include "cli/terminal.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "common/error.h"
+#include "common/file.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+constexpr std::size_t kBarWidth = 24;
+
+/// If stderr is broken, there is nowhere to say so.
+void write_to_stderr(std::string_view text) {
+    static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
+}
+
+std::size_t width_of(std::string_view text) {
+    const auto starts_character = [](char byte) {
+        return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U;
+    };
+    return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
+}
+
+}  // namespace
+
+void print(std::string_view text) { write_all(STDOUT_FILENO, text, "to stdout"); }
+
+void tell(std::string_view message) {
+    std::string text;
+    for (const std::string_view line : split(message, '\n'))
+        text += (text.empty() ? "pilot: " : "  ") + printable(line) + "\n";
+    write_to_stderr(text);
+}
+
+void Table::add(Row row) {
+    for (std::size_t column = 0; column < row.size(); ++column) {
+        row[column] = row[column].empty() && column + 1 < row.size() ? "-" : printable(row[column]);
+        widths_.at(column) = std::max(widths_.at(column), width_of(row[column]));
+    }
+    rows_.push_back(std::move(row));
+}
+
+std::string Table::take() {
+    std::string text;
+    for (const Row& row : std::exchange(rows_, {})) {
+        for (std::size_t column = 0; column < row.size(); ++column) {
+            text.append(row[column]).append(widths_[column] - width_of(row[column]) + 2, ' ');
+        }
+        text.erase(text.find_last_not_of(' ') + 1).push_back('\n');
+    }
+    return text;
+}
+
+ProgressLine::ProgressLine() : is_terminal_(::isatty(STDERR_FILENO) != 0) {}
+
+void ProgressLine::show(double fraction, std::string_view text) {
+    if (!is_terminal_) return;
+    const auto filled = static_cast<std::size_t>(std::clamp(fraction, 0.0, 1.0) * kBarWidth);
+    std::string line = fmt::format("[{:<{}}] {}", std::string(filled, '#'), kBarWidth, text);
+    winsize window{};
+    if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0)
+        line.resize(std::min<std::size_t>(line.size(), window.ws_col - 1U));
+    write_to_stderr(fmt::format("{}{}", kEraseLine, line));
+    is_shown_ = true;
+}
+
+void ProgressLine::clear() {
+    if (std::exchange(is_shown_, false)) write_to_stderr(kEraseLine);
+}
+
+}  // namespace pilot

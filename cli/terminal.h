@@ -1,0 +1,49 @@
+// Results go to stdout, and everything else to stderr.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pilot {
+
+/// Writes to stdout, unchanged and at once.
+void print(std::string_view text);
+
+/// A message from pilot. Whatever it quotes cannot steer the terminal.
+void tell(std::string_view message);
+
+/// Aligned columns. A long one is printed a page at a time, and its columns only ever widen.
+class Table {
+public:
+    using Row = std::vector<std::string>;
+
+    explicit Table(Row headings) : widths_(headings.size()) { add(std::move(headings)); }
+
+    void add(Row row);
+    /// The rows since the last call.
+    std::string take();
+
+private:
+    std::vector<std::size_t> widths_;
+    std::vector<Row> rows_;
+};
+
+/// One line at the bottom of stderr, if that is a terminal.
+class ProgressLine {
+public:
+    ProgressLine();
+    ProgressLine(const ProgressLine&) = delete;
+    ProgressLine& operator=(const ProgressLine&) = delete;
+    ~ProgressLine() { clear(); }
+
+    bool is_visible() const { return is_terminal_; }
+    void show(double fraction, std::string_view text);
+    void clear();
+
+private:
+    bool is_terminal_;
+    bool is_shown_ = false;
+};
+
+}  // namespace pilot

@@ -1,0 +1,3 @@
+pilot_library(client
+  SOURCES client.cpp selector.cpp
+  PUBLIC pilot_proto)

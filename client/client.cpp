@@ -1,0 +1,59 @@
+#include "client/client.h"
+
+#include <poll.h>
+
+#include <array>
+
+#include "common/system.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+constexpr Duration kConnectPatience = 10s;
+
+}  // namespace
+
+Client::Client(const Connection& connection) { dialer_.dial(connection); }
+
+wire::Reply Client::call(wire::Request request, int interrupt) {
+    connect(interrupt);
+    request.set_protocol(kProtocolVersion);
+    request.set_id(++last_id_);
+    if (request.ByteSizeLong() > kLargestMessage)
+        fail("the request is larger than the limit of {}", format_size(kLargestMessage));
+    dialer_.send(request.SerializeAsString());
+    while (true) {
+        while (const auto event = dialer_.next()) {
+            if (event->kind == Dialer::Event::Kind::kDisconnected)
+                throw Unreachable("the connection to the coordinator broke");
+            wire::Reply reply;
+            const bool is_sound = reply.ParseFromString(event->bytes);
+            if (reply.id() != 0 && reply.id() != last_id_) continue;  // to an interrupted call
+            if (!reply.refusal().empty()) fail("{}", reply.refusal());
+            if (!is_sound) fail("cannot read the coordinator's reply");
+            return reply;
+        }
+        await(interrupt, 1h);
+    }
+}
+
+void Client::connect(int interrupt) {
+    const Time deadline = current_time() + kConnectPatience;
+    while (!dialer_.connected() && !dialer_.next()) {
+        const Duration left = deadline - current_time();
+        if (left <= 0s || dialer_.all_refused())
+            throw Unreachable("cannot reach the coordinator; tried " + dialer_.describe_attempts());
+        await(interrupt, left);
+    }
+}
+
+void Client::await(int interrupt, Duration timeout) const {
+    std::array<pollfd, 2> sources{
+        {{.fd = interrupt, .events = POLLIN}, {.fd = dialer_.descriptor(), .events = POLLIN}}};
+    ::poll(sources.data(), sources.size(),
+           static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(timeout).count()));
+    if (sources[0].revents != 0) throw Interrupted();
+}
+
+}  // namespace pilot

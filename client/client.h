@@ -1,0 +1,36 @@
+#pragma once
+
+#include "common/duration.h"
+#include "common/error.h"
+#include "proto/client.pb.h"
+#include "proto/dialer.h"
+
+namespace pilot {
+
+/// There is no connection, or it broke. The request may or may not have been carried out; every
+/// request is safe to send again.
+class Unreachable : public Error {
+public:
+    using Error::Error;
+};
+
+/// The caller's own descriptor became readable before the reply came.
+class Interrupted : public std::exception {};
+
+/// Asks a coordinator one thing at a time: see proto/client.proto.
+class Client {
+public:
+    explicit Client(const Connection& connection);
+
+    /// Throws an Error with the coordinator's words if it refuses.
+    wire::Reply call(wire::Request request, int interrupt = -1);
+
+private:
+    void connect(int interrupt);
+    void await(int interrupt, Duration timeout) const;
+
+    Dialer dialer_;
+    std::uint64_t last_id_ = 0;
+};
+
+}  // namespace pilot

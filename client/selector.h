@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+#include "common/ids.h"
+#include "proto/client.pb.h"
+
+namespace pilot {
+
+/// Reads `7`, `7.42`, `3-9`, `last` or `all`.
+wire::Selector parse_selector(std::string_view text);
+
+wire::Selector select_job(JobId job);
+wire::Selector select_task(JobId job, std::uint64_t task);
+
+}  // namespace pilot

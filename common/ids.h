@@ -1,0 +1,24 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+namespace pilot {
+
+// Ids count from 1 within a state directory, so 0 means "none".
+using JobId = std::uint64_t;
+using BlockId = std::uint64_t;
+/// One life of one agent. An agent that is restarted on the same host is a new node.
+using NodeId = std::uint64_t;
+
+/// A task's place in its job, from 0. Users see the task's number instead: see Numbering.
+using Position = std::uint64_t;
+
+struct TaskId {
+    JobId job = 0;
+    Position position = 0;
+
+    auto operator<=>(const TaskId&) const = default;
+};
+
+}  // namespace pilot

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "common/ids.h"
+
+namespace pilot {
+
+inline constexpr std::uint64_t kMostTasksPerJob = 1'000'000'000;
+/// Small enough that every JSON reader holds it exactly.
+inline constexpr std::uint64_t kLargestTaskNumber = 1'000'000'000'000'000;
+
+/// `count` numbers from `first`, `step` apart.
+struct Progression {
+    std::uint64_t first = 0;
+    std::uint64_t count = 1;
+    std::uint64_t step = 1;
+
+    std::uint64_t last() const { return first + ((count - 1) * step); }
+};
+
+/// The rising numbers by which users know a job's tasks, and the positions that they stand for.
+class Numbering {
+public:
+    /// Reads `1-100,200-300:10`. Parts may come in any order; a number named twice is one task.
+    static Numbering parse(std::string_view text);
+
+    /// Refuses numbers that do not rise, or that pass a limit.
+    void append(Progression numbers);
+
+    std::uint64_t size() const { return size_; }
+    std::uint64_t number_at(Position position) const;
+    std::optional<Position> position_of(std::uint64_t number) const;
+    const std::vector<Progression>& progressions() const { return progressions_; }
+
+private:
+    std::vector<Progression> progressions_;
+    std::vector<Position> starts_;  // of each progression
+    std::uint64_t size_ = 0;
+};
+
+}  // namespace pilot

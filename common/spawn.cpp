@@ -1,0 +1,187 @@
+#include "common/spawn.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <boost/process/v2/default_launcher.hpp>
+#include <boost/process/v2/start_dir.hpp>
+#include <boost/process/v2/stdio.hpp>
+#include <csignal>
+
+#include "common/file.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+namespace process = boost::process::v2;
+using boost::system::error_code;
+using Program = process::filesystem::path;
+
+std::optional<rlimit> inherited_descriptor_limit;  // NOLINT(*-avoid-non-const-global-variables)
+
+error_code last_error() { return {errno, boost::system::system_category()}; }
+
+/// A Boost.Process initializer that cuts the child loose from its parent's signals and files.
+struct Isolate {
+    Isolation isolation;
+
+    error_code on_exec_setup(process::posix::default_launcher& /*launcher*/,
+                             const Program& /*program*/, const char* const*& /*argv*/) const {
+        if (isolation == Isolation::kSession) {
+            if (::setsid() < 0) return last_error();
+        } else if (::setpgid(0, 0) != 0 || ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0) {
+            return last_error();
+        }
+        close_other_descriptors();
+        if (inherited_descriptor_limit) ::setrlimit(RLIMIT_NOFILE, &*inherited_descriptor_limit);
+        reset_signals();
+        return {};
+    }
+
+    static void close_other_descriptors() {
+        if (::syscall(SYS_close_range, 3U, ~0U, 0U) == 0) return;
+        rlimit limit{};  // kernels before 5.9
+        ::getrlimit(RLIMIT_NOFILE, &limit);
+        for (rlim_t descriptor = 3; descriptor < limit.rlim_cur; ++descriptor)
+            ::close(static_cast<int>(descriptor));
+    }
+
+    /// By system calls, since sanitizers keep their own table of handlers in the shared memory.
+    static void reset_signals() {
+        const std::array<std::uint64_t, 4> zeros{};  // both SIG_DFL and the empty set
+        for (int signal = 1; signal < SIGSYS; ++signal) {
+            ::syscall(SYS_rt_sigaction, signal, zeros.data(), nullptr, sizeof zeros[0]);
+        }
+        ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, zeros.data(), nullptr, sizeof zeros[0]);
+    }
+};
+
+/// A Boost.Process launcher whose child borrows the parent's memory until it execs. The stock
+/// launchers copy the page tables, or re-register every descriptor of the event loop, per process.
+class VforkLauncher : public process::posix::default_launcher {
+public:
+    template <typename... Initializers>
+    error_code operator()(const Program& program, const char* const* argv,
+                          Initializers... initializers) {
+        error_ = process::posix::detail::on_setup(*this, program, argv, initializers...);
+        if (error_) return error_;
+
+        sigset_t all;
+        sigset_t previous;
+        ::sigfillset(&all);
+        ::pthread_sigmask(SIG_SETMASK, &all, &previous);
+        const pid_t child = start_child(program, argv, initializers...);
+        if (child < 0) error_ = last_error();
+        ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+
+        if (error_ && child > 0) ::waitpid(child, nullptr, 0);
+        pid = child;
+        return error_;
+    }
+
+private:
+    /// Not inlined, so that the child cannot disturb the caller's variables.
+    template <typename... Initializers>
+    [[gnu::noinline]] pid_t start_child(const Program& program, const char* const* argv,
+                                        Initializers&... initializers) {
+        // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+        const pid_t child = ::vfork();
+        if (child != 0) return child;
+        error_ = process::posix::detail::on_exec_setup(*this, program, argv, initializers...);
+        if (!error_) {
+            ::execve(program.c_str(), const_cast<char* const*>(argv),
+                     const_cast<char* const*>(env));
+            error_ = last_error();
+        }
+        ::_exit(SpawnError::kCannotRun);
+        // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    }
+
+    error_code error_;  // written by the child
+};
+
+[[noreturn]] void explain_failure(const Launch& launch, int code) {
+    check_directory(launch.directory);
+    std::string cause = describe_errno(code);
+    if (code == ENOENT && ::access((Path(launch.directory) / launch.program).c_str(), F_OK) == 0) {
+        cause =
+            "its interpreter does not exist; check its #! line, and that it has no Windows line "
+            "ends";
+    }
+    throw SpawnError(code == ENOENT ? SpawnError::kNotFound : SpawnError::kCannotRun,
+                     fmt::format("cannot run {}: {}", launch.program, cause));
+}
+
+}  // namespace
+
+pid_t spawn(const Launch& launch) {
+    std::vector<const char*> argv;
+    argv.reserve(launch.argv.size() + 2);
+    for (const std::string& argument : launch.argv) argv.push_back(argument.c_str());
+    argv.push_back(nullptr);
+    std::vector<const char*> environment = launch.environment;
+    environment.push_back(nullptr);
+
+    VforkLauncher launcher;
+    launcher.env = environment.data();
+    const auto start = [&](const Program& program) {
+        return launcher(
+            program, argv.data(),
+            process::process_stdio{launch.stdio[0], launch.stdio[1], launch.stdio[2]},
+            process::process_start_dir(launch.directory.empty() ? "." : launch.directory),
+            Isolate{launch.isolation});
+    };
+    error_code error = start(launch.program);
+    if (error.value() == ENOEXEC) {  // a script without a #! line
+        argv[0] = launch.program.c_str();
+        argv.insert(argv.begin(), "sh");
+        error = start("/bin/sh");
+    }
+    if (error) explain_failure(launch, error.value());
+    return launcher.pid;
+}
+
+void allow_many_descriptors() {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    if (!inherited_descriptor_limit) inherited_descriptor_limit = limit;
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void check_directory(const std::string& directory) {
+    if (directory.empty() || ::access((directory + "/.").c_str(), X_OK) == 0) return;
+    throw SpawnError(SpawnError::kCannotRun, fmt::format("cannot enter the directory {}: {}",
+                                                         directory, describe_errno(errno)));
+}
+
+std::string find_program(const std::string& name, std::string_view search_path,
+                         const std::string& directory) {
+    if (name.find('/') != std::string::npos) return name;
+    for (const std::string_view entry :
+         split(search_path.empty() ? "/usr/bin:/bin" : search_path, ':')) {
+        const Path candidate = Path(directory) / entry / name;
+        std::error_code ignored;
+        if (::access(candidate.c_str(), X_OK) == 0 &&
+            !std::filesystem::is_directory(candidate, ignored)) {
+            return candidate;
+        }
+    }
+    check_directory(directory);
+    throw SpawnError(SpawnError::kNotFound, fmt::format("cannot run {}: not found in PATH", name));
+}
+
+std::vector<const char*> entries_of(const std::string& packed_environment) {
+    std::vector<const char*> entries;
+    for (const std::string_view entry : split(packed_environment, '\0')) {
+        if (!entry.empty()) entries.push_back(&entry.front());
+    }
+    return entries;
+}
+
+}  // namespace pilot

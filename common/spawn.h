@@ -1,0 +1,62 @@
+// Starting a process. Every program that pilot runs is started here.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/error.h"
+
+namespace pilot {
+
+enum class Isolation : std::uint8_t {
+    kGroup,    // a process group of its own, killed if the spawning thread ends
+    kSession,  // a session of its own, which outlives its parent and the terminal
+};
+
+/// The child starts with default signal handling and no descriptors but these three.
+struct Launch {
+    std::string program;  // a path: see find_program()
+    std::span<const std::string> argv;
+    std::vector<const char*> environment;  // "NAME=VALUE"
+    std::string directory;                 // empty: the parent's
+    std::array<int, 3> stdio{0, 1, 2};
+    Isolation isolation = Isolation::kGroup;
+};
+
+/// A program that could not be started, with the status that a shell gives for it.
+class SpawnError : public Error {
+public:
+    static constexpr int kCannotRun = 126;
+    static constexpr int kNotFound = 127;
+
+    SpawnError(int exit_code, const std::string& message) : Error(message), exit_code_(exit_code) {}
+    int exit_code() const { return exit_code_; }
+
+private:
+    int exit_code_;
+};
+
+/// Returns once the program runs. The caller must reap it.
+pid_t spawn(const Launch& launch);
+
+/// Raises this process's limit on open files as far as it may. Its children keep the old limit.
+/// To be called before any thread is started.
+void allow_many_descriptors();
+
+/// Throws a SpawnError if no process could start in it.
+void check_directory(const std::string& directory);
+
+/// Looks `name` up as a shell in `directory` would.
+std::string find_program(const std::string& name, std::string_view search_path,
+                         const std::string& directory);
+
+/// Pointers to the entries of a packed environment.
+std::vector<const char*> entries_of(const std::string& packed_environment);
+
+}  // namespace pilot

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pilot {
+
+/// The number that `text` spells, with nothing before or after it.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+    Number value{};
+    const char* const end = std::to_address(text.end());
+    const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, value);
+    return error == std::errc{} && stop == end ? std::optional(value) : std::nullopt;
+}
+
+/// A whole number from `least` to `most`, or an error that says so.
+std::int64_t parse_integer(std::string_view text, std::int64_t least, std::int64_t most);
+
+/// Keeps empty fields, so the result is never empty.
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(std::span<const std::string> parts, std::string_view separator);
+std::string_view trim(std::string_view text);
+std::string to_upper(std::string_view text);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+/// The lines of a file as any system's editor saves it: without line ends or byte-order marks.
+/// Refuses UTF-16 and binary data, naming `source`.
+std::vector<std::string_view> text_lines(std::string_view text, std::string_view source);
+
+/// The last `count` lines that are not blank, joined by newlines.
+std::string last_lines(std::string_view text, std::size_t count);
+
+/// `text` with everything that could steer a terminal, newlines included, spelled as an escape.
+std::string printable(std::string_view text);
+
+/// One word for a POSIX shell, quoted only where it must be.
+std::string shell_quote(std::string_view word);
+std::string shell_join(std::span<const std::string> words);
+
+/// The candidate that is the fewest typing errors away from `word`.
+std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
+
+/// "1 task", "2 tasks".
+std::string counted(std::uint64_t count, std::string_view noun);
+
+}  // namespace pilot

@@ -1,0 +1,220 @@
+// The server around the pure core. After each batch of events it takes a turn: it reads the
+// messages that have come, and lets the core act on all of them at once.
+#include "coordinator/coordinator.h"
+
+#include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "common/spawn.h"
+#include "common/system.h"
+#include "common/text.h"
+#include "coordinator/blocks.h"
+#include "coordinator/jobs_desk.h"
+#include "coordinator/journal/reports.h"
+#include "coordinator/ownership.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+/// How long `stop` tries to get rid of blocks whose scheduler does not answer.
+constexpr Duration kStopPatience = 60s;
+constexpr Duration kTick = 1s;
+
+class Coordinator {
+public:
+    explicit Coordinator(const CoordinatorOptions& options)
+        : options_(options),
+          journal_(options.directory, Journal::Access::kWrite),
+          gateway_(options.directory) {
+        const Time now = current_time();
+        const Resources resources = load_resources(journal_);
+        blocks_.adopt(resources, now);
+        nodes_.adopt(resources, now);
+        for (LiveJob& job : load_unfinished_jobs(journal_)) jobs_.enqueue(std::move(job));
+
+        loop_.on_signals({SIGTERM, SIGINT, SIGHUP},
+                         [this](int signal) { begin_stop("signal " + signal_name(signal)); });
+        if (options.lifeline >= 0) {
+            lifeline_.emplace(loop_, options.lifeline).when_readable([this] {
+                begin_stop("its command has ended");
+            });
+        }
+    }
+
+    void run() {
+        while (!stopped_) {
+            const Time due = take_turn();
+            messages_.when_readable();
+            loop_.run_once(due);
+        }
+    }
+
+private:
+    /// Returns when the next turn is due.
+    Time take_turn() {
+        while (const auto message = gateway_.listener().receive()) {
+            if (message->block) {
+                serve_agent(*message);
+            } else {
+                serve_client(*message);
+            }
+        }
+        const Time now = current_time();
+        if (now >= next_tick_) {
+            dispatcher_.tick(now);
+            next_tick_ = now + kTick;
+        }
+        nodes_.advance(now);
+        blocks_.advance(now);
+        if (options_.ends_with_blocks && blocks_.all_ended())
+            begin_stop("its allocation has ended");
+        if (stop_deadline_ && (fleet_.empty() || now >= *stop_deadline_)) finish_stop();
+        return std::min({next_tick_, fleet_.next_due(), inquiries_.expire(now)});
+    }
+
+    template <typename Message>
+    std::optional<Message> parse(const Listener::Message& received) {
+        Message message;
+        const bool is_sound = message.ParseFromString(received.bytes);
+        if (is_sound && message.protocol() == kProtocolVersion) return message;
+        gateway_.refuse(received.route, 0,
+                        message.protocol() == 0 || message.protocol() == kProtocolVersion
+                            ? "the coordinator cannot read the message"
+                            : fmt::format("the coordinator speaks protocol {}, not {}; use the "
+                                          "version of pilot that started it",
+                                          kProtocolVersion, message.protocol()));
+        return std::nullopt;
+    }
+
+    void serve_agent(const Listener::Message& received) {
+        if (auto message = parse<wire::FromAgent>(received))
+            nodes_.receive(received.route, *received.block, std::move(*message), current_time());
+    }
+
+    void serve_client(const Listener::Message& received) {
+        auto request = parse<wire::Request>(received);
+        if (!request) return;
+        const std::uint64_t id = request->id();
+        try {
+            route_request(received.route, std::move(*request));
+        } catch (const Error& error) {
+            gateway_.refuse(received.route, id, error.what());
+        }
+    }
+
+    void route_request(const Route& route, wire::Request request) {
+        if (is_report(request)) return inquiries_.ask(route, std::move(request), current_time());
+        if (request.has_cancel()) return jobs_.cancel(route, std::move(request));
+        // Submissions that are on their way to the disk count as unfinished too.
+        if (request.has_stop())
+            return journal_thread_.then([this, route, request] { stop(route, request); });
+        if (stopping_) fail("the pilot is stopping; `pilot start` starts it again");
+        if (request.has_submit()) return jobs_.submit(route, std::move(request));
+        if (request.has_retry()) return jobs_.retry(route, std::move(request));
+        if (!request.has_add_block()) fail("the coordinator does not know this kind of request");
+
+        wire::Reply reply;
+        reply.set_created(blocks_.add(request.add_block(), current_time()));
+        journal_thread_.then(
+            [this, route, id = request.id(), reply] { gateway_.reply(route, id, reply); });
+    }
+
+    void stop(const Route& route, const wire::Request& request) {
+        const auto unfinished = request.stop().unfinished();
+        if (unfinished == wire::Request::Stop::REFUSE && !stopping_ &&
+            dispatcher_.unfinished() > 0) {
+            return gateway_.refuse(
+                route, request.id(),
+                fmt::format(
+                    "the pilot has {}; use --drain to finish them, --cancel to cancel them, or "
+                    "--keep to keep them for the next start",
+                    counted(dispatcher_.unfinished(), "unfinished task")));
+        }
+        if (unfinished == wire::Request::Stop::CANCEL) {
+            for (const JobId job : dispatcher_.jobs_within(Range::everything()))
+                dispatcher_.cancel(job, Range::everything(), core::CancelCause::kUser);
+        }
+        stoppers_.emplace_back(route, request.id());
+        begin_stop("a client asked");
+    }
+
+    void begin_stop(const std::string& reason) {
+        if (std::exchange(stopping_, true)) return;
+        spdlog::info("stopping: {}", reason);
+        stop_deadline_ = current_time() + kStopPatience;
+        nodes_.dismiss_all();
+        fleet_.release_all(current_time());
+    }
+
+    void finish_stop() {
+        stop_deadline_.reset();
+        wire::Reply reply;
+        if (!fleet_.empty()) {
+            reply.set_refusal(fmt::format(
+                "the coordinator has stopped, but the scheduler has not confirmed the end of {}; "
+                "check, and cancel by hand",
+                join(blocks_.scheduler_ids(), ", ")));
+            spdlog::error("{}", printable(reply.refusal()));
+        }
+        journal_thread_.then([this, reply] {
+            for (const auto& [route, id] : stoppers_) gateway_.reply(route, id, reply);
+            stopped_ = true;
+        });
+    }
+
+    const CoordinatorOptions& options_;
+    EventLoop loop_;
+    Journal journal_;
+    Gateway gateway_;
+    JournalThread journal_thread_{loop_, journal_};
+    core::Dispatcher dispatcher_;
+    core::Fleet fleet_;
+    Catalog catalog_;
+    Services services_{options_.directory, loop_,  gateway_, journal_thread_,
+                       dispatcher_,        fleet_, catalog_};
+    Inquiries inquiries_{services_};
+    Nodes nodes_{services_, inquiries_};
+    Blocks blocks_{services_, inquiries_};
+    JobsDesk jobs_{services_, nodes_};
+
+    EventLoop::Watch messages_{loop_, gateway_.listener().descriptor()};
+    std::optional<EventLoop::Watch> lifeline_;
+    Time next_tick_;
+    bool stopping_ = false;
+    bool stopped_ = false;
+    std::optional<Time> stop_deadline_;
+    std::vector<std::pair<Route, std::uint64_t>> stoppers_;
+};
+
+}  // namespace
+
+void run_coordinator(const CoordinatorOptions& options, const std::function<void()>& on_ready) {
+    ::umask(077);
+    allow_many_descriptors();
+    options.directory.create();
+    Ownership ownership(options.directory);
+    spdlog::set_default_logger(spdlog::basic_logger_mt("coordinator", options.directory.log()));
+    spdlog::set_pattern("%Y-%m-%d %T.%e %l: %v");
+    spdlog::flush_on(spdlog::level::info);
+
+    bool has_served = false;
+    try {
+        Coordinator coordinator(options);
+        spdlog::info("started on {}", host_name());
+        has_served = true;
+        on_ready();
+        coordinator.run();
+    } catch (const std::exception& error) {
+        spdlog::error("{}", printable(error.what()));
+        if (!has_served) ownership.release();
+        throw;
+    }
+    spdlog::info("stopped");
+    ownership.release();
+}
+
+}  // namespace pilot

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+
+#include "coordinator/state_directory.h"
+
+namespace pilot {
+
+struct CoordinatorOptions {
+    StateDirectory directory;
+    /// Stops when its last block has ended. For one inside an allocation, which must not outlive
+    /// it.
+    bool ends_with_blocks = false;
+    /// Stops when this descriptor reaches its end. For one that serves a single command.
+    int lifeline = -1;
+};
+
+/// Takes the directory over and serves it until it is told to stop, by a client or by a signal.
+/// Calls `on_ready` once clients can connect.
+void run_coordinator(const CoordinatorOptions& options, const std::function<void()>& on_ready);
+
+}  // namespace pilot

@@ -1,0 +1,320 @@
+#include "coordinator/core/dispatcher.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+
+namespace pilot::core {
+namespace {
+
+/// The weight of the latest task in a node's mean.
+constexpr double kSmoothing = 0.125;
+
+/// What becomes of a task after an attempt, which is added to its history.
+TaskState judge(Outcome& outcome, History& history, const JobRules& rules, bool doomed) {
+    ++history.attempts;
+    if (outcome.interruption == Interruption::kNone && outcome.exit_code == 0)
+        return TaskState::kSucceeded;
+    switch (outcome.interruption) {
+        case Interruption::kNone:
+        case Interruption::kTimeLimit:
+            if (++history.failures > rules.retries) return TaskState::kFailed;
+            break;
+        case Interruption::kLost:
+            if (++history.losses >= kMostLosses && !doomed) {
+                outcome.reason = fmt::format("interrupted {} times, the last because {}",
+                                             kMostLosses, outcome.reason);
+                return TaskState::kFailed;
+            }
+            break;
+        case Interruption::kCancelled:
+        case Interruption::kReleased:
+            break;
+    }
+    return doomed ? TaskState::kCancelled : TaskState::kWaiting;
+}
+
+}  // namespace
+
+History Dispatcher::Job::history_of(Position position) const {
+    const auto found = history.find(position);
+    return found == history.end() ? History{} : found->second;
+}
+
+CancelCause Dispatcher::Job::take_doom(Position position) {
+    for (auto& [cause, tasks] : doomed) {
+        if (!tasks.extract(Range::of(position)).empty()) return cause;
+    }
+    return CancelCause::kNone;
+}
+
+void Dispatcher::add(const Backlog& backlog) {
+    if (backlog.waiting.empty() && backlog.held.empty()) return;
+    Job& job = jobs_[backlog.job];
+    job.rules = backlog.rules;
+    job.failed = backlog.failed;
+    job.history.insert(backlog.history.begin(), backlog.history.end());
+    for (const Range& tasks : backlog.waiting) {
+        queue_.push(job.rules.priority, backlog.job, tasks);
+        job.unfinished += tasks.size();
+    }
+    for (const Backlog::Held& held : backlog.held) {
+        hold(held.node, backlog.job, held.tasks);
+        job.unfinished += held.tasks.size();
+        if (held.doomed != CancelCause::kNone) job.doomed[held.doomed].insert(held.tasks);
+        const auto end = backlog.running.lower_bound(held.tasks.end);
+        for (auto run = backlog.running.lower_bound(held.tasks.begin); run != end; ++run) {
+            nodes_.at(held.node).running[{backlog.job, run->first}] = run->second;
+        }
+    }
+    recall_below(job.rules.priority);
+}
+
+std::uint64_t Dispatcher::cancel(JobId id, Range tasks, CancelCause cause) {
+    const auto found = jobs_.find(id);
+    if (found == jobs_.end()) return 0;
+    Job& job = found->second;
+    std::uint64_t concerned = 0;
+    for (const Range& waiting : queue_.extract(job.rules.priority, id, tasks)) {
+        effects_.records.emplace_back(record::Cancelled{id, waiting, cause});
+        settle(id, waiting.size());
+        concerned += waiting.size();
+    }
+    for (const NodeId node : job.holders) {
+        RangeSet fresh;
+        for (const Range& held : nodes_.at(node).tasks.at(id).within(tasks)) fresh.insert(held);
+        for (const auto& [earlier_cause, doomed] : job.doomed) {
+            for (const Range& range : doomed.within(tasks)) fresh.extract(range);
+        }
+        for (const Range& held : fresh.ranges()) {
+            job.doomed[cause].insert(held);
+            effects_.records.emplace_back(record::Granted{id, held, node, cause});
+        }
+        if (!fresh.empty()) effects_.orders.push_back({node, order::Cancel{id, tasks}});
+        concerned += fresh.size();
+    }
+    return concerned;
+}
+
+void Dispatcher::node_joined(NodeId id, const NodeTraits& traits, Time now) {
+    Node& node = nodes_[id];
+    workers_ = workers_ - node.traits.workers + traits.workers;
+    node.traits = traits;
+    node.open = false;
+    node.recalling = false;
+    node_heard(id, now);
+}
+
+void Dispatcher::reconcile(NodeId id, const std::map<JobId, RangeSet>& holdings) {
+    Node& node = nodes_.at(id);
+    for (auto [job, missing] : std::map(node.tasks)) {
+        if (const auto held = holdings.find(job); held != holdings.end()) {
+            for (const Range& tasks : held->second.ranges()) missing.extract(tasks);
+        }
+        for (const Range& tasks : missing.ranges()) returned(id, job, tasks);
+    }
+    // Orders to cancel may have been lost too.
+    for (const auto& [job, held] : node.tasks) {
+        for (const auto& [cause, doomed] : jobs_.at(job).doomed) {
+            for (const Range& tasks : held.ranges()) {
+                for (const Range& both : doomed.within(tasks))
+                    effects_.orders.push_back({id, order::Cancel{job, both}});
+            }
+        }
+    }
+    node.open = true;
+    node.recalling = false;
+    classify(id);
+}
+
+void Dispatcher::node_heard(NodeId id, Time now) {
+    Node& node = nodes_.at(id);
+    node.heard = now;
+    node.silent = false;
+    classify(id);
+}
+
+bool Dispatcher::is_live(NodeId id, TaskId task, std::uint32_t attempt) const {
+    const auto node = nodes_.find(id);
+    if (node == nodes_.end()) return false;
+    const auto held = node->second.tasks.find(task.job);
+    return held != node->second.tasks.end() && held->second.contains(task.position) &&
+           jobs_.at(task.job).history_of(task.position).attempts + 1 == attempt;
+}
+
+void Dispatcher::started(NodeId id, TaskId task, std::uint32_t attempt, const Process& process) {
+    if (!is_live(id, task, attempt) || !nodes_.at(id).running.emplace(task, process.started).second)
+        return;
+    effects_.records.emplace_back(record::Started{task, attempt, id, process});
+}
+
+void Dispatcher::ended(NodeId id, TaskId task, std::uint32_t attempt, Outcome outcome) {
+    if (!is_live(id, task, attempt)) return;
+    Node& node = nodes_.at(id);
+    Job& job = jobs_.at(task.job);
+    if (outcome.ended > 0) {
+        const double seconds = std::max(0.0, outcome.ended - outcome.started);
+        const double mean = node.mean_task_seconds.value_or(seconds);
+        node.mean_task_seconds = mean + (kSmoothing * (seconds - mean));
+    }
+    const bool was_started = node.running.erase(task) > 0;
+    release(id, task.job, Range::of(task.position));
+
+    History history = job.history_of(task.position);
+    const CancelCause doom = job.take_doom(task.position);
+    const TaskState state = judge(outcome, history, job.rules, doom != CancelCause::kNone);
+    effects_.records.emplace_back(
+        record::Ended{task, history, id, std::move(outcome), state,
+                      state == TaskState::kCancelled ? doom : CancelCause::kNone, was_started});
+    if (state == TaskState::kWaiting) {
+        job.history[task.position] = history;
+        requeue(task.job, Range::of(task.position));
+        return;
+    }
+    job.history.erase(task.position);
+    settle(task.job, 1);
+    if (state == TaskState::kFailed && job.rules.max_fails > 0 &&
+        ++job.failed >= job.rules.max_fails) {
+        cancel(task.job, Range::everything(), CancelCause::kMaxFails);
+    }
+}
+
+void Dispatcher::returned(NodeId id, JobId job, Range tasks) {
+    // A task that is known to have started cannot come back as if it had not.
+    auto& running = nodes_.at(id).running;
+    for (auto run = running.lower_bound({job, tasks.begin});
+         run != running.end() && run->first < TaskId{job, tasks.end};) {
+        const auto [task, started] = *run++;
+        ended(id, task, jobs_.at(job).history_of(task.position).attempts + 1,
+              {.interruption = Interruption::kLost,
+               .reason = "its node lost track of it",
+               .started = started});
+    }
+    for (const Range& range : release(id, job, tasks)) requeue(job, range);
+}
+
+void Dispatcher::recall_answered(NodeId id) { nodes_.at(id).recalling = false; }
+
+void Dispatcher::close_node(NodeId id) {
+    nodes_.at(id).open = false;
+    classify(id);
+}
+
+void Dispatcher::node_gone(NodeId id, const std::string& reason) {
+    close_node(id);
+    Node& node = nodes_.at(id);
+    for (const auto& [task, started] : std::map(node.running)) {
+        ended(id, task, jobs_.at(task.job).history_of(task.position).attempts + 1,
+              {.interruption = Interruption::kLost, .reason = reason, .started = started});
+    }
+    while (!node.tasks.empty()) returned(id, node.tasks.begin()->first, Range::everything());
+    workers_ -= node.traits.workers;
+    nodes_.erase(id);
+    effects_.records.emplace_back(record::NodeGone{id});
+}
+
+void Dispatcher::block_gone(BlockId block, Time now) {
+    std::set<NodeId> silent;
+    for (const auto& [id, node] : nodes_) {
+        if (node.traits.block == block && now - node.heard >= kSilence) silent.insert(id);
+    }
+    for (const NodeId id : silent) node_gone(id, fmt::format("block {} ended", block));
+}
+
+void Dispatcher::tick(Time now) {
+    std::set<NodeId> expired;
+    for (auto& [id, node] : nodes_) {
+        if (now - node.heard < kSilence) continue;
+        node.silent = true;
+        classify(id);
+        if (now - node.heard >= node.traits.lease + kLeaseGrace) expired.insert(id);
+    }
+    for (const NodeId id : expired)
+        node_gone(id, fmt::format("node {} fell silent", nodes_.at(id).traits.name));
+}
+
+Effects Dispatcher::advance(Time now) {
+    fill_idle_workers(now);
+    grant_ahead(now);
+    rebalance(now);
+    for (const JobId id : std::exchange(finished_, {})) {
+        if (jobs_.at(id).unfinished > 0) continue;  // retried meanwhile
+        jobs_.erase(id);
+        effects_.retired.push_back(id);
+    }
+    return std::exchange(effects_, {});
+}
+
+std::vector<JobId> Dispatcher::jobs_within(Range ids) const {
+    std::vector<JobId> found;
+    for (auto job = jobs_.lower_bound(ids.begin); job != jobs_.end() && job->first < ids.end; ++job)
+        found.push_back(job->first);
+    return found;
+}
+
+std::uint64_t Dispatcher::unfinished() const {
+    std::uint64_t count = 0;
+    for (const auto& [id, job] : jobs_) count += job.unfinished;
+    return count;
+}
+
+void Dispatcher::hold(NodeId id, JobId job, Range tasks) {
+    Node& node = nodes_.at(id);
+    node.tasks[job].insert(tasks);
+    node.held += tasks.size();
+    jobs_.at(job).holders.insert(id);
+    classify(id);
+}
+
+std::vector<Range> Dispatcher::release(NodeId id, JobId job, Range tasks) {
+    Node& node = nodes_.at(id);
+    const auto held = node.tasks.find(job);
+    if (held == node.tasks.end()) return {};
+    std::vector<Range> released = held->second.extract(tasks);
+    for (const Range& range : released) node.held -= range.size();
+    if (held->second.empty()) {
+        node.tasks.erase(held);
+        jobs_.at(job).holders.erase(id);
+    }
+    classify(id);
+    return released;
+}
+
+void Dispatcher::requeue(JobId id, Range tasks) {
+    Job& job = jobs_.at(id);
+    RangeSet spared;
+    spared.insert(tasks);
+    for (auto& [cause, doomed] : job.doomed) {
+        for (const Range& range : doomed.extract(tasks)) {
+            spared.extract(range);
+            effects_.records.emplace_back(record::Cancelled{id, range, cause});
+            settle(id, range.size());
+        }
+    }
+    for (const Range& range : spared.ranges()) {
+        queue_.push(job.rules.priority, id, range);
+        effects_.records.emplace_back(record::Queued{id, range});
+    }
+}
+
+void Dispatcher::settle(JobId id, std::uint64_t count) {
+    Job& job = jobs_.at(id);
+    job.unfinished -= count;
+    if (job.unfinished == 0) finished_.insert(id);
+}
+
+void Dispatcher::classify(NodeId id) {
+    const Node& node = nodes_.at(id);
+    const auto file_under = [&](std::set<NodeId>& set, bool belongs) {
+        if (belongs && node.takes_work()) {
+            set.insert(id);
+        } else {
+            set.erase(id);
+        }
+    };
+    file_under(with_idle_workers_, node.idle_workers() > 0);
+    file_under(with_room_, node.held < node.window());
+    file_under(holding_ahead_, node.held_ahead() > 0);
+}
+
+}  // namespace pilot::core

@@ -1,0 +1,178 @@
+#include "coordinator/core/fleet.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace pilot::core {
+namespace {
+
+/// Enough for a node to end tasks that ignore TERM, and to report them.
+constexpr Duration kTimeToLeave = 8s;
+/// How long a busy scheduler may take to list a job whose submission it did not answer.
+constexpr Duration kTimeToAppear = 30s;
+
+std::string with_detail(std::string summary, const std::string& detail) {
+    return detail.empty() ? summary : summary.append(": ").append(detail);
+}
+
+}  // namespace
+
+void Fleet::add(BlockId id, PollPace pace, Time now) {
+    blocks_[id] = {
+        .status = {.id = id}, .stored = {.id = id}, .pace = pace, .due = now, .needs_submit = true};
+}
+
+void Fleet::adopt(const BlockStatus& status, PollPace pace, Time now) {
+    Block& block = blocks_[status.id] = {.status = status, .stored = status, .pace = pace};
+    if (status.ticket.empty()) block.doubt_until = now + kTimeToAppear;
+    if (status.state == BlockState::kDraining) block.cancel_after = now;
+    hasten(block, now);
+}
+
+void Fleet::submitted(BlockId id, const Submission& submission, Time now) {
+    Block& block = blocks_.at(id);
+    BlockStatus& status = block.status;
+    block.calling = false;
+    hasten(block, now);
+    switch (submission.verdict) {
+        case Submission::Verdict::kAccepted:
+            status.ticket = submission.ticket;
+            if (status.state == BlockState::kSubmitting) status.state = BlockState::kQueued;
+            break;
+        case Submission::Verdict::kRefused:
+            status.state = BlockState::kFailed;
+            status.reason = with_detail("its job was refused", submission.words);
+            break;
+        case Submission::Verdict::kUnknown:
+            if (status.state == BlockState::kSubmitting) status.reason = submission.words;
+            block.doubt_until = now + kTimeToAppear;
+            break;
+    }
+}
+
+void Fleet::polled(BlockId id, const Sighting& sighting, const std::string& last_words, Time now) {
+    Block& block = blocks_.at(id);
+    BlockStatus& status = block.status;
+    block.calling = false;
+    block.interval = std::min(block.interval * 2, block.pace.latest);
+    block.due = now + block.interval;
+    if (block.nodes > 0)
+        block.due = std::min(block.due, std::max(block.cancel_after, now + block.pace.soonest));
+
+    switch (sighting.state) {
+        case Sighting::State::kQueued:
+        case Sighting::State::kRunning:
+            status.ticket = sighting.ticket;
+            if (status.state == BlockState::kSubmitting) status.state = BlockState::kQueued;
+            if (status.state == BlockState::kQueued) {
+                status.reason =
+                    sighting.state == Sighting::State::kQueued ? sighting.words : "starting";
+            }
+            break;
+        case Sighting::State::kGone:
+            if (block.nodes > 0) {
+                gone_.push_back(id);
+                block.due =
+                    std::min(block.due, now + std::max<Duration>(1s, block.pace.soonest * 8));
+            } else if (!sighting.ticket.empty() || !status.ticket.empty() ||
+                       now >= block.doubt_until) {
+                conclude(block, sighting, last_words);
+            }
+            break;
+        case Sighting::State::kNoAnswer:
+            if (status.state != BlockState::kRunning)
+                status.reason = with_detail("no news from the scheduler", sighting.words);
+            break;
+    }
+}
+
+void Fleet::conclude(Block& block, const Sighting& sighting, const std::string& last_words) {
+    BlockStatus& status = block.status;
+    const std::string verdict = sighting.words.empty() ? "" : " (" + sighting.words + ")";
+    if (status.state == BlockState::kDraining) {
+        status.state = BlockState::kEnded;
+        status.reason = "released";
+    } else if (status.had_nodes) {
+        status.state = BlockState::kEnded;
+        status.reason = status.reason.empty() ? with_detail("its job ended" + verdict, last_words)
+                                              : status.reason + verdict;
+    } else {
+        const bool was_seen = !status.ticket.empty() || !sighting.ticket.empty();
+        status.state = BlockState::kFailed;
+        status.reason =
+            was_seen ? with_detail("its job ended before any worker started" + verdict, last_words)
+                     : with_detail("its job never reached the scheduler", status.reason);
+    }
+}
+
+void Fleet::node_joined(BlockId id) {
+    Block& block = blocks_.at(id);
+    ++block.nodes;
+    block.status.had_nodes = true;
+    if (block.status.state == BlockState::kDraining) return;
+    block.status.state = BlockState::kRunning;
+    block.status.reason.clear();
+}
+
+void Fleet::node_left(BlockId id, const std::string& reason, Time now) {
+    Block& block = blocks_.at(id);
+    if (--block.nodes > 0) return;
+    if (block.status.state == BlockState::kRunning) block.status.reason = reason;
+    hasten(block, now);
+}
+
+void Fleet::release_all(Time now) {
+    for (auto& [id, block] : blocks_) {
+        if (block.status.is_over() || block.status.state == BlockState::kDraining) continue;
+        block.status.state = block.needs_submit ? BlockState::kEnded : BlockState::kDraining;
+        block.status.reason = "released";
+        block.cancel_after = now + kTimeToLeave;
+        hasten(block, now);
+    }
+}
+
+FleetEffects Fleet::advance(Time now) {
+    using enum SchedulerCall::Kind;
+    FleetEffects effects{.gone = std::exchange(gone_, {})};
+    for (auto& [id, block] : blocks_) {
+        if (block.status != block.stored) effects.changed.push_back(block.stored = block.status);
+        if (block.status.is_over() || block.calling || now < block.due) continue;
+        const bool cancel = block.status.state == BlockState::kDraining &&
+                            !block.status.ticket.empty() &&
+                            (block.nodes == 0 || now >= block.cancel_after);
+        const auto check = cancel ? kCancelAndPoll : kPoll;
+        effects.calls.push_back(
+            {std::exchange(block.needs_submit, false) ? kSubmit : check, id, block.status.ticket});
+        block.calling = true;
+    }
+    std::erase_if(blocks_, [](const auto& block) { return block.second.status.is_over(); });
+    return effects;
+}
+
+Time Fleet::next_due() const {
+    Time due = kNever;
+    for (const auto& [id, block] : blocks_) {
+        if (!block.calling) due = std::min(due, block.due);
+    }
+    return due;
+}
+
+bool Fleet::takes_nodes(BlockId id) const {
+    const auto block = blocks_.find(id);
+    return block != blocks_.end() && !block->second.status.is_over() &&
+           block->second.status.state != BlockState::kDraining;
+}
+
+std::vector<BlockStatus> Fleet::statuses() const {
+    std::vector<BlockStatus> all;
+    all.reserve(blocks_.size());
+    for (const auto& [id, block] : blocks_) all.push_back(block.status);
+    return all;
+}
+
+void Fleet::hasten(Block& block, Time now) {
+    block.interval = block.pace.soonest;
+    block.due = now + block.interval;
+}
+
+}  // namespace pilot::core

@@ -1,0 +1,84 @@
+// The life of each block, from its submission until the scheduler has let go of it. Like the
+// dispatcher, it is told events and answers with effects.
+#pragma once
+
+#include <map>
+
+#include "common/block_news.h"
+#include "coordinator/core/model.h"
+
+namespace pilot::core {
+
+/// What is stored of a block.
+struct BlockStatus {
+    BlockId id = 0;
+    BlockState state = BlockState::kSubmitting;
+    std::string ticket;
+    std::string reason;
+    bool had_nodes = false;
+
+    bool is_over() const { return state == BlockState::kEnded || state == BlockState::kFailed; }
+    bool operator==(const BlockStatus&) const = default;
+};
+
+/// A call to a scheduler. A block has one at a time, and each is answered by submitted() or
+/// polled().
+struct SchedulerCall {
+    enum class Kind : std::uint8_t { kSubmit, kPoll, kCancelAndPoll };
+    Kind kind;
+    BlockId block;
+    std::string ticket;
+};
+
+struct FleetEffects {
+    std::vector<BlockStatus> changed;  // to be stored before the calls are made
+    std::vector<SchedulerCall> calls;
+    std::vector<BlockId>
+        gone;  // by the scheduler's word, while nodes of them are still on the books
+};
+
+class Fleet {
+public:
+    void add(BlockId id, PollPace pace, Time now);
+    /// After a restart. A block that was being submitted is looked for, and never submitted again.
+    void adopt(const BlockStatus& status, PollPace pace, Time now);
+
+    void submitted(BlockId id, const Submission& submission, Time now);
+    /// `last_words` is the end of the job's log, if the job is gone.
+    void polled(BlockId id, const Sighting& sighting, const std::string& last_words, Time now);
+    void node_joined(BlockId id);
+    /// `reason` is the node's own, if it said goodbye.
+    void node_left(BlockId id, const std::string& reason, Time now);
+    /// Gives all blocks back. Their nodes are given time to leave before the jobs are cancelled.
+    void release_all(Time now);
+
+    FleetEffects advance(Time now);
+    /// When advance() next has something to do, if no event comes first.
+    Time next_due() const;
+
+    bool empty() const { return blocks_.empty(); }
+    bool takes_nodes(BlockId id) const;
+    std::vector<BlockStatus> statuses() const;
+
+private:
+    struct Block {
+        BlockStatus status;
+        BlockStatus stored;
+        PollPace pace;
+        Duration interval{};
+        Time due;
+        Time cancel_after = kNever;
+        Time doubt_until;  // a job that was not found may still turn up
+        bool needs_submit = false;
+        bool calling = false;
+        std::uint32_t nodes = 0;
+    };
+
+    static void hasten(Block& block, Time now);
+    static void conclude(Block& block, const Sighting& sighting, const std::string& last_words);
+
+    std::map<BlockId, Block> blocks_;
+    std::vector<BlockId> gone_;
+};
+
+}  // namespace pilot::core

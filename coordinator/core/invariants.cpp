@@ -1,0 +1,51 @@
+#include "common/error.h"
+#include "coordinator/core/dispatcher.h"
+
+namespace pilot::core {
+namespace {
+
+void require(bool holds, const char* claim) {
+    if (!holds) fail("broken invariant: {}", claim);
+}
+
+void add_disjoint(RangeSet& all, const RangeSet& tasks) {
+    const std::uint64_t expected = all.size() + tasks.size();
+    for (const Range& range : tasks.ranges()) all.insert(range);
+    require(all.size() == expected, "a task is in one place only");
+}
+
+}  // namespace
+
+void Dispatcher::check_invariants() const {
+    std::map<JobId, RangeSet> placed;
+    std::uint64_t workers = 0;
+    for (const auto& [id, node] : nodes_) {
+        std::uint64_t held = 0;
+        for (const auto& [job, tasks] : node.tasks) {
+            require(jobs_.at(job).holders.contains(id), "a job knows who holds its tasks");
+            add_disjoint(placed[job], tasks);
+            held += tasks.size();
+        }
+        for (const auto& [task, started] : node.running) {
+            require(node.tasks.at(task.job).contains(task.position), "a running task is held");
+        }
+        require(held == node.held, "a node's count matches its tasks");
+        require(with_idle_workers_.contains(id) == (node.takes_work() && node.idle_workers() > 0),
+                "idle nodes are listed");
+        workers += node.traits.workers;
+    }
+    require(workers == workers_, "the count of workers matches the nodes");
+    for (const auto& [id, job] : jobs_) {
+        for (const auto& [cause, doomed] : job.doomed) {
+            for (const Range& range : doomed.ranges())
+                require(placed[id].within(range) == std::vector{range}, "a doomed task is held");
+        }
+    }
+    for (const auto& [priority, level] : queue_.levels()) {
+        for (const auto& [job, waiting] : level.jobs) add_disjoint(placed[job], waiting);
+    }
+    for (const auto& [id, job] : jobs_)
+        require(placed[id].size() == job.unfinished, "no unfinished task is mislaid");
+}
+
+}  // namespace pilot::core

@@ -1,0 +1,116 @@
+// Who gets the waiting tasks. Idle workers come first. Beyond that, a node that finishes tasks
+// quickly is granted more ahead of need, and gives them back when they are wanted elsewhere.
+#include <algorithm>
+
+#include "coordinator/core/dispatcher.h"
+
+namespace pilot::core {
+namespace {
+
+/// A node holds this much work ahead: several times a paced report, a commit and the way back.
+constexpr double kSecondsAhead = 0.2;
+constexpr double kMostAheadPerWorker = 512;
+/// The node checks again when the task's turn comes; this keeps the two from disagreeing.
+constexpr Duration kStartMargin = 500ms;
+
+}  // namespace
+
+std::uint64_t Dispatcher::Node::window() const {
+    const double per_worker =
+        mean_task_seconds ? kSecondsAhead / std::max(*mean_task_seconds, 1e-9) : 0;
+    return traits.workers +
+           static_cast<std::uint64_t>(std::min(per_worker, kMostAheadPerWorker) * traits.workers);
+}
+
+bool Dispatcher::fits(const JobRules& rules, const Node& node, Time now) {
+    return now + rules.time_limit.value_or(0s) + kStartMargin <= node.traits.deadline;
+}
+
+std::optional<Dispatcher::Choice> Dispatcher::choose(const Node& node, Time now) const {
+    for (const auto& [priority, level] : queue_.levels()) {
+        for (const auto& [job, waiting] : level.jobs) {
+            if (fits(jobs_.at(job).rules, node, now))
+                return Choice{job, waiting.front(), level.size};
+        }
+    }
+    return std::nullopt;
+}
+
+std::uint64_t Dispatcher::grant(NodeId id, const Choice& choice, std::uint64_t most) {
+    const Job& job = jobs_.at(choice.job);
+    // One grant has one attempt number.
+    const std::uint32_t attempts = job.history_of(choice.front.begin).attempts;
+    Range tasks = Range::of(choice.front.begin);
+    while (tasks.size() < std::min(most, choice.front.size()) &&
+           job.history_of(tasks.end).attempts == attempts)
+        ++tasks.end;
+    queue_.extract(job.rules.priority, choice.job, tasks);
+    hold(id, choice.job, tasks);
+    effects_.records.emplace_back(record::Granted{choice.job, tasks, id, CancelCause::kNone});
+    effects_.orders.push_back({id, order::Grant{choice.job, tasks, attempts + 1}});
+    return tasks.size();
+}
+
+void Dispatcher::fill_idle_workers(Time now) {
+    for (auto next = with_idle_workers_.begin();
+         next != with_idle_workers_.end() && !queue_.empty();) {
+        const NodeId id = *next++;
+        const Node& node = nodes_.at(id);
+        while (node.idle_workers() > 0) {
+            const auto choice = choose(node, now);
+            if (!choice) break;
+            grant(id, *choice, node.idle_workers());
+        }
+    }
+}
+
+void Dispatcher::grant_ahead(Time now) {
+    for (auto next = with_room_.begin(); next != with_room_.end() && !queue_.empty();) {
+        const NodeId id = *next++;
+        const Node& node = nodes_.at(id);
+        auto choice = choose(node, now);
+        if (!choice || node.recalling) continue;
+        // No more than its share, so that the last tasks and the urgent few wait here for whichever
+        // worker is free first, and not behind another task.
+        const std::int32_t priority = jobs_.at(choice->job).rules.priority;
+        std::uint64_t room = std::min(node.window() - node.held,
+                                      choice->equally_urgent * node.traits.workers / workers_);
+        for (; room > 0 && choice && jobs_.at(choice->job).rules.priority == priority;
+             choice = choose(node, now)) {
+            room -= grant(id, *choice, room);
+        }
+    }
+}
+
+void Dispatcher::rebalance(Time now) {
+    if (with_idle_workers_.empty()) return;
+    const auto is_wanted = [&](const auto& held) {
+        const JobRules& rules = jobs_.at(held.first).rules;
+        return std::ranges::any_of(with_idle_workers_,
+                                   [&](NodeId idle) { return fits(rules, nodes_.at(idle), now); });
+    };
+    for (const NodeId id : holding_ahead_) {
+        const Node& node = nodes_.at(id);
+        // The newest tasks come back first. Asking for any that no idle node can run would never
+        // end.
+        if (!node.recalling && std::ranges::all_of(node.tasks, is_wanted))
+            recall(id, (node.held_ahead() + 1) / 2);
+    }
+}
+
+void Dispatcher::recall_below(std::int32_t priority) {
+    const auto is_less_urgent = [&](const auto& held) {
+        return jobs_.at(held.first).rules.priority < priority;
+    };
+    for (const NodeId id : holding_ahead_) {
+        const Node& node = nodes_.at(id);
+        if (std::ranges::any_of(node.tasks, is_less_urgent)) recall(id, node.held);
+    }
+}
+
+void Dispatcher::recall(NodeId id, std::uint64_t count) {
+    nodes_.at(id).recalling = true;
+    effects_.orders.push_back({id, order::Recall{count}});
+}
+
+}  // namespace pilot::core

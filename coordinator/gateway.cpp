@@ -1,0 +1,86 @@
+#include "coordinator/gateway.h"
+
+#include <algorithm>
+
+#include "common/addresses.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+constexpr const char* kLoopback = "127.0.0.1";
+
+KeyPair load_keys(const Path& path) {
+    if (!std::filesystem::exists(path)) write_private_file(path, KeyPair::generate().secret_key);
+    return KeyPair::from_secret(read_file(path));
+}
+
+}  // namespace
+
+Gateway::Gateway(StateDirectory directory)
+    : directory_(std::move(directory)),
+      keys_(load_keys(directory_.server_key())),
+      listener_(keys_) {
+    for_clients_ = {.server_key = keys_.public_key, .secret_key = KeyPair::generate().secret_key};
+    if (std::filesystem::exists(directory_.connection())) {
+        const Connection former = read_connection_file(directory_.connection());
+        for_clients_.secret_key = former.secret_key;
+        for (const std::string& endpoint : former.endpoints) {
+            former_ports_[address_of(endpoint)] =
+                parse_number<std::uint16_t>(split(endpoint, ':').back()).value_or(0);
+        }
+    }
+    listener_.admit_client(KeyPair::from_secret(for_clients_.secret_key).public_key);
+    listen_on(kLoopback);
+}
+
+void Gateway::reply(const Route& route, std::uint64_t request, wire::Reply reply) {
+    reply.set_protocol(kProtocolVersion);
+    reply.set_id(request);
+    listener_.send(route, reply.SerializeAsString());
+}
+
+void Gateway::refuse(const Route& route, std::uint64_t request, const std::string& reason) {
+    wire::Reply refusal;
+    refusal.set_refusal(reason);
+    reply(route, request, std::move(refusal));
+}
+
+Connection Gateway::admit_block(BlockId block, const KeyPair& keys,
+                                const std::vector<std::string>& listen, bool is_local) {
+    Connection connection{.server_key = keys_.public_key, .secret_key = keys.secret_key};
+    for (const std::string& where : listen) {
+        for (const std::string& address : own_addresses_named(where))
+            connection.endpoints.push_back(listen_on(address));
+    }
+    if (listen.empty() && !is_local) {
+        for (const std::string& address : own_public_addresses()) {
+            try {
+                connection.endpoints.push_back(listen_on(address));
+            } catch (const Error&) {  // NOLINT(bugprone-empty-catch): an address that is not ready
+                                      // is not offered
+            }
+        }
+    }
+    if (connection.endpoints.empty()) connection.endpoints.push_back(listen_on(kLoopback));
+    listener_.admit_block(keys.public_key, block);
+    return connection;
+}
+
+std::string Gateway::listen_on(const std::string& address) {
+    auto& endpoints = for_clients_.endpoints;
+    if (const auto known = std::ranges::find(endpoints, address, address_of);
+        known != endpoints.end())
+        return *known;
+    try {
+        endpoints.push_back(listener_.bind(address, former_ports_[address]));
+    } catch (const Error&) {
+        endpoints.push_back(listener_.bind(address, 0));
+    }
+    write_connection_file(directory_.connection(), for_clients_);
+    return endpoints.back();
+}
+
+}  // namespace pilot

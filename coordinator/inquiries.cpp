@@ -1,0 +1,77 @@
+#include "coordinator/inquiries.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/system.h"
+#include "coordinator/journal/reports.h"
+
+namespace pilot {
+namespace {
+
+/// A client that has gone away is forgotten after this long.
+constexpr Duration kLongestPatience = 60s;
+
+}  // namespace
+
+void Inquiries::ask(const Route& route, wire::Request request, Time now) {
+    const Duration patience = std::min<Duration>(
+        std::chrono::milliseconds(request.patience_milliseconds()), kLongestPatience);
+    look_up(std::make_shared<Inquiry>(
+        Inquiry{.route = route, .request = std::move(request), .deadline = now + patience}));
+}
+
+void Inquiries::jobs_changed(const std::set<JobId>& jobs) {
+    look_up_held([&](const Inquiry& inquiry) {
+        return !inquiry.request.has_blocks() && std::ranges::any_of(jobs, [&](JobId job) {
+            return inquiry.selection->touches(job);
+        });
+    });
+}
+
+void Inquiries::blocks_changed() {
+    look_up_held([](const Inquiry& /*inquiry*/) { return true; });
+}
+
+Time Inquiries::expire(Time now) {
+    look_up_held([&](const Inquiry& inquiry) { return inquiry.deadline <= now; });
+    Time next = kNever;
+    for (const Handle& inquiry : held_) next = std::min(next, inquiry->deadline);
+    return next;
+}
+
+// No news is missed: a change that the lookup did not see is announced after the inquiry is held.
+void Inquiries::look_up(Handle inquiry) {
+    services_.journal.post(
+        [this, inquiry = std::move(inquiry)](Journal& journal) -> JournalThread::Then {
+            std::optional<wire::Reply> reply;
+            try {
+                if (!inquiry->selection) inquiry->selection.emplace(journal, inquiry->request);
+                reply = report(journal, *inquiry->selection, inquiry->request,
+                               current_time() < inquiry->deadline);
+            } catch (const Error& error) {
+                reply.emplace().set_refusal(error.what());
+            }
+            if (!reply) return [this, inquiry] { held_.push_back(inquiry); };
+            return [this, inquiry, reply = std::move(*reply)]() mutable {
+                if (inquiry->request.has_blocks()) {
+                    reply.mutable_coordinator()->set_host(host_name());
+                    reply.mutable_coordinator()->set_pid(::getpid());
+                    reply.mutable_coordinator()->set_endpoint(services_.gateway.endpoint());
+                }
+                services_.gateway.reply(inquiry->route, inquiry->request.id(), std::move(reply));
+            };
+        });
+}
+
+void Inquiries::look_up_held(const std::function<bool(const Inquiry&)>& is_concerned) {
+    std::erase_if(held_, [&](const Handle& inquiry) {
+        if (!is_concerned(*inquiry)) return false;
+        look_up(inquiry);
+        return true;
+    });
+}
+
+}  // namespace pilot

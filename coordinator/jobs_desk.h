@@ -1,0 +1,29 @@
+#pragma once
+
+#include "coordinator/journal/jobs.h"
+#include "coordinator/nodes.h"
+
+namespace pilot {
+
+/// The requests that change jobs. Each is answered once its effect is on disk.
+class JobsDesk {
+public:
+    JobsDesk(const Services& services, Nodes& nodes) : services_(services), nodes_(nodes) {}
+
+    void enqueue(LiveJob job);
+
+    void submit(const Route& route, wire::Request request);
+    void cancel(const Route& route, wire::Request request);
+    void retry(const Route& route, wire::Request request);
+
+private:
+    using Step = std::function<JournalThread::Then(Journal&, wire::Request&)>;
+
+    /// Runs the step on the journal's thread. It may refuse, but only before it has written.
+    void with_journal(const Route& route, wire::Request request, Step step);
+
+    Services services_;
+    Nodes& nodes_;
+};
+
+}  // namespace pilot

@@ -1,0 +1,153 @@
+// SQLite, with typed rows and statements that are prepared once.
+#pragma once
+
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+
+#include "common/file.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace pilot {
+
+/// The journal cannot be read or written. Unlike an Error, it is no fault of one request.
+class StorageError : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
+
+template <typename T>
+concept Integral = std::is_integral_v<T> || std::is_enum_v<T>;
+
+/// One execution of a prepared statement.
+class Statement {
+public:
+    template <typename... Values>
+    explicit Statement(sqlite3_stmt* handle, const Values&... values) : handle_(handle) {
+        [[maybe_unused]] int index = 0;
+        (bind(++index, values), ...);
+    }
+    Statement(const Statement&) = delete;
+    Statement& operator=(const Statement&) = delete;
+    ~Statement();
+
+    /// Whether there is another row.
+    bool step();
+
+    template <typename... Columns>
+    std::tuple<Columns...> row() const {
+        std::tuple<Columns...> columns;
+        int index = 0;
+        std::apply([&](auto&... column) { (read(index++, column), ...); }, columns);
+        return columns;
+    }
+
+private:
+    void bind(int index, std::int64_t value);
+    void bind(int index, double value);
+    void bind(int index, std::string_view bytes);
+    void bind(int index, Integral auto value) { bind(index, static_cast<std::int64_t>(value)); }
+    template <typename T>
+    void bind(int index, const std::optional<T>& value) {
+        if (value) bind(index, *value);
+    }
+
+    bool is_null(int index) const;
+    void read(int index, std::int64_t& value) const;
+    void read(int index, double& value) const;
+    void read(int index, std::string& bytes) const;
+    template <Integral T>
+    void read(int index, T& value) const {
+        std::int64_t wide = 0;
+        read(index, wide);
+        value = static_cast<T>(wide);
+    }
+    template <typename T>
+    void read(int index, std::optional<T>& value) const {
+        if (!is_null(index)) read(index, value.emplace());
+    }
+
+    sqlite3_stmt* handle_;
+};
+
+/// The result of a query, to be iterated once.
+template <typename... Columns>
+class Rows : Statement {
+public:
+    using Statement::Statement;
+
+    struct Iterator {
+        Rows* rows;
+        bool has_row;
+
+        std::tuple<Columns...> operator*() const { return rows->template row<Columns...>(); }
+        void operator++() { has_row = rows->step(); }
+        bool operator==(std::default_sentinel_t /*end*/) const { return !has_row; }
+    };
+
+    Iterator begin() { return {this, step()}; }
+    std::default_sentinel_t end() const { return {}; }
+};
+
+/// Takes no file locks, which shared file systems often lack: only the directory's owner may write.
+/// SQL is always a literal, and values are always bound.
+class Database {
+public:
+    enum class Access : std::uint8_t { kRead, kWrite };
+
+    Database(const Path& path, Access access);
+    Database(const Database&) = delete;
+    Database& operator=(const Database&) = delete;
+    ~Database();
+
+    /// Several statements, without values.
+    void run_script(const std::string& sql);
+
+    template <typename... Values>
+    void run(const char* sql, const Values&... values) {
+        Statement(prepare(sql), values...).step();
+    }
+
+    template <typename... Columns, typename... Values>
+    Rows<Columns...> rows(const char* sql, const Values&... values) {
+        return Rows<Columns...>(prepare(sql), values...);
+    }
+
+    template <typename... Columns, typename... Values>
+    std::optional<std::tuple<Columns...>> first_row(const char* sql, const Values&... values) {
+        Statement statement(prepare(sql), values...);
+        return statement.step() ? std::optional(statement.row<Columns...>()) : std::nullopt;
+    }
+
+    /// A row whose absence means that the journal is damaged.
+    template <typename... Columns, typename... Values>
+    std::tuple<Columns...> row(const char* sql, const Values&... values) {
+        auto found = first_row<Columns...>(sql, values...);
+        if (!found) report_missing_row(sql);
+        return std::move(*found);
+    }
+
+    /// Nothing if there is no row, or its one column is null.
+    template <typename Column, typename... Values>
+    std::optional<Column> value(const char* sql, const Values&... values) {
+        auto found = first_row<std::optional<Column>>(sql, values...);
+        return found ? std::get<0>(std::move(*found)) : std::nullopt;
+    }
+
+    std::uint64_t last_inserted_id() const;
+
+private:
+    sqlite3_stmt* prepare(const char* sql);
+    [[noreturn]] void report_missing_row(const char* sql) const;
+
+    sqlite3* handle_ = nullptr;
+    std::unordered_map<const char*, sqlite3_stmt*> statements_;
+};
+
+}  // namespace pilot

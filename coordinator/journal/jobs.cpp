@@ -1,0 +1,153 @@
+#include "coordinator/journal/jobs.h"
+
+#include "common/system.h"
+#include "coordinator/journal/counts.h"
+#include "coordinator/journal/spans.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+using core::CancelCause;
+using core::TaskState;
+
+core::JobRules rules_of(const wire::JobSpec& spec) {
+    core::JobRules rules{
+        .priority = spec.priority(), .retries = spec.retries(), .max_fails = spec.max_fails()};
+    if (spec.time_limit_seconds() > 0) rules.time_limit = from_seconds(spec.time_limit_seconds());
+    return rules;
+}
+
+std::optional<std::string> unless_empty(const std::string& text) {
+    return text.empty() ? std::nullopt : std::optional(text);
+}
+
+/// With no tasks in its backlog yet.
+LiveJob load_job(Journal& journal, JobId id) {
+    auto [variables, numbers, spec, lines, failed] =
+        journal.row<std::string, std::string, std::string, std::string, std::uint64_t>(
+            "SELECT variables, numbers, spec, lines, failed FROM specs JOIN jobs ON jobs.id = job "
+            "JOIN environments ON environments.id = environment WHERE job = ?",
+            id);
+    LiveJob job{.tasks = parse_stored<wire::TaskList>(numbers)};
+    job.tasks.set_lines(std::move(lines));
+    job.definition.set_id(id);
+    job.definition.set_environment(std::move(variables));
+    *job.definition.mutable_spec() = parse_stored<wire::JobSpec>(spec);
+    job.backlog = {.job = id, .rules = rules_of(job.definition.spec()), .failed = failed};
+    return job;
+}
+
+void load_history(Journal& journal, Range tasks, core::Backlog& backlog) {
+    for (const auto [position, attempt, failures, losses, state] :
+         journal.rows<Position, std::uint32_t, std::uint32_t, std::uint32_t, TaskState>(
+             "SELECT position, max(attempt), failures, losses, state FROM attempts "
+             "WHERE job = ? AND position >= ? AND position < ? GROUP BY position",
+             backlog.job, tasks.begin, tasks.end)) {
+        // A task that had ended, and was queued again by the user, starts with a clean slate.
+        backlog.history[position] = state == TaskState::kWaiting
+                                        ? core::History{attempt, failures, losses}
+                                        : core::History{attempt};
+    }
+}
+
+/// Returns the tasks that it has queued.
+RangeSet requeue(Journal& journal, const Slice& slice, const std::set<TaskState>& states) {
+    const auto is_wanted = [&](TaskState state, CancelCause cause) {
+        return states.empty() ? state == TaskState::kFailed || cause == CancelCause::kMaxFails
+                              : states.contains(state);
+    };
+    RangeSet chosen;
+    CountChange change;
+    const auto choose = [&](Range tasks, TaskState state) {
+        chosen.insert(tasks);
+        change.move(state, TaskState::kWaiting, tasks.size());
+    };
+    RangeSet spanned;
+    for (const Span& span : spans_within(journal, slice.job, slice.tasks)) {
+        spanned.insert(span.tasks);
+        if (span.kind == Span::Kind::kCancelled && is_wanted(TaskState::kCancelled, span.cause))
+            choose(span.tasks, TaskState::kCancelled);
+    }
+    for (const auto [position, attempt, state, cause] :
+         journal.rows<Position, std::uint32_t, TaskState, CancelCause>(
+             "SELECT position, max(attempt), state, cause FROM attempts "
+             "WHERE job = ? AND position >= ? AND position < ? GROUP BY position",
+             slice.job, slice.tasks.begin, slice.tasks.end)) {
+        if (!spanned.contains(position) && is_wanted(state, cause))
+            choose(Range::of(position), state);
+    }
+    for (const Range& tasks : chosen.ranges()) put_span(journal, slice.job, {.tasks = tasks});
+    change.apply(journal, slice.job);
+    return chosen;
+}
+
+}  // namespace
+
+std::optional<JobId> find_job(Journal& journal, const wire::Submit& submit) {
+    return journal.value<JobId>("SELECT id FROM jobs WHERE key = ? OR token = ?",
+                                unless_empty(submit.key()), unless_empty(submit.token()));
+}
+
+LiveJob add_job(Journal& journal, wire::Submit submit) {
+    const Range tasks{0, numbering_of(submit.tasks()).size()};
+    journal.run("INSERT OR IGNORE INTO environments (variables) VALUES (?)", submit.environment());
+    journal.run("INSERT INTO jobs (name, key, token, submitted, waiting) VALUES (?, ?, ?, ?, ?)",
+                submit.name(), unless_empty(submit.key()), unless_empty(submit.token()),
+                unix_time(), tasks.size());
+    const JobId id = journal.last_inserted_id();
+
+    wire::TaskList numbers;
+    *numbers.mutable_numbers() = submit.tasks().numbers();
+    journal.run(
+        "INSERT INTO specs (job, environment, numbers, spec, lines) "
+        "VALUES (?, (SELECT id FROM environments WHERE variables = ?), ?, ?, ?)",
+        id, submit.environment(), numbers.SerializeAsString(), submit.spec().SerializeAsString(),
+        submit.tasks().lines());
+    put_span(journal, id, {.tasks = tasks});
+
+    LiveJob job{.tasks = std::move(*submit.mutable_tasks()),
+                .backlog = {.job = id, .rules = rules_of(submit.spec()), .waiting = {tasks}}};
+    job.definition.set_id(id);
+    job.definition.set_environment(std::move(*submit.mutable_environment()));
+    *job.definition.mutable_spec() = std::move(*submit.mutable_spec());
+    return job;
+}
+
+std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
+                                 const std::set<TaskState>& states) {
+    std::vector<LiveJob> jobs;
+    for (auto slice = selection.slice_from(journal, {}); slice;
+         slice = selection.slice_from(journal, {slice->job, slice->tasks.end})) {
+        const RangeSet queued = requeue(journal, *slice, states);
+        if (queued.empty()) continue;
+        core::Backlog& backlog = jobs.emplace_back(load_job(journal, slice->job)).backlog;
+        backlog.waiting = queued.ranges();
+        for (const Range& tasks : backlog.waiting) load_history(journal, tasks, backlog);
+    }
+    return jobs;
+}
+
+std::vector<LiveJob> load_unfinished_jobs(Journal& journal) {
+    std::vector<LiveJob> jobs;
+    for (const auto [id] : journal.rows<JobId>("SELECT id FROM jobs WHERE waiting + running > 0")) {
+        core::Backlog& backlog = jobs.emplace_back(load_job(journal, id)).backlog;
+        for (const Span& span : spans_within(journal, id, Range::everything())) {
+            if (span.kind == Span::Kind::kCancelled) continue;
+            if (span.kind == Span::Kind::kQueued) {
+                backlog.waiting.push_back(span.tasks);
+            } else {
+                backlog.held.push_back(
+                    {.node = span.node, .tasks = span.tasks, .doomed = span.cause});
+            }
+            load_history(journal, span.tasks, backlog);
+        }
+        for (const auto [position, started] : journal.rows<Position, double>(
+                 "SELECT position, started FROM running WHERE job = ?", id)) {
+            backlog.running.emplace(position, started);
+        }
+    }
+    return jobs;
+}
+
+}  // namespace pilot

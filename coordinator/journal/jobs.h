@@ -1,0 +1,27 @@
+// Putting tasks into the queue: new ones, failed ones, and those that a restart finds.
+#pragma once
+
+#include "coordinator/core/model.h"
+#include "coordinator/journal/selection.h"
+
+namespace pilot {
+
+/// A job with unfinished tasks, as the coordinator needs it in memory.
+struct LiveJob {
+    wire::JobDefinition definition;
+    wire::TaskList tasks;
+    core::Backlog backlog;
+};
+
+/// The job that has this submission's key or token.
+std::optional<JobId> find_job(Journal& journal, const wire::Submit& submit);
+LiveJob add_job(Journal& journal, wire::Submit submit);
+
+/// Queues the selected tasks that are in one of `states` again. No state means failed tasks, and
+/// those that their failure cancelled.
+std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
+                                 const std::set<core::TaskState>& states);
+
+std::vector<LiveJob> load_unfinished_jobs(Journal& journal);
+
+}  // namespace pilot

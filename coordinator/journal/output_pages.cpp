@@ -1,0 +1,135 @@
+#include "coordinator/journal/output_pages.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "coordinator/journal/task_rows.h"
+
+namespace pilot {
+namespace {
+
+constexpr std::int64_t kPageBytes = 2 * kMiB;
+/// What a row counts for beyond its data, so that a page of tiny ones is quick too.
+constexpr std::int64_t kRowBytes = 512;
+constexpr std::uint32_t kAnyLaterAttempt = std::numeric_limits<std::uint32_t>::max();
+
+using Pieces = google::protobuf::RepeatedPtrField<wire::OutputPiece>;
+
+class Page {
+public:
+    explicit Page(Journal& journal) : journal_(journal) {}
+
+    bool is_full() const { return room_ <= 0; }
+    void count_row() { room_ -= kRowBytes; }
+
+    /// Adds the task's pieces after the cursor, and moves that on, until the page is full.
+    void add(wire::Cursor& cursor, std::uint32_t last_attempt, const std::set<int>& streams,
+             Pieces& pieces) {
+        for (auto [sequence, stream, size, file_offset, data] :
+             journal_.rows<std::uint64_t, wire::Stream, std::size_t, std::optional<std::uint64_t>,
+                           std::string>(
+                 "SELECT sequence, stream, size, file_offset, data FROM output WHERE job = ? AND "
+                 "position = ? "
+                 "AND sequence > ? AND attempt BETWEEN ? AND ? ORDER BY sequence",
+                 cursor.job(), cursor.position(), cursor.sequence(), cursor.attempt(),
+                 last_attempt)) {
+            if (is_full()) return;
+            cursor.set_sequence(sequence);
+            count_row();
+            if (!streams.contains(stream)) continue;
+            wire::OutputPiece& piece = *pieces.Add();
+            piece.set_stream(stream);
+            piece.set_data(file_offset
+                               ? journal_.output_files().read(cursor.job(), *file_offset, size)
+                               : std::move(data));
+            room_ -= static_cast<std::int64_t>(size);
+        }
+    }
+
+private:
+    Journal& journal_;
+    std::int64_t room_ = kPageBytes;
+};
+
+wire::Cursor cursor_at(TaskId task, std::uint32_t attempt = 0) {
+    wire::Cursor cursor;
+    cursor.set_job(task.job);
+    cursor.set_position(task.position);
+    cursor.set_attempt(attempt);
+    return cursor;
+}
+
+/// The start of the slice's first task that has output, or that may yet have some.
+std::optional<wire::Cursor> first_with_output(Journal& journal, const Slice& slice, bool follow) {
+    Position position =
+        journal
+            .value<Position>("SELECT min(position) FROM output WHERE job = ? AND position >= ?",
+                             slice.job, slice.tasks.begin)
+            .value_or(slice.tasks.end);
+    if (follow)
+        position = std::min(
+            position, first_unfinished(journal, {slice.job, slice.tasks.begin}).value_or(position));
+    if (position >= slice.tasks.end) return std::nullopt;
+    const wire::TaskRow row = task_row(journal, {slice.job, position});
+    return cursor_at(
+        {slice.job, position},
+        std::max(1U, row.attempts() + (follow && row.state() == wire::WAITING ? 1 : 0)));
+}
+
+}  // namespace
+
+// A cursor without an attempt stands before its task, and one with an attempt inside it.
+bool read_output(Journal& journal, const Selection& selection, const wire::Request& request,
+                 wire::Reply& reply) {
+    const bool follow = request.output().follow();
+    const std::set<int> streams(request.output().streams().begin(),
+                                request.output().streams().end());
+    wire::Cursor& cursor = *reply.mutable_next() = request.cursor();
+    for (Page page(journal); !page.is_full(); page.count_row()) {
+        if (cursor.attempt() == 0) {
+            const auto slice = selection.slice_from(journal, {cursor.job(), cursor.position()});
+            if (!slice) {
+                reply.clear_next();
+                break;
+            }
+            cursor = first_with_output(journal, *slice, follow)
+                         .value_or(cursor_at({slice->job, slice->tasks.end}));
+            continue;
+        }
+        const TaskId task{cursor.job(), cursor.position()};
+        page.add(cursor, follow ? kAnyLaterAttempt : cursor.attempt(), streams,
+                 *reply.mutable_output());
+        if (page.is_full()) break;
+        if (follow && first_unfinished(journal, task) == task.position) return true;
+        cursor = cursor_at({task.job, task.position + 1});
+    }
+    return false;
+}
+
+bool read_results(Journal& journal, JobId job, const wire::Request& request, wire::Reply& reply) {
+    wire::Cursor& next = *reply.mutable_next() = request.cursor();
+    Page page(journal);
+    for (const auto [sequence, position, attempt] :
+         journal.rows<std::uint64_t, Position, std::uint32_t>(
+             "SELECT sequence, position, attempt FROM attempts INDEXED BY attempts_by_job "
+             "WHERE job = ? AND sequence > ? AND state != ? ORDER BY sequence",
+             job, next.sequence(), wire::WAITING)) {
+        if (page.is_full()) return false;
+        next.set_sequence(sequence);
+        page.count_row();
+        wire::TaskRow row = task_row(journal, {job, position});
+        if (row.attempts() != attempt || row.state() == wire::WAITING)
+            continue;  // it has been retried since
+
+        wire::Cursor start = cursor_at({job, position}, attempt);
+        page.add(start, attempt, {wire::STDOUT, wire::STDERR}, *row.mutable_output());
+        if (page.is_full()) {
+            row.clear_output();
+            row.set_output_withheld(true);
+        }
+        *reply.add_tasks() = std::move(row);
+    }
+    return true;
+}
+
+}  // namespace pilot

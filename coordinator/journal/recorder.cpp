@@ -1,0 +1,121 @@
+#include "coordinator/journal/recorder.h"
+
+#include "common/system.h"
+#include "coordinator/journal/counts.h"
+#include "coordinator/journal/spans.h"
+
+namespace pilot {
+namespace {
+
+using core::TaskState;
+
+constexpr std::size_t kLargestInlineOutput = 16 * kKiB;
+
+void store_output(Journal& journal, const wire::Output& piece) {
+    const wire::AttemptId& id = piece.id();
+    std::optional<std::uint64_t> file_offset;
+    std::optional<std::string_view> data;
+    if (piece.data().size() > kLargestInlineOutput) {
+        file_offset = journal.output_files().append(id.job(), piece.data());
+    } else {
+        data = piece.data();
+    }
+    journal.run(
+        "INSERT INTO output (job, position, attempt, rank, stream, size, file_offset, data) VALUES "
+        "(?, ?, ?, ?, ?, ?, ?, ?)",
+        id.job(), id.position(), id.attempt(), piece.rank(), piece.stream(), piece.data().size(),
+        file_offset, data);
+}
+
+/// Stores records in order. An ended task costs one row: its span and its job's counts are changed
+/// once for all, in finish().
+class Recorder {
+public:
+    explicit Recorder(Journal& journal) : journal_(journal) {}
+
+    void operator()(const core::record::Queued& record) {
+        put(record.job, {.tasks = record.tasks});
+    }
+
+    void operator()(const core::record::Granted& record) {
+        put(record.job, {record.tasks, Span::Kind::kGranted, record.node, record.doomed});
+    }
+
+    void operator()(const core::record::Cancelled& record) {
+        put(record.job,
+            {.tasks = record.tasks, .kind = Span::Kind::kCancelled, .cause = record.cause});
+        counts_[record.job].move(TaskState::kWaiting, TaskState::kCancelled, record.tasks.size());
+    }
+
+    void operator()(const core::record::Started& record) {
+        const auto& [task, attempt, node, process] = record;
+        journal_.run(
+            "INSERT INTO running (job, position, rank, attempt, node, worker, pid, started) VALUES "
+            "(?, ?, 0, ?, ?, ?, ?, ?)",
+            task.job, task.position, attempt, node, process.worker, process.pid, process.started);
+        counts_[task.job].move(TaskState::kWaiting, TaskState::kRunning);
+    }
+
+    void operator()(const core::record::Ended& record) {
+        const auto& [task, history, node, outcome, state, cause, was_started] = record;
+        if (was_started)
+            journal_.run("DELETE FROM running WHERE job = ? AND position = ?", task.job,
+                         task.position);
+        journal_.run(
+            "INSERT INTO attempts (job, position, attempt, failures, losses, state, cause, node, "
+            "interruption, "
+            "exit_code, signal, started, ended, cpu_seconds, max_rss_bytes, reason, stderr_tail) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            task.job, task.position, history.attempts, history.failures, history.losses, state,
+            cause, node, outcome.interruption, outcome.exit_code, outcome.signal, outcome.started,
+            outcome.ended, outcome.cpu_seconds, outcome.max_rss_bytes, outcome.reason,
+            outcome.stderr_tail);
+        counts_[task.job].move(was_started ? TaskState::kRunning : TaskState::kWaiting, state);
+        ended_[task.job].insert(Range::of(task.position));
+    }
+
+    void operator()(const core::record::NodeGone& record) {
+        journal_.run("UPDATE nodes SET gone = ? WHERE id = ?", unix_time(), record.node);
+        journal_.run("DELETE FROM receipts WHERE node = ?", record.node);
+    }
+
+    void finish(std::set<JobId>& changed) {
+        for (const auto& [job, tasks] : ended_) {
+            for (const Range& range : tasks.ranges()) erase_spans(journal_, job, range);
+        }
+        for (const auto& [job, change] : counts_) {
+            change.apply(journal_, job);
+            changed.insert(job);
+        }
+    }
+
+private:
+    void put(JobId job, const Span& span) {
+        ended_[job].extract(span.tasks);
+        put_span(journal_, job, span);
+    }
+
+    Journal& journal_;
+    std::map<JobId, RangeSet> ended_;
+    std::map<JobId, CountChange> counts_;
+};
+
+}  // namespace
+
+std::set<JobId> record(Journal& journal, const Progress& progress) {
+    std::set<JobId> changed;
+    for (const auto& [node, sequence] : progress.receipts) {
+        journal.run("INSERT OR REPLACE INTO receipts (node, sequence) VALUES (?, ?)", node,
+                    sequence);
+    }
+    for (const wire::Output& piece : progress.output) {
+        store_output(journal, piece);
+        changed.insert(piece.id().job());
+    }
+    Recorder recorder(journal);
+    for (const core::Record& entry : progress.records) std::visit(recorder, entry);
+    recorder.finish(changed);
+    return changed;
+}
+
+}  // namespace pilot

@@ -1,0 +1,238 @@
+#include "coordinator/journal/reports.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "coordinator/core/model.h"
+#include "coordinator/journal/output_pages.h"
+#include "coordinator/journal/task_rows.h"
+
+namespace pilot {
+namespace {
+
+using Count = std::uint64_t;
+using Request = wire::Request;
+
+constexpr int kJobsPerPage = 5000;
+
+void add_counts(Journal& journal, Range jobs, wire::Counts& counts) {
+    const auto [waiting, running, succeeded, failed, cancelled] =
+        journal.row<Count, Count, Count, Count, Count>(
+            "SELECT sum(waiting), sum(running), sum(succeeded), sum(failed), sum(cancelled) FROM "
+            "jobs WHERE id >= ? AND id < ?",
+            jobs.begin, jobs.end);
+    counts.set_waiting(counts.waiting() + waiting);
+    counts.set_running(counts.running() + running);
+    counts.set_succeeded(counts.succeeded() + succeeded);
+    counts.set_failed(counts.failed() + failed);
+    counts.set_cancelled(counts.cancelled() + cancelled);
+}
+
+wire::Counts count_tasks(Journal& journal, const Selection& selection) {
+    wire::Counts counts;
+    for (const Range& jobs : selection.jobs.ranges()) add_counts(journal, jobs, counts);
+    for (const TaskId& task : selection.tasks) {
+        switch (task_row(journal, task).state()) {
+            case wire::WAITING:
+                counts.set_waiting(counts.waiting() + 1);
+                break;
+            case wire::RUNNING:
+                counts.set_running(counts.running() + 1);
+                break;
+            case wire::SUCCEEDED:
+                counts.set_succeeded(counts.succeeded() + 1);
+                break;
+            case wire::FAILED:
+                counts.set_failed(counts.failed() + 1);
+                break;
+            default:
+                counts.set_cancelled(counts.cancelled() + 1);
+                break;
+        }
+    }
+    return counts;
+}
+
+bool has_unfinished(Journal& journal, const Selection& selection) {
+    const auto job_is_unfinished = [&](const Range& jobs) {
+        return journal
+            .value<JobId>(
+                "SELECT id FROM jobs INDEXED BY unfinished_jobs WHERE waiting + running > 0 AND id "
+                ">= ? AND id < ?",
+                jobs.begin, jobs.end)
+            .has_value();
+    };
+    const auto task_is_unfinished = [&](const TaskId& task) {
+        return first_unfinished(journal, task) == task.position;
+    };
+    return std::ranges::any_of(selection.jobs.ranges(), job_is_unfinished) ||
+           std::ranges::any_of(selection.tasks, task_is_unfinished);
+}
+
+/// Whether unfinished tasks can still hope for a worker. If not, the reply says why.
+bool is_worth_waiting(Journal& journal, wire::Reply& reply) {
+    if (journal.value<BlockId>("SELECT id FROM blocks WHERE state < ? ORDER BY id DESC",
+                               core::BlockState::kEnded))
+        return true;
+    const auto last =
+        journal.first_row<BlockId, std::string>("SELECT id, reason FROM blocks ORDER BY id DESC");
+    reply.set_stranded(last ? fmt::format("block {}: {}", std::get<0>(*last), std::get<1>(*last))
+                            : "the pilot has never had a block");
+    return false;
+}
+
+void list_jobs(Journal& journal, const Selection& selection, JobId from, wire::Reply& reply) {
+    RangeSet jobs = selection.jobs;
+    for (const TaskId& task : selection.tasks) jobs.insert(Range::of(task.job));
+    for (const Range& ids : jobs.within({from, Range::everything().end})) {
+        for (const auto& [id, name] : journal.rows<JobId, std::string>(
+                 "SELECT id, name FROM jobs WHERE id >= ? AND id < ? ORDER BY id", ids.begin,
+                 ids.end)) {
+            if (reply.jobs_size() == kJobsPerPage) {
+                reply.mutable_next()->set_job(id);
+                return;
+            }
+            wire::JobRow& row = *reply.add_jobs();
+            row.set_id(id);
+            row.set_name(name);
+            add_counts(journal, Range::of(id), *row.mutable_counts());
+        }
+    }
+}
+
+void list_blocks(Journal& journal, Range ids, wire::Reply& reply) {
+    using Size = std::uint32_t;
+    for (const auto& [id, site, scheduler_id, state, reason, nodes, nodes_up, workers, cores,
+                      oversubscribed] :
+         journal.rows<BlockId, std::string, std::string, wire::BlockRow::State, std::string, Size,
+                      Size, Size, Size, bool>(
+             "SELECT blocks.id, site, scheduler_id, state, reason, nodes, count(block), "
+             "sum(workers), sum(cores), "
+             "max(workers > cores) FROM blocks LEFT JOIN nodes ON block = blocks.id AND gone IS "
+             "NULL "
+             "WHERE blocks.id >= ? AND blocks.id < ? GROUP BY blocks.id",
+             ids.begin, ids.end)) {
+        wire::BlockRow& row = *reply.add_blocks();
+        row.set_id(id);
+        row.set_site(site);
+        row.set_scheduler_id(scheduler_id);
+        row.set_state(state);
+        row.set_reason(reason);
+        row.set_nodes(nodes);
+        row.set_nodes_up(nodes_up);
+        row.set_workers(workers);
+        row.set_cores(cores);
+        row.set_oversubscribed(oversubscribed);
+    }
+}
+
+void list_nodes(Journal& journal, wire::Reply& reply) {
+    std::map<NodeId, wire::NodeRow*> rows;
+    for (const auto& [id, block, hello] :
+         journal.rows<NodeId, BlockId, std::string>("SELECT id, block, hello FROM nodes WHERE gone "
+                                                    "IS NULL ORDER BY block, length(name), name")) {
+        wire::NodeRow& row = *(rows[id] = reply.add_nodes());
+        row.set_block(block);
+        *row.mutable_info() = parse_stored<wire::Hello>(hello).info();
+    }
+    for (const auto [node, worker] :
+         journal.rows<NodeId, std::uint32_t>("SELECT node, worker FROM running")) {
+        rows.at(node)->add_busy_workers(worker);
+    }
+}
+
+void list_processes(Journal& journal, const Selection& selection, wire::Reply& reply) {
+    for (const auto& [job, position, rank, node, pid] :
+         journal.rows<JobId, Position, std::uint32_t, std::string, std::int32_t>(
+             "SELECT job, position, rank, name, pid FROM running JOIN nodes ON nodes.id = node "
+             "ORDER BY job, position, rank")) {
+        if (!selection.jobs.contains(job) && !selection.tasks.contains({job, position})) continue;
+        wire::ProcessRow& row = *reply.add_processes();
+        row.set_job(job);
+        row.set_task(journal.numbering(job).number_at(position));
+        if (rank > 0) row.set_rank(rank);
+        row.set_node(node);
+        row.set_pid(pid);
+    }
+}
+
+// Each of these returns whether its reply holds news.
+
+bool report_blocks(Journal& journal, const Request::Blocks& request, wire::Reply& reply) {
+    list_blocks(journal, request.has_seen() ? Range::of(request.seen().id()) : Range::everything(),
+                reply);
+    return reply.blocks_size() != 1 ||
+           reply.blocks(0).SerializeAsString() != request.seen().SerializeAsString();
+}
+
+bool report_progress(Journal& journal, const Selection& selection, bool may_wait,
+                     wire::Reply& reply) {
+    if (has_unfinished(journal, selection) && is_worth_waiting(journal, reply) && may_wait)
+        return false;
+    *reply.mutable_counts() = count_tasks(journal, selection);
+    return true;
+}
+
+bool report_output(Journal& journal, const Selection& selection, const Request& request,
+                   wire::Reply& reply) {
+    return !read_output(journal, selection, request, reply) || !is_worth_waiting(journal, reply) ||
+           !reply.output().empty();
+}
+
+bool report_results(Journal& journal, const Selection& selection, const Request& request,
+                    wire::Reply& reply) {
+    if (selection.jobs.size() != 1) fail("results are read from one job at a time");
+    *reply.mutable_counts() = count_tasks(journal, selection);
+    if (!read_results(journal, selection.jobs.front().begin, request, reply)) return true;
+    if (has_unfinished(journal, selection))
+        return !is_worth_waiting(journal, reply) || !reply.tasks().empty();
+    reply.clear_next();
+    return true;
+}
+
+}  // namespace
+
+bool is_report(const Request& request) {
+    return request.has_jobs() || request.has_blocks() || request.has_tasks() ||
+           request.has_output() || request.has_progress() || request.has_results() ||
+           request.has_nodes() || request.has_processes();
+}
+
+std::optional<wire::Reply> report(Journal& journal, const Selection& selection,
+                                  const Request& request, bool may_wait) {
+    wire::Reply reply;
+    reply.set_last_job(selection.last_job);
+    bool has_news = true;
+    switch (request.kind_case()) {
+        case Request::kJobs:
+            list_jobs(journal, selection, request.cursor().job(), reply);
+            break;
+        case Request::kTasks:
+            list_tasks(journal, selection, request, reply);
+            break;
+        case Request::kNodes:
+            list_nodes(journal, reply);
+            break;
+        case Request::kProcesses:
+            list_processes(journal, selection, reply);
+            break;
+        case Request::kBlocks:
+            has_news = report_blocks(journal, request.blocks(), reply);
+            break;
+        case Request::kProgress:
+            has_news = report_progress(journal, selection, may_wait, reply);
+            break;
+        case Request::kOutput:
+            has_news = report_output(journal, selection, request, reply);
+            break;
+        case Request::kResults:
+            has_news = report_results(journal, selection, request, reply);
+            break;
+        default:
+            fail("the coordinator does not know this kind of request");
+    }
+    if (may_wait && !has_news) return std::nullopt;
+    return reply;
+}
+
+}  // namespace pilot

@@ -1,0 +1,37 @@
+// Blocks and their nodes.
+#pragma once
+
+#include "coordinator/core/fleet.h"
+#include "coordinator/journal/journal.h"
+#include "proto/client.pb.h"
+
+namespace pilot {
+
+struct StoredBlock {
+    core::BlockStatus status;
+    wire::BlockSpec spec;
+};
+
+struct StoredNode {
+    NodeId id = 0;
+    BlockId block = 0;
+    wire::Hello hello;
+    std::uint64_t last_report = 0;
+};
+
+/// Those that are not over, and the highest ids ever given.
+struct Resources {
+    std::vector<StoredBlock> blocks;
+    std::vector<StoredNode> nodes;
+    BlockId last_block = 0;
+    NodeId last_node = 0;
+};
+
+void add_block(Journal& journal, BlockId id, const wire::BlockSpec& spec, std::uint32_t nodes);
+void update_block(Journal& journal, const core::BlockStatus& status,
+                  const std::string& scheduler_id);
+/// Adds the node, or updates its description.
+void put_node(Journal& journal, NodeId id, BlockId block, const wire::Hello& hello);
+Resources load_resources(Journal& journal);
+
+}  // namespace pilot

@@ -1,0 +1,159 @@
+// The journal's format. Enumerations are stored by their values in core/model.h, and messages in
+// their Protobuf encoding. A change to any of them needs a new version and a migration.
+#include <fmt/core.h>
+
+#include "coordinator/journal/journal.h"
+
+namespace pilot {
+namespace {
+
+constexpr int kApplicationId = 0x50494C54;  // "PILT"
+constexpr int kFormatVersion = 1;
+
+constexpr const char* kTables = R"sql(
+CREATE TABLE environments (id INTEGER PRIMARY KEY, variables BLOB NOT NULL UNIQUE);
+
+-- The counts change in the same commit as the tasks, so that no report has to scan history.
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name BLOB NOT NULL,
+    key BLOB UNIQUE,
+    token BLOB UNIQUE,
+    submitted REAL NOT NULL,
+    waiting INTEGER NOT NULL,
+    running INTEGER NOT NULL DEFAULT 0,
+    succeeded INTEGER NOT NULL DEFAULT 0,
+    failed INTEGER NOT NULL DEFAULT 0,
+    cancelled INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX unfinished_jobs ON jobs (id) WHERE waiting + running > 0;
+
+-- What is large and never changes, apart from the counts.
+CREATE TABLE specs (
+    job INTEGER PRIMARY KEY,
+    environment INTEGER NOT NULL,
+    numbers BLOB NOT NULL,
+    spec BLOB NOT NULL,
+    lines BLOB NOT NULL
+);
+
+-- Runs of tasks, from `first` up to `stop`, that are queued, granted or cancelled. The state of
+-- every other task is that of its latest attempt.
+CREATE TABLE spans (
+    job INTEGER NOT NULL,
+    stop INTEGER NOT NULL,
+    first INTEGER NOT NULL,
+    kind INTEGER NOT NULL,
+    node INTEGER NOT NULL,
+    cause INTEGER NOT NULL,
+    PRIMARY KEY (job, stop)
+) WITHOUT ROWID;
+
+CREATE TABLE running (
+    job INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    rank INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    node INTEGER NOT NULL,
+    worker INTEGER NOT NULL,
+    pid INTEGER NOT NULL,
+    started REAL NOT NULL,
+    PRIMARY KEY (job, position, rank)
+) WITHOUT ROWID;
+
+-- Only ever appended to. `state` is what the attempt made of its task.
+CREATE TABLE attempts (
+    sequence INTEGER PRIMARY KEY AUTOINCREMENT,
+    job INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    failures INTEGER NOT NULL,
+    losses INTEGER NOT NULL,
+    state INTEGER NOT NULL,
+    cause INTEGER NOT NULL,
+    node INTEGER NOT NULL,
+    interruption INTEGER NOT NULL,
+    exit_code INTEGER,
+    signal INTEGER,
+    started REAL NOT NULL,
+    ended REAL NOT NULL,
+    cpu_seconds REAL NOT NULL,
+    max_rss_bytes INTEGER NOT NULL,
+    reason BLOB NOT NULL,
+    stderr_tail BLOB NOT NULL
+);
+CREATE UNIQUE INDEX attempts_by_task ON attempts (job, position, attempt);
+CREATE INDEX attempts_by_job ON attempts (job);
+
+-- A piece is either in `data`, or at `file_offset` in the job's output file.
+CREATE TABLE output (
+    sequence INTEGER PRIMARY KEY,
+    job INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    rank INTEGER NOT NULL,
+    stream INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    file_offset INTEGER,
+    data BLOB
+);
+CREATE INDEX output_by_task ON output (job, position);
+
+CREATE TABLE blocks (
+    id INTEGER PRIMARY KEY,
+    site BLOB NOT NULL,
+    nodes INTEGER NOT NULL,
+    state INTEGER NOT NULL DEFAULT 0,
+    had_nodes INTEGER NOT NULL DEFAULT 0,
+    ticket BLOB NOT NULL DEFAULT x'',
+    scheduler_id BLOB NOT NULL DEFAULT x'',
+    reason BLOB NOT NULL DEFAULT x'',
+    submitted REAL NOT NULL,
+    spec BLOB NOT NULL
+);
+
+CREATE TABLE nodes (
+    id INTEGER PRIMARY KEY,
+    block INTEGER NOT NULL,
+    name BLOB NOT NULL,
+    workers INTEGER NOT NULL,
+    cores INTEGER NOT NULL,
+    joined REAL NOT NULL,
+    gone REAL,
+    hello BLOB NOT NULL
+);
+CREATE INDEX live_nodes ON nodes (block) WHERE gone IS NULL;
+
+-- The last report of each live node that is in this journal.
+CREATE TABLE receipts (node INTEGER PRIMARY KEY, sequence INTEGER NOT NULL);
+)sql";
+
+}  // namespace
+
+void prepare_schema(Database& database, Database::Access access) {
+    const auto application = database.value<int>("PRAGMA application_id");
+    const bool is_new =
+        application == 0 && database.value<int>("SELECT count(*) FROM sqlite_master") == 0;
+    if (!is_new && application != kApplicationId)
+        throw StorageError("the journal is some other program's database");
+    const int version = database.value<int>("PRAGMA user_version").value_or(0);
+    if (version > kFormatVersion) {
+        throw StorageError(
+            fmt::format("the journal has format {}, and this version of pilot reads up to {}; use "
+                        "a newer pilot",
+                        version, kFormatVersion));
+    }
+    if (access == Database::Access::kRead) return;
+
+    if (is_new) database.run_script("PRAGMA auto_vacuum = INCREMENTAL");
+    database.run_script(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = "
+        "16777216");
+    if (is_new) {
+        database.run_script(
+            fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
+                        kTables, kApplicationId, kFormatVersion));
+    }
+}
+
+}  // namespace pilot

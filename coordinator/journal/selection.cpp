@@ -1,0 +1,68 @@
+#include "coordinator/journal/selection.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+
+namespace pilot {
+namespace {
+
+std::optional<JobId> first_job_in(Journal& journal, Range ids) {
+    return journal.value<JobId>("SELECT id FROM jobs WHERE id >= ? AND id < ? ORDER BY id LIMIT 1",
+                                ids.begin, ids.end);
+}
+
+Range existing_jobs(Journal& journal, JobId first, JobId last) {
+    const Range ids{first, std::min(last, Range::everything().end - 1) + 1};
+    if (ids.empty() || !first_job_in(journal, ids)) {
+        fail("there is no job {}; `pilot status` lists the jobs",
+             first == last ? std::to_string(first) : fmt::format("from {} to {}", first, last));
+    }
+    return ids;
+}
+
+}  // namespace
+
+Selection::Selection(Journal& journal, const wire::Request& request) {
+    if (request.selectors().empty()) jobs.insert(Range::everything());
+    for (const wire::Selector& selector : request.selectors()) {
+        if (selector.kind() == wire::Selector::ALL) {
+            jobs.insert(Range::everything());
+        } else if (selector.kind() == wire::Selector::LAST) {
+            last_job = journal.value<JobId>("SELECT max(id) FROM jobs").value_or(0);
+            if (last_job == 0) fail("there is no last job: none has been submitted");
+            jobs.insert(Range::of(last_job));
+        } else if (selector.kind() == wire::Selector::TASK) {
+            const JobId job = existing_jobs(journal, selector.first(), selector.first()).begin;
+            const auto position = journal.numbering(job).position_of(selector.task());
+            if (!position)
+                fail("job {0} has no task {1}; `pilot tasks {0}` lists its tasks", job,
+                     selector.task());
+            tasks.insert({job, *position});
+        } else {
+            jobs.insert(existing_jobs(journal, selector.first(), selector.last()));
+        }
+    }
+    std::erase_if(tasks, [&](const TaskId& task) { return jobs.contains(task.job); });
+}
+
+std::optional<Slice> Selection::slice_from(Journal& journal, TaskId from) const {
+    const auto task = tasks.lower_bound(from);
+    const Range ids{from.job, task == tasks.end() ? Range::everything().end : task->job};
+    for (Range range : jobs.within(ids)) {
+        while (const auto job = first_job_in(journal, range)) {
+            const Range rest{*job == from.job ? from.position : 0, journal.numbering(*job).size()};
+            if (!rest.empty()) return Slice{*job, rest};
+            range.begin = *job + 1;
+        }
+    }
+    if (task == tasks.end()) return std::nullopt;
+    return Slice{task->job, Range::of(task->position)};
+}
+
+bool Selection::touches(JobId job) const {
+    const auto task = tasks.lower_bound({job, 0});
+    return jobs.contains(job) || (task != tasks.end() && task->job == job);
+}
+
+}  // namespace pilot

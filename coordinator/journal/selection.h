@@ -1,0 +1,31 @@
+#pragma once
+
+#include <set>
+
+#include "common/range_set.h"
+#include "coordinator/journal/journal.h"
+#include "proto/client.pb.h"
+
+namespace pilot {
+
+/// Neighbouring tasks of one job.
+struct Slice {
+    JobId job;
+    Range tasks;
+};
+
+/// What a request's selectors mean in this journal. No selector at all means every job.
+struct Selection {
+    /// Refuses a selector that names nothing, other than `all`.
+    Selection(Journal& journal, const wire::Request& request);
+
+    /// The first selected tasks at or after `from`.
+    std::optional<Slice> slice_from(Journal& journal, TaskId from) const;
+    bool touches(JobId job) const;
+
+    RangeSet jobs;
+    std::set<TaskId> tasks;  // of other jobs
+    JobId last_job = 0;      // what `last` meant
+};
+
+}  // namespace pilot

@@ -1,0 +1,72 @@
+#include "coordinator/journal/spans.h"
+
+#include <algorithm>
+
+namespace pilot {
+namespace {
+
+void write(Database& database, JobId job, const Span& span) {
+    database.run(
+        "INSERT OR REPLACE INTO spans (job, stop, first, kind, node, cause) VALUES (?, ?, ?, ?, ?, "
+        "?)",
+        job, span.tasks.end, span.tasks.begin, span.kind, span.node, span.cause);
+}
+
+void remove(Database& database, JobId job, const Span& span) {
+    database.run("DELETE FROM spans WHERE job = ? AND stop = ?", job, span.tasks.end);
+}
+
+bool says_the_same(const Span& a, const Span& b) {
+    return a.kind == b.kind && a.node == b.node && a.cause == b.cause;
+}
+
+}  // namespace
+
+void put_span(Database& database, JobId job, Span span) {
+    erase_spans(database, job, span.tasks);
+    if (span.tasks.begin > 0) {
+        const auto before = span_from(database, job, span.tasks.begin - 1);
+        if (before && before->tasks.end == span.tasks.begin && says_the_same(*before, span)) {
+            remove(database, job, *before);
+            span.tasks.begin = before->tasks.begin;
+        }
+    }
+    write(database, job, span);
+}
+
+void erase_spans(Database& database, JobId job, Range tasks) {
+    while (const auto span = span_from(database, job, tasks.begin)) {
+        if (span->tasks.begin >= tasks.end) return;
+        remove(database, job, *span);
+        for (const Range rest :
+             {Range{span->tasks.begin, tasks.begin}, Range{tasks.end, span->tasks.end}}) {
+            if (!rest.empty()) write(database, job, {rest, span->kind, span->node, span->cause});
+        }
+        if (span->tasks.end >= tasks.end) return;
+    }
+}
+
+std::optional<Span> span_from(Database& database, JobId job, Position position) {
+    const auto found =
+        database.first_row<Position, Position, Span::Kind, NodeId, core::CancelCause>(
+            "SELECT first, stop, kind, node, cause FROM spans WHERE job = ? AND stop > ? ORDER BY "
+            "stop LIMIT 1",
+            job, position);
+    if (!found) return std::nullopt;
+    const auto [first, stop, kind, node, cause] = *found;
+    return Span{{first, stop}, kind, node, cause};
+}
+
+std::vector<Span> spans_within(Database& database, JobId job, Range tasks) {
+    std::vector<Span> spans;
+    while (auto span = span_from(database, job, tasks.begin)) {
+        span->tasks = {std::max(span->tasks.begin, tasks.begin),
+                       std::min(span->tasks.end, tasks.end)};
+        if (span->tasks.empty()) break;
+        spans.push_back(*span);
+        tasks.begin = span->tasks.end;
+    }
+    return spans;
+}
+
+}  // namespace pilot

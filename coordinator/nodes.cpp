@@ -1,0 +1,246 @@
+#include "coordinator/nodes.h"
+
+#include <spdlog/spdlog.h>
+
+#include "common/overloaded.h"
+#include "common/system.h"
+#include "common/text.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+core::NodeTraits traits_of(BlockId block, const wire::Hello& hello, Time now) {
+    return {
+        .block = block,
+        .name = hello.info().name(),
+        .workers = static_cast<std::uint32_t>(hello.info().workers_size()),
+        .lease = from_seconds(hello.lease_seconds()),
+        .deadline = hello.has_seconds_left() ? now + from_seconds(hello.seconds_left()) : kNever};
+}
+
+core::Outcome outcome_of(const wire::Outcome& outcome) {
+    return {
+        .interruption = static_cast<core::Interruption>(outcome.interruption()),
+        .exit_code = outcome.has_exit_code() ? std::optional(outcome.exit_code()) : std::nullopt,
+        .signal = outcome.has_signal() ? std::optional(outcome.signal()) : std::nullopt,
+        .reason = outcome.reason(),
+        .started = outcome.started(),
+        .ended = outcome.ended(),
+        .cpu_seconds = outcome.cpu_seconds(),
+        .max_rss_bytes = outcome.max_rss_bytes(),
+        .stderr_tail = outcome.stderr_tail()};
+}
+
+std::string supervisor_of(BlockId block, const wire::Hello& hello) {
+    return fmt::format("{} {}", block, hello.supervisor());
+}
+
+}  // namespace
+
+void Nodes::adopt(const Resources& resources, Time now) {
+    last_id_ = resources.last_node;
+    for (const auto& [id, block, hello, last_report] : resources.nodes) {
+        nodes_[id] = {.block = block, .hello = hello, .last_report = last_report};
+        by_supervisor_[supervisor_of(block, hello)] = id;
+        services_.dispatcher.node_joined(id, traits_of(block, hello, now), now);
+        services_.fleet.node_joined(block);
+    }
+}
+
+void Nodes::receive(const Route& route, BlockId block, wire::FromAgent message, Time now) {
+    if (message.has_hello()) greet(route, block, message.hello(), now);
+    const auto known = by_route_.find(route);
+    if (known == by_route_.end() || !services_.dispatcher.has_node(known->second)) {
+        if (!message.has_hello())
+            refuse(route, "this node was given up for lost, and its tasks have gone to others");
+        return;
+    }
+    services_.dispatcher.node_heard(known->second, now);
+    if (message.has_report()) apply(known->second, std::move(*message.mutable_report()));
+    if (message.has_sent_microseconds()) {
+        // Not after a commit: a slow disk must not cost a node its lease.
+        wire::ToAgent renewal;
+        renewal.set_renewed_microseconds(message.sent_microseconds());
+        send(route, std::move(renewal));
+    }
+}
+
+void Nodes::greet(const Route& route, BlockId block, const wire::Hello& hello, Time now) {
+    NodeId id = 0;
+    if (const auto known = by_supervisor_.find(supervisor_of(block, hello));
+        known != by_supervisor_.end() && services_.dispatcher.has_node(known->second)) {
+        const wire::Hello& former = nodes_.at(known->second).hello;
+        if (std::pair(hello.generation(), hello.conversation()) <=
+            std::pair(former.generation(), former.conversation()))
+            return;
+        if (hello.generation() == former.generation()) {
+            id = known->second;
+        } else {
+            services_.dispatcher.node_gone(
+                known->second, fmt::format("the agent on {} died", hello.info().name()));
+        }
+    }
+    if (id == 0 && hello.node() != 0)
+        return refuse(route, "this node was given up for lost, and its tasks have gone to others");
+    if (id == 0 && !services_.fleet.takes_nodes(block))
+        return refuse(route, fmt::format("block {} has been released", block));
+    if (id == 0 && hello.info().workers().empty()) return refuse(route, "this node has no workers");
+    if (id == 0) id = enrol(block, hello);
+
+    Node& node = nodes_.at(id);
+    by_route_.erase(node.route);
+    by_route_[route] = id;
+    node.route = route;
+    node.hello = hello;
+    node.defined.clear();
+    services_.dispatcher.node_joined(id, traits_of(block, hello, now), now);
+    store_description(id);
+    mail_[route].set_welcome(id);
+    mail_[route].set_stored(node.last_report);
+    if (dismissing_) dismiss(id);
+}
+
+NodeId Nodes::enrol(BlockId block, const wire::Hello& hello) {
+    const NodeId id = ++last_id_;
+    nodes_[id].block = block;
+    by_supervisor_[supervisor_of(block, hello)] = id;
+    services_.fleet.node_joined(block);
+    spdlog::info("block {}: {} joined with {} workers", block, printable(hello.info().name()),
+                 hello.info().workers_size());
+    return id;
+}
+
+void Nodes::apply(NodeId id, wire::Report report) {
+    Node& node = nodes_.at(id);
+    core::Dispatcher& dispatcher = services_.dispatcher;
+    if (report.sequence() <= node.last_report) return;
+    node.last_report = progress_.receipts[id] = report.sequence();
+    mail_[node.route].set_stored(report.sequence());
+
+    for (const wire::Started& started : report.started()) {
+        dispatcher.started(
+            id, task_of(started.id()), started.id().attempt(),
+            {.worker = started.worker(), .pid = started.pid(), .started = started.time()});
+    }
+    for (wire::Output& piece : *report.mutable_output()) {
+        if (dispatcher.is_live(id, task_of(piece.id()), piece.id().attempt()))
+            progress_.output.push_back(std::move(piece));
+    }
+    for (const wire::Ended& ended : report.ended()) {
+        dispatcher.ended(id, task_of(ended.id()), ended.id().attempt(),
+                         outcome_of(ended.outcome()));
+    }
+    for (const wire::TaskRange& tasks : report.returned())
+        dispatcher.returned(id, tasks.job(), range_of(tasks));
+    if (report.answers_recall()) dispatcher.recall_answered(id);
+    if (report.has_holdings()) {
+        std::map<JobId, RangeSet> holdings;
+        for (const wire::TaskRange& tasks : report.holdings().tasks())
+            holdings[tasks.job()].insert(range_of(tasks));
+        dispatcher.reconcile(id, holdings);
+    }
+    if (report.has_info()) {
+        *node.hello.mutable_info() = report.info();
+        store_description(id);
+    }
+    if (report.leaving() || dismissing_) dispatcher.close_node(id);
+    if (report.has_goodbye()) {
+        node.farewell = report.goodbye();
+        dispatcher.node_gone(id, node.farewell);
+    }
+}
+
+void Nodes::store_description(NodeId id) {
+    const Node& node = nodes_.at(id);
+    services_.journal.post([this, id, block = node.block, hello = node.hello](Journal& journal) {
+        put_node(journal, id, block, hello);
+        return [this] { inquiries_.blocks_changed(); };
+    });
+}
+
+void Nodes::dismiss_all() {
+    dismissing_ = true;
+    advance(current_time());  // orders to cancel come first
+    for (const auto& [id, node] : nodes_) dismiss(id);
+}
+
+void Nodes::dismiss(NodeId id) {
+    services_.dispatcher.close_node(id);
+    mail_[nodes_.at(id).route].add_orders()->set_dismiss("the pilot was stopped");
+}
+
+void Nodes::advance(Time now) {
+    core::Effects effects = services_.dispatcher.advance(now);
+    for (const core::Order& order : effects.orders) address(order);
+    for (const JobId job : effects.retired) retire(job);
+    for (const core::Record& entry : effects.records) {
+        if (const auto* const gone = std::get_if<core::record::NodeGone>(&entry))
+            forget(gone->node, now);
+    }
+    progress_.records = std::move(effects.records);
+    if (progress_.empty() && mail_.empty()) return;
+
+    services_.journal.post([this, progress = std::exchange(progress_, {}),
+                            mail = std::exchange(mail_, {})](Journal& journal) mutable {
+        return [this, changed = record(journal, progress), mail = std::move(mail)]() mutable {
+            for (auto& [route, message] : mail) send(route, std::move(message));
+            inquiries_.jobs_changed(changed);
+        };
+    });
+}
+
+void Nodes::address(const core::Order& order) {
+    Node& node = nodes_.at(order.node);
+    wire::ToAgent& message = mail_[node.route];
+    std::visit(Overloaded{
+                   [&](const core::order::Grant& grant) {
+                       if (node.defined.insert(grant.job).second) {
+                           *message.add_orders()->mutable_define() =
+                               services_.catalog.definition(grant.job);
+                           told_of_[grant.job].insert(order.node);
+                       }
+                       *message.add_orders()->mutable_grant() = services_.catalog.describe(grant);
+                   },
+                   [&](const core::order::Recall& recall) {
+                       message.add_orders()->set_recall(recall.count);
+                   },
+                   [&](const core::order::Cancel& cancel) {
+                       set_range(*message.add_orders()->mutable_cancel(), cancel.job, cancel.tasks);
+                   },
+               },
+               order.what);
+}
+
+void Nodes::retire(JobId job) {
+    services_.catalog.remove(job);
+    for (const NodeId id : told_of_[job]) {
+        const auto node = nodes_.find(id);
+        if (node == nodes_.end()) continue;
+        node->second.defined.erase(job);
+        mail_[node->second.route].add_orders()->set_undefine(job);
+    }
+    told_of_.erase(job);
+}
+
+void Nodes::forget(NodeId id, Time now) {
+    const Node node = std::move(nodes_.extract(id).mapped());
+    by_route_.erase(node.route);
+    const auto latest = by_supervisor_.find(supervisor_of(node.block, node.hello));
+    if (latest != by_supervisor_.end() && latest->second == id) by_supervisor_.erase(latest);
+    services_.fleet.node_left(node.block, node.farewell, now);
+    spdlog::info("block {}: {} left: {}", node.block, printable(node.hello.info().name()),
+                 node.farewell.empty() ? "without a word" : printable(node.farewell));
+}
+
+void Nodes::send(const Route& route, wire::ToAgent message) {
+    message.set_protocol(kProtocolVersion);
+    if (!route.empty()) services_.gateway.listener().send(route, message.SerializeAsString());
+}
+
+// After whatever the conversation is still owed, such as the receipt for a goodbye.
+void Nodes::refuse(const Route& route, const std::string& reason) {
+    mail_[route].set_refusal(reason);
+}
+
+}  // namespace pilot

@@ -1,0 +1,61 @@
+// The coordinator's side of its conversations with agents: see proto/agent.proto.
+#pragma once
+
+#include "coordinator/inquiries.h"
+#include "coordinator/journal/recorder.h"
+#include "coordinator/journal/resources.h"
+
+namespace pilot {
+
+class Nodes {
+public:
+    Nodes(const Services& services, Inquiries& inquiries)
+        : services_(services), inquiries_(inquiries) {}
+
+    /// After a restart. Each node has a full lease in which to call again.
+    void adopt(const Resources& resources, Time now);
+    void receive(const Route& route, BlockId block, wire::FromAgent message, Time now);
+    /// Tells every node, present and future, to end its tasks and leave.
+    void dismiss_all();
+
+    /// Lets the dispatcher act on all that has happened, stores the result, and then tells the
+    /// nodes.
+    void advance(Time now);
+
+private:
+    struct Node {
+        BlockId block = 0;
+        wire::Hello hello;
+        Route route;
+        std::uint64_t last_report = 0;
+        std::set<JobId> defined;  // in this conversation
+        std::string farewell;
+    };
+
+    /// Messages for conversations, which wait for the next commit.
+    using Mail = std::map<Route, wire::ToAgent>;
+
+    void greet(const Route& route, BlockId block, const wire::Hello& hello, Time now);
+    NodeId enrol(BlockId block, const wire::Hello& hello);
+    void apply(NodeId id, wire::Report report);
+    void store_description(NodeId id);
+    void dismiss(NodeId id);
+    void address(const core::Order& order);
+    void retire(JobId job);
+    void forget(NodeId id, Time now);
+    void send(const Route& route, wire::ToAgent message);
+    void refuse(const Route& route, const std::string& reason);
+
+    Services services_;
+    Inquiries& inquiries_;
+    std::unordered_map<NodeId, Node> nodes_;
+    std::unordered_map<Route, NodeId> by_route_;
+    std::unordered_map<std::string, NodeId> by_supervisor_;
+    std::unordered_map<JobId, std::set<NodeId>> told_of_;
+    NodeId last_id_ = 0;
+    bool dismissing_ = false;
+    Progress progress_;
+    Mail mail_;
+};
+
+}  // namespace pilot

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "common/file.h"
+#include "common/ids.h"
+
+namespace pilot {
+
+/// Where a pilot keeps what. Only its user can enter it.
+struct StateDirectory {
+    Path root;
+
+    /// Refuses a directory in which someone else could plant a job script or an address.
+    void check() const;
+    void create() const;
+
+    Path journal() const { return root / "journal.db"; }
+    Path output() const { return root / "output"; }
+    Path log() const { return root / "coordinator.log"; }
+    Path owners() const { return root / "owner"; }
+    Path server_key() const { return root / "server.key"; }
+    /// For clients.
+    Path connection() const { return root / "connection.json"; }
+    Path block(BlockId id) const { return root / "blocks" / std::to_string(id); }
+};
+
+}  // namespace pilot

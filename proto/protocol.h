@@ -1,0 +1,71 @@
+// Constants of the protocol, and conversions between its messages and the common types.
+#pragma once
+
+#include <cstdint>
+
+#include "common/duration.h"
+#include "common/ids.h"
+#include "common/numbering.h"
+#include "common/range_set.h"
+#include "common/size.h"
+#include "proto/job.pb.h"
+
+namespace pilot {
+
+/// Field 1 of every top-level message. Field 2 of every answer is a refusal, in all versions.
+inline constexpr std::uint32_t kProtocolVersion = 1;
+
+inline constexpr std::uint64_t kLargestMessage = 768 * kMiB;
+inline constexpr std::uint64_t kLargestLineFile = 512 * kMiB;
+inline constexpr std::uint64_t kLargestInput = 64 * kMiB;
+/// Linux takes 128 KiB for one argument or variable.
+inline constexpr std::size_t kLongestLine = 128'000;
+
+/// Between TERM and KILL.
+inline constexpr Duration kKillGrace = 5s;
+/// An agent that has nothing to report says so this often.
+inline constexpr Duration kHeartbeat = 1s;
+
+inline TaskId task_of(const wire::AttemptId& id) {
+    return {.job = id.job(), .position = id.position()};
+}
+inline void set_attempt(wire::AttemptId& message, TaskId task, std::uint32_t attempt) {
+    message.set_job(task.job);
+    message.set_position(task.position);
+    message.set_attempt(attempt);
+}
+
+inline bool has_succeeded(const wire::Outcome& outcome) {
+    return outcome.interruption() == wire::Outcome::NONE && outcome.has_exit_code() &&
+           outcome.exit_code() == 0;
+}
+
+inline Range range_of(const wire::TaskRange& range) {
+    return {.begin = range.begin(), .end = range.end()};
+}
+
+inline void set_range(wire::TaskRange& message, JobId job, Range range) {
+    message.set_job(job);
+    message.set_begin(range.begin);
+    message.set_end(range.end);
+}
+
+inline Numbering numbering_of(const wire::TaskList& tasks) {
+    Numbering numbering;
+    for (const auto& numbers : tasks.numbers()) {
+        numbering.append(
+            {.first = numbers.first(), .count = numbers.count(), .step = numbers.step()});
+    }
+    return numbering;
+}
+
+inline void set_numbering(wire::TaskList& tasks, const Numbering& numbering) {
+    for (const Progression& numbers : numbering.progressions()) {
+        auto& message = *tasks.add_numbers();
+        message.set_first(numbers.first);
+        message.set_count(numbers.count);
+        message.set_step(numbers.step);
+    }
+}
+
+}  // namespace pilot

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "worker/lease.h"
+#include "worker/node.h"
+#include "worker/topology.h"
+
+namespace pilot {
+
+/// What the supervisor tells an agent.
+struct Commission {
+    const NodeSettings& settings;
+    std::string supervisor;  // a token
+    std::uint32_t generation;
+    std::uint32_t cores;
+    const std::vector<Cpus>& shares;  // of each worker
+};
+
+/// Serves the coordinator with the workers that arrive on `channel`. Returns once it has said
+/// goodbye, and throws if it cannot.
+void run_agent(const Commission& commission, Fd channel, Lease& lease);
+
+}  // namespace pilot

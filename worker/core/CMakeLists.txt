@@ -1,0 +1,3 @@
+pilot_library(worker_core
+  SOURCES roster.cpp
+  PUBLIC pilot_common)

@@ -1,0 +1,104 @@
+#include "worker/link.h"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "common/error.h"
+
+namespace pilot {
+namespace {
+
+using Length = std::uint32_t;
+
+/// A worker's index and pid, with room for one descriptor beside them.
+struct Parcel {
+    Parcel() = default;
+    Parcel(const Parcel&) = delete;
+    Parcel& operator=(const Parcel&) = delete;
+    ~Parcel() = default;
+
+    std::array<std::int32_t, 2> numbers{};
+    iovec body{.iov_base = numbers.data(), .iov_len = sizeof numbers};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+    msghdr message{.msg_iov = &body,
+                   .msg_iovlen = 1,
+                   .msg_control = control.data(),
+                   .msg_controllen = control.size()};
+};
+
+}  // namespace
+
+void Link::send(const google::protobuf::MessageLite& message) {
+    const auto length = static_cast<Length>(message.ByteSizeLong());
+    const auto prefix = std::bit_cast<std::array<char, sizeof length>>(length);
+    outgoing_.append(prefix.data(), prefix.size());
+    message.AppendToString(&outgoing_);
+    flush();
+}
+
+void Link::flush() {
+    while (is_backed_up()) {
+        const ssize_t count = ::send(socket_.get(), &outgoing_[written_],
+                                     outgoing_.size() - written_, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
+        if (count < 0) break;
+        written_ += static_cast<std::size_t>(count);
+    }
+    outgoing_.clear();
+    written_ = 0;
+}
+
+bool Link::fill() {
+    incoming_.erase(0, std::exchange(taken_, 0));
+    std::array<char, 128 * kKiB> buffer;
+    const ssize_t count = ::recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+    if (count <= 0) return count < 0 && (errno == EAGAIN || errno == EINTR);
+    incoming_.append(buffer.data(), static_cast<std::size_t>(count));
+    return true;
+}
+
+bool Link::take(google::protobuf::MessageLite& message) {
+    Length length = 0;
+    if (incoming_.size() - taken_ < sizeof length) return false;
+    std::memcpy(&length, &incoming_[taken_], sizeof length);
+    const std::size_t start = taken_ + sizeof length;
+    if (incoming_.size() - start < length) return false;
+    if (!message.ParseFromArray(&incoming_[start], static_cast<int>(length)))
+        fail("a message within the node is damaged");
+    taken_ = start + length;
+    return true;
+}
+
+void send_worker(int channel, const WorkerHandle& worker) {
+    Parcel parcel;
+    parcel.numbers = {static_cast<std::int32_t>(worker.index), worker.pid};
+    cmsghdr* const header = CMSG_FIRSTHDR(&parcel.message);
+    header->cmsg_len = CMSG_LEN(sizeof(int));
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    const int socket = worker.socket.get();
+    std::memcpy(CMSG_DATA(header), &socket, sizeof socket);
+    // If the agent has died, the worker finds its socket closed, and ends.
+    if (::sendmsg(channel, &parcel.message, MSG_NOSIGNAL) < 0 && errno != EPIPE &&
+        errno != ECONNRESET) {
+        fail_errno("cannot hand a worker to the agent");
+    }
+}
+
+std::optional<WorkerHandle> receive_worker(int channel) {
+    Parcel parcel;
+    if (TEMP_FAILURE_RETRY(::recvmsg(channel, &parcel.message, MSG_CMSG_CLOEXEC)) <= 0)
+        return std::nullopt;
+    const cmsghdr* const header = CMSG_FIRSTHDR(&parcel.message);
+    if (header == nullptr) fail("the limit on open files is too low for this many workers");
+    int socket = -1;
+    std::memcpy(&socket, CMSG_DATA(header), sizeof socket);
+    return WorkerHandle{.index = static_cast<std::uint32_t>(parcel.numbers[0]),
+                        .pid = parcel.numbers[1],
+                        .socket = Fd(socket)};
+}
+
+}  // namespace pilot

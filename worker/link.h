@@ -1,0 +1,48 @@
+#pragma once
+
+#include <google/protobuf/message_lite.h>
+
+#include <optional>
+#include <string>
+
+#include "common/file.h"
+
+namespace pilot {
+
+/// Messages over a private stream socket, each after its length. Nothing here blocks.
+class Link {
+public:
+    explicit Link(Fd socket) : socket_(std::move(socket)) {}
+
+    int descriptor() const { return socket_.get(); }
+
+    /// What does not fit at once waits for flush(). To a peer that is gone, nothing is sent.
+    void send(const google::protobuf::MessageLite& message);
+    void flush();
+    bool is_backed_up() const { return written_ < outgoing_.size(); }
+
+    /// Reads what has arrived. False once the peer is gone.
+    bool fill();
+    /// False if no whole message has been read.
+    bool take(google::protobuf::MessageLite& message);
+
+private:
+    Fd socket_;
+    std::string outgoing_;
+    std::size_t written_ = 0;
+    std::string incoming_;
+    std::size_t taken_ = 0;
+};
+
+/// A new worker, as the supervisor hands it to the agent.
+struct WorkerHandle {
+    std::uint32_t index = 0;
+    pid_t pid = 0;
+    Fd socket;
+};
+
+void send_worker(int channel, const WorkerHandle& worker);
+/// Blocks. Nothing once the supervisor is gone.
+std::optional<WorkerHandle> receive_worker(int channel);
+
+}  // namespace pilot

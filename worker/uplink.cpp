@@ -1,0 +1,134 @@
+#include "worker/uplink.h"
+
+#include <algorithm>
+
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+/// A node that cannot join at all should not idle through a whole lease.
+constexpr Duration kJoinPatience = 20s;
+
+/// After this long without a word, a new connection is likelier to work than the old one.
+Duration silence_limit(Duration lease) {
+    return std::clamp<Duration>(lease / 3, 2500ms, kJoinPatience);
+}
+
+}  // namespace
+
+Uplink::Uplink(const NodeSettings& settings, Party& party, Lease& lease, Time now)
+    : settings_(settings),
+      party_(party),
+      lease_(lease),
+      connection_(read_connection_file(settings.connection_file)),
+      give_up_at_(now + std::min(settings.lease, kJoinPatience)),
+      beat_at_(now + kHeartbeat) {
+    dial(now);
+}
+
+void Uplink::receive(Time now) {
+    while (const auto event = dialer_.next()) {
+        heard_at_ = now;
+        wire::ToAgent message;
+        switch (event->kind) {
+            case Dialer::Event::Kind::kConnected:
+                greet(now);
+                break;
+            case Dialer::Event::Kind::kDisconnected:
+                dial(now);
+                break;
+            case Dialer::Event::Kind::kMessage:
+                if (!message.ParseFromString(event->bytes) && message.refusal().empty())
+                    fail("cannot read the coordinator's message");
+                handle(message, now);
+                break;
+        }
+    }
+}
+
+bool Uplink::send(Time now) {
+    const bool is_beat = now >= beat_at_;
+    if (is_beat) {
+        beat_at_ = now + kHeartbeat;
+        check_connection(now);
+    }
+    if (!is_welcome_) return is_beat;
+    wire::FromAgent message;
+    if (is_beat) message.set_sent_microseconds(now.time_since_epoch().count());
+    if (const wire::Report* const report = outbox_.seal(now)) *message.mutable_report() = *report;
+    if (!is_beat && !message.has_report()) return false;
+    transmit(std::move(message));
+    return true;
+}
+
+Time Uplink::next_due() const {
+    return is_welcome_ ? std::min(beat_at_, outbox_.next_due()) : beat_at_;
+}
+
+void Uplink::dial(Time now) {
+    dialer_.dial(connection_);
+    is_welcome_ = false;
+    heard_at_ = now;
+}
+
+void Uplink::greet(Time now) {
+    wire::FromAgent message;
+    wire::Hello& hello = *message.mutable_hello() = party_.introduce(now);
+    hello.set_node(node_);
+    hello.set_conversation(++conversation_);
+    hello.set_lease_seconds(to_seconds(settings_.lease));
+    message.set_sent_microseconds(now.time_since_epoch().count());
+    transmit(std::move(message));
+}
+
+void Uplink::handle(const wire::ToAgent& message, Time now) {
+    outbox_.acknowledge(message.stored());
+    if (!message.refusal().empty()) fail("{}", message.refusal());
+    if (message.has_renewed_microseconds() && now < give_up_at_) {
+        give_up_at_ = Time(Duration(message.renewed_microseconds())) + settings_.lease;
+        lease_.renew_until(give_up_at_);
+    }
+    if (message.welcome() != 0) {
+        node_ = message.welcome();
+        is_welcome_ = true;
+        for (const wire::Report& report : outbox_.unacknowledged()) {
+            wire::FromAgent again;
+            *again.mutable_report() = report;
+            transmit(std::move(again));
+        }
+        party_.list_holdings(now);
+        outbox_.hurry();
+        send(now);  // before anything can be added that would come first
+    }
+    for (const wire::Order& order : message.orders()) party_.obey(order);
+}
+
+void Uplink::transmit(wire::FromAgent message) {
+    message.set_protocol(kProtocolVersion);
+    dialer_.send(message.SerializeAsString());
+}
+
+void Uplink::check_connection(Time now) {
+    if (now >= give_up_at_) {
+        fail(
+            "{} the coordinator; tried {}. Check that nodes can reach its host, or name an address "
+            "with --listen",
+            has_joined() ? "lost touch with" : "cannot reach", dialer_.describe_attempts());
+    }
+    bool has_moved = false;
+    if (!dialer_.connected()) {
+        try {
+            const Connection latest = read_connection_file(settings_.connection_file);
+            has_moved = latest.endpoints != connection_.endpoints;
+            connection_ = latest;
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the addresses that we have may
+                                  // still work
+        }
+    }
+    const bool is_last_try =
+        now + (2 * kHeartbeat) >= give_up_at_;  // keeps its outcome for the message
+    if (has_moved || (now - heard_at_ >= silence_limit(settings_.lease) && !is_last_try)) dial(now);
+}
+
+}  // namespace pilot

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+
+#include "proto/agent.pb.h"
+#include "proto/dialer.h"
+#include "worker/lease.h"
+#include "worker/node.h"
+#include "worker/outbox.h"
+
+namespace pilot {
+
+/// The agent's side of its conversations with the coordinator: see proto/agent.proto. It keeps
+/// the node connected and its lease renewed, and throws once there is no hope of that.
+class Uplink {
+public:
+    /// The agent, as the uplink sees it.
+    class Party {
+    public:
+        Party() = default;
+        Party(const Party&) = delete;
+        Party& operator=(const Party&) = delete;
+        virtual ~Party() = default;
+
+        virtual wire::Hello introduce(Time now) const = 0;
+        /// Completes the outbox's draft with what the node holds.
+        virtual void list_holdings(Time now) = 0;
+        virtual void obey(const wire::Order& order) = 0;
+    };
+
+    Uplink(const NodeSettings& settings, Party& party, Lease& lease, Time now);
+
+    int descriptor() const { return dialer_.descriptor(); }
+    Outbox& outbox() { return outbox_; }
+    bool has_joined() const { return node_ != 0; }
+
+    void receive(Time now);
+    /// Returns whether it sent anything, after which receive() must be called again.
+    bool send(Time now);
+    Time next_due() const;
+
+private:
+    void dial(Time now);
+    void greet(Time now);
+    void handle(const wire::ToAgent& message, Time now);
+    void transmit(wire::FromAgent message);
+    void check_connection(Time now);
+
+    const NodeSettings& settings_;
+    Party& party_;
+    Lease& lease_;
+    Dialer dialer_;
+    Connection connection_;
+    Outbox outbox_;
+    std::uint64_t node_ = 0;
+    std::uint32_t conversation_ = 0;
+    bool is_welcome_ = false;
+    Time give_up_at_;  // unless the lease is renewed
+    Time heard_at_;
+    Time beat_at_;
+};
+
+}  // namespace pilot
