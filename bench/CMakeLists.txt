@@ -1,0 +1,3 @@
+add_executable(spawn_floor spawn_floor.cpp)
+target_link_libraries(spawn_floor PRIVATE Threads::Threads)
+pilot_configure(spawn_floor)

@@ -28,18 +28,20 @@ error_code last_error() { return {errno, boost::system::system_category()}; }
 
 /// A Boost.Process initializer that cuts the child loose from its parent's signals and files.
 struct Isolate {
-    Isolation isolation;
+    const Launch& launch;
 
     error_code on_exec_setup(process::posix::default_launcher& /*launcher*/,
                              const Program& /*program*/, const char* const*& /*argv*/) const {
-        if (isolation == Isolation::kSession) {
+        if (launch.isolation == Isolation::kSession) {
             if (::setsid() < 0) return last_error();
         } else if (::setpgid(0, 0) != 0 || ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0) {
             return last_error();
         }
         close_other_descriptors();
         if (inherited_descriptor_limit) ::setrlimit(RLIMIT_NOFILE, &*inherited_descriptor_limit);
-        reset_signals();
+        if (!launch.has_default_signal_handling) use_default_signal_handling();
+        const std::uint64_t none = 0;
+        ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &none, nullptr, sizeof none);
         return {};
     }
 
@@ -49,15 +51,6 @@ struct Isolate {
         ::getrlimit(RLIMIT_NOFILE, &limit);
         for (rlim_t descriptor = 3; descriptor < limit.rlim_cur; ++descriptor)
             ::close(static_cast<int>(descriptor));
-    }
-
-    /// By system calls, since sanitizers keep their own table of handlers in the shared memory.
-    static void reset_signals() {
-        const std::array<std::uint64_t, 4> zeros{};  // both SIG_DFL and the empty set
-        for (int signal = 1; signal < SIGSYS; ++signal) {
-            ::syscall(SYS_rt_sigaction, signal, zeros.data(), nullptr, sizeof zeros[0]);
-        }
-        ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, zeros.data(), nullptr, sizeof zeros[0]);
     }
 };
 
@@ -134,7 +127,7 @@ pid_t spawn(const Launch& launch) {
             program, argv.data(),
             process::process_stdio{launch.stdio[0], launch.stdio[1], launch.stdio[2]},
             process::process_start_dir(launch.directory.empty() ? "." : launch.directory),
-            Isolate{launch.isolation});
+            Isolate{launch});
     };
     error_code error = start(launch.program);
     if (error.value() == ENOEXEC) {  // a script without a #! line
@@ -144,6 +137,13 @@ pid_t spawn(const Launch& launch) {
     }
     if (error) explain_failure(launch, error.value());
     return launcher.pid;
+}
+
+// By system calls, since sanitizers keep a table of handlers, which a new child shares with us.
+void use_default_signal_handling() {
+    const std::array<std::uint64_t, 4> zeros{};  // SIG_DFL, and no flags
+    for (int signal = 1; signal <= SIGSYS; ++signal)
+        ::syscall(SYS_rt_sigaction, signal, zeros.data(), nullptr, sizeof zeros[0]);
 }
 
 void allow_many_descriptors() {

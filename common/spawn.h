@@ -27,6 +27,8 @@ struct Launch {
     std::string directory;                 // empty: the parent's
     std::array<int, 3> stdio{0, 1, 2};
     Isolation isolation = Isolation::kGroup;
+    /// Set by a parent that has called use_default_signal_handling(). Saves 30 system calls.
+    bool has_default_signal_handling = false;
 };
 
 /// A program that could not be started, with the status that a shell gives for it.
@@ -44,6 +46,9 @@ private:
 
 /// Returns once the program runs. The caller must reap it.
 pid_t spawn(const Launch& launch);
+
+/// Leaves no signal caught or ignored. Blocked ones stay blocked.
+void use_default_signal_handling();
 
 /// Raises this process's limit on open files as far as it may. Its children keep the old limit.
 /// To be called before any thread is started.

@@ -52,7 +52,7 @@ public:
         watch_supervisor();
         for (Time now = take_turn(); !is_done(now); now = take_turn()) {
             if (!outbox().is_full() || farewell_) crew_.listen();
-            coordinator_.when_readable();
+            coordinator_.when_readable([this] { may_have_mail_ = true; });
             loop_.run_once(std::min(uplink_.next_due(), farewell_ ? give_up_at_ : leave_at_));
         }
     }
@@ -64,18 +64,17 @@ private:
         const Time now = current_time();
         if (now >= leave_at_) leave(wire::Outcome::LOST, "it reached its walltime");
         do {
-            uplink_.receive(now);
+            if (may_have_mail_) uplink_.receive(now);
             advance(now);
-        } while (uplink_.send(now));
+            may_have_mail_ = uplink_.send(now);
+        } while (may_have_mail_);
         return now;
     }
 
     void advance(Time now) {
         const node::RosterEffects effects = roster_.advance(now);
-        for (const WorkerIndex worker : effects.start) {
-            const node::Task& task = roster_.task_of(worker).value();
-            crew_.run(worker, task, jobs_.at(task.id.job));
-        }
+        for (const node::Assignment& assignment : effects.start)
+            crew_.run(assignment, jobs_.at(assignment.task.id.job));
         if (!effects.returned.empty()) {
             add_ranges(effects.returned, *outbox().draft().mutable_returned());
             outbox().hurry();
@@ -95,7 +94,7 @@ private:
         if (farewell_) return;
         farewell_ = reason;
         give_up_at_ = current_time() + kKillGrace + kGoodbyePatience;
-        for (const WorkerIndex worker : roster_.close()) crew_.interrupt(worker, cause, reason);
+        crew_.interrupt(roster_.close(), cause, reason);
         outbox().draft().set_leaving(true);
         outbox().hurry();
     }
@@ -138,10 +137,8 @@ private:
                 outbox().hurry();
                 break;
             case wire::Order::kCancel:
-                for (const WorkerIndex worker :
-                     roster_.cancel(order.cancel().job(), range_of(order.cancel()))) {
-                    crew_.interrupt(worker, wire::Outcome::CANCELLED, "it was cancelled");
-                }
+                crew_.interrupt(roster_.cancel(order.cancel().job(), range_of(order.cancel())),
+                                wire::Outcome::CANCELLED, "it was cancelled");
                 break;
             case wire::Order::KIND_NOT_SET:
                 fail("the coordinator has given an order that this agent does not know");
@@ -157,8 +154,8 @@ private:
                 {.id = {grant.job(), grant.first_position() + static_cast<Position>(index)},
                  .attempt = grant.attempt(),
                  .number = grant.numbers(index),
-                 .line = grant.lines().empty() ? "" : grant.lines(index)},
-                terms);
+                 .line = grant.lines().empty() ? "" : grant.lines(index),
+                 .terms = terms});
         }
     }
 
@@ -183,12 +180,13 @@ private:
             *outbox().draft().add_started() = std::move(*news.mutable_started());
         }
         for (wire::Output& piece : *news.mutable_output()) outbox().add_output(std::move(piece));
+        if (news.declined()) roster_.declined(worker);
         if (news.has_ended()) finish(worker, std::move(*news.mutable_ended()));
     }
 
     void finish(WorkerIndex worker, wire::Ended ended) {
-        started_[worker] = 0;
-        roster_.worker_free(worker, !has_succeeded(ended.outcome()));
+        const bool was_short = std::exchange(started_[worker], 0) == 0;
+        roster_.ended(worker, !has_succeeded(ended.outcome()), was_short);
         *outbox().draft().add_ended() = std::move(ended);
         if (roster_.is_short_of_work()) outbox().hurry();
     }
@@ -209,19 +207,19 @@ private:
         if (!handle) return false;
         const WorkerIndex worker = handle->index;
         crew_.enlist(std::move(*handle));
-        const std::optional<node::Task>& task = roster_.task_of(worker);
-        if (!task) {
-            roster_.worker_free(worker);
-            return true;
-        }
+        if (const auto& task = roster_.task_of(worker)) report_loss(worker, *task);
+        roster_.worker_up(worker);
+        return true;
+    }
+
+    void report_loss(WorkerIndex worker, const node::Task& task) {
         wire::Ended ended;
-        set_attempt(*ended.mutable_id(), task->id, task->attempt);
+        set_attempt(*ended.mutable_id(), task.id, task.attempt);
         ended.mutable_outcome()->set_interruption(wire::Outcome::LOST);
         ended.mutable_outcome()->set_reason(
             fmt::format("its worker on {} died", commission_.settings.name));
         ended.mutable_outcome()->set_started(started_[worker]);
         finish(worker, std::move(ended));
-        return true;
     }
 
     const Commission& commission_;
@@ -241,6 +239,7 @@ private:
     std::vector<double> started_ =
         std::vector<double>(commission_.shares.size());  // each worker's task
     std::optional<std::string> farewell_;                // why it is leaving
+    bool may_have_mail_ = true;
     bool has_said_goodbye_ = false;
     Time give_up_at_ = kNever;
 };

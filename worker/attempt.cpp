@@ -1,6 +1,6 @@
 #include "worker/attempt.h"
 
-#include <fcntl.h>
+#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,9 +34,7 @@ Attempt::Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device,
     const wire::JobSpec& spec = recipe.spec();
     if (spec.stdout_path().empty()) captures_[wire::STDOUT].pipe = make_pipe();
     if (spec.stderr_path().empty()) captures_[wire::STDERR].pipe = make_pipe();
-    for (const Capture& capture : captures_) {
-        if (capture.pipe.read) ::fcntl(capture.pipe.read.get(), F_SETFL, O_NONBLOCK);
-    }
+
     try {
         pid_ = first_pid_ = recipe.start(
             run_, {null_device, captures_[0].pipe.write.get(), captures_[1].pipe.write.get()});
@@ -51,12 +49,11 @@ Attempt::Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device,
     if (spec.time_limit_seconds() > 0) limit_at_ = now + from_seconds(spec.time_limit_seconds());
 }
 
-bool Attempt::read(wire::Stream stream, wire::FromWorker& news) {
+void Attempt::read(wire::Stream stream, wire::FromWorker& news) {
     Capture& capture = captures_.at(stream);
     std::array<char, 64 * kKiB> buffer;
-    const ssize_t count =
-        capture.pipe.read ? ::read(capture.pipe.read.get(), buffer.data(), buffer.size()) : 0;
-    if (count <= 0) return false;
+    const ssize_t count = ::read(capture.pipe.read.get(), buffer.data(), buffer.size());
+    if (count <= 0) return;
     const std::string_view data(buffer.data(), static_cast<std::size_t>(count));
     wire::Output& piece = *news.add_output();
     *piece.mutable_id() = run_.id();
@@ -68,7 +65,6 @@ bool Attempt::read(wire::Stream stream, wire::FromWorker& news) {
         stderr_tail_ += data;
         stderr_tail_.erase(0, stderr_tail_.size() - std::min(stderr_tail_.size(), kTailBytes));
     }
-    return true;
 }
 
 void Attempt::reap(Time now) {
@@ -143,9 +139,10 @@ void Attempt::announce(wire::FromWorker& news) {
 }
 
 void Attempt::conclude(wire::FromWorker& news) {
-    for (const wire::Stream stream : {wire::STDOUT, wire::STDERR}) {
-        while (read(stream, news)) {
-        }
+    std::array<pollfd, 2> pipes{{{.fd = descriptor(wire::STDOUT), .events = POLLIN},
+                                 {.fd = descriptor(wire::STDERR), .events = POLLIN}}};
+    while (::poll(pipes.data(), pipes.size(), 0) > 0) {
+        read(pipes[0].revents != 0 ? wire::STDOUT : wire::STDERR, news);
     }
     if (!has_succeeded(outcome_) && first_pid_ != 0) {
         const Path file = recipe_.path_of(wire::STDERR, run_);

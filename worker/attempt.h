@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "proto/protocol.h"
 #include "proto/worker.pb.h"
 #include "worker/recipe.h"
 
@@ -16,10 +17,14 @@ public:
     /// Starts the task. One that cannot start is over at once.
     Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device, Time now);
 
+    TaskId task() const { return task_of(run_.id()); }
+    /// Whether it has lasted long enough to be reported as running.
+    bool is_announced() const { return has_processes_ && announce_at_ == kNever; }
+
     /// The pipe of a stream, or -1.
     int descriptor(wire::Stream stream) const { return captures_.at(stream).pipe.read.get(); }
-    /// Reads from the pipe once. Returns whether there was something.
-    bool read(wire::Stream stream, wire::FromWorker& news);
+    /// Reads once from a pipe that is readable.
+    void read(wire::Stream stream, wire::FromWorker& news);
     /// Collects the children that have ended.
     void reap(Time now);
     /// TERM, and KILL after the grace. Too late once the task's first process has exited.

@@ -12,7 +12,8 @@ void Crew::enlist(WorkerHandle worker) {
     heard_.push_back(index);
 }
 
-void Crew::run(Index index, const node::Task& task, const wire::JobDefinition& job) {
+void Crew::run(const node::Assignment& assignment, const wire::JobDefinition& job) {
+    const auto& [index, task] = assignment;
     Member& member = *members_.at(index);
     wire::ToWorker message;
     if (std::exchange(member.job, job.id()) != job.id()) *message.mutable_job() = job;
@@ -24,12 +25,16 @@ void Crew::run(Index index, const node::Task& task, const wire::JobDefinition& j
     flush(index);
 }
 
-void Crew::interrupt(Index index, wire::Outcome::Interruption cause, const std::string& reason) {
+void Crew::interrupt(const std::vector<node::Assignment>& assignments,
+                     wire::Outcome::Interruption cause, const std::string& reason) {
     wire::ToWorker message;
     message.mutable_interrupt()->set_cause(cause);
     message.mutable_interrupt()->set_reason(reason);
-    members_.at(index)->link.send(message);
-    flush(index);
+    for (const auto& [index, task] : assignments) {
+        set_attempt(*message.mutable_interrupt()->mutable_id(), task.id, task.attempt);
+        members_.at(index)->link.send(message);
+        flush(index);
+    }
 }
 
 void Crew::listen() {

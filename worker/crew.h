@@ -26,8 +26,9 @@ public:
     void enlist(WorkerHandle worker);
     pid_t pid_of(Index index) const { return members_.at(index)->pid; }
 
-    void run(Index index, const node::Task& task, const wire::JobDefinition& job);
-    void interrupt(Index index, wire::Outcome::Interruption cause, const std::string& reason);
+    void run(const node::Assignment& assignment, const wire::JobDefinition& job);
+    void interrupt(const std::vector<node::Assignment>& assignments,
+                   wire::Outcome::Interruption cause, const std::string& reason);
 
     /// Listens again to those that have been heard. Until then they wait.
     void listen();

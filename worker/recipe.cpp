@@ -62,7 +62,8 @@ pid_t Recipe::start(const Run& run, std::array<int, 3> stdio) const try {
                   .argv = argv,
                   .environment = environment_,
                   .directory = spec_.directory(),
-                  .stdio = stdio};
+                  .stdio = stdio,
+                  .has_default_signal_handling = true};
     launch.environment.insert(launch.environment.end(), {task.c_str(), attempt.c_str()});
     if (!run.line().empty()) launch.environment.push_back(line.c_str());
 

@@ -37,22 +37,48 @@ public:
             const Time now = current_time();
             if (signals.revents != 0) read_signals(now);
             if (agent.revents != 0) serve_agent(now);
-            if (!attempt_) continue;
-
-            wire::FromWorker news;
-            if (out.revents != 0) attempt_->read(wire::STDOUT, news);
-            if (err.revents != 0) attempt_->read(wire::STDERR, news);
-            if (now >= lease_.end())
-                attempt_->interrupt(wire::Outcome::LOST, "its node lost touch with the coordinator",
-                                    now);
-            attempt_->advance(now, news);
-            if (news.has_started()) news.mutable_started()->set_worker(seat_.index);
-            if (news.has_started() || news.has_ended() || !news.output().empty()) agent_.send(news);
-            if (news.has_ended()) attempt_.reset();
+            if (out.revents != 0) attempt_->read(wire::STDOUT, news_);
+            if (err.revents != 0) attempt_->read(wire::STDERR, news_);
+            advance(now);
         }
     }
 
 private:
+    void advance(Time now) {
+        if (now >= lease_.end()) give_up("its node lost touch with the coordinator", now);
+        while (attempt_) {
+            attempt_->advance(now, news_);
+            if (attempt_->is_announced()) decline_follower();
+            if (news_.has_started()) news_.mutable_started()->set_worker(seat_.index);
+            if (news_.ByteSizeLong() > 0) agent_.send(news_);
+            if (!std::exchange(news_, {}).has_ended()) return;
+            attempt_.reset();
+            if (follower_) take_on(*std::exchange(follower_, std::nullopt), now);
+        }
+    }
+
+    void take_on(wire::ToWorker::Run run, Time now) {
+        if (attempt_) {
+            follower_ = std::move(run);
+        } else {
+            attempt_.emplace(recipe_.value(), std::move(run), null_device_.get(), now);
+        }
+    }
+
+    void decline_follower() {
+        if (std::exchange(follower_, std::nullopt)) news_.set_declined(true);
+    }
+
+    void interrupt(const wire::ToWorker::Interrupt& order, Time now) {
+        if (follower_ && task_of(follower_->id()) == task_of(order.id())) decline_follower();
+        if (attempt_ && attempt_->task() == task_of(order.id()))
+            attempt_->interrupt(order.cause(), order.reason(), now);
+    }
+
+    void give_up(const std::string& reason, Time now) {
+        decline_follower();
+        if (attempt_) attempt_->interrupt(wire::Outcome::LOST, reason, now);
+    }
     std::array<pollfd, 4> wait() const {
         // While the agent takes no output, the task's writes block.
         const bool reads_output = attempt_ && !agent_.is_backed_up();
@@ -82,9 +108,7 @@ private:
         for (const signalfd_siginfo& info : received) {
             const auto signal = static_cast<int>(info.ssi_signo);
             if (signal == 0 || signal == SIGCHLD) continue;
-            attempt_->interrupt(wire::Outcome::LOST,
-                                fmt::format("its worker was sent signal {}", signal_name(signal)),
-                                now);
+            give_up(fmt::format("its worker was sent signal {}", signal_name(signal)), now);
         }
         attempt_->reap(now);
     }
@@ -94,14 +118,10 @@ private:
         has_agent_ = agent_.fill();
         for (wire::ToWorker message; agent_.take(message);) {
             if (message.has_job()) recipe_.emplace(message.job(), seat_);
-            if (message.has_run() && has_agent_)
-                attempt_.emplace(recipe_.value(), std::move(*message.mutable_run()),
-                                 null_device_.get(), now);
-            if (message.has_interrupt() && attempt_)
-                attempt_->interrupt(message.interrupt().cause(), message.interrupt().reason(), now);
+            if (message.has_run() && has_agent_) take_on(std::move(*message.mutable_run()), now);
+            if (message.has_interrupt()) interrupt(message.interrupt(), now);
         }
-        if (!has_agent_ && attempt_)
-            attempt_->interrupt(wire::Outcome::LOST, "its agent died", now);
+        if (!has_agent_) give_up("its agent died", now);
     }
 
     const Seat& seat_;
@@ -112,11 +132,14 @@ private:
     Fd null_device_ = open_file("/dev/null", O_RDONLY);
     std::optional<Recipe> recipe_;
     std::optional<Attempt> attempt_;
+    std::optional<wire::ToWorker::Run> follower_;
+    wire::FromWorker news_;
 };
 
 }  // namespace
 
 void run_worker(const Seat& seat, Fd socket, const Lease& lease) {
+    use_default_signal_handling();
     become_subreaper();
     Worker(seat, std::move(socket), lease).run();
 }

@@ -4,65 +4,74 @@
 
 namespace pilot::node {
 
-void Roster::grant(Task task, JobTerms terms) {
+void Roster::grant(Task task) {
     if (closed_) return give_back(task.id);
-    queue_.push_back({std::move(task), terms});
+    queue_.push_back(std::move(task));
 }
 
 void Roster::recall(std::uint64_t count) {
     for (; count > 0 && queue_.size() > free_.size(); --count) {
-        give_back(queue_.back().task.id);
+        give_back(queue_.back().id);
         queue_.pop_back();
     }
 }
 
-std::vector<WorkerIndex> Roster::cancel(JobId job, Range tasks) {
+std::vector<Assignment> Roster::cancel(JobId job, Range tasks) {
     give_back(job, tasks);
-    std::vector<WorkerIndex> running;
-    for (WorkerIndex worker = 0; worker < workers_.size(); ++worker) {
-        const std::optional<Task>& task = workers_[worker];
-        if (task && task->id.job == job && tasks.contains(task->id.position))
-            running.push_back(worker);
-    }
-    return running;
+    std::vector<Assignment> concerned = assigned();
+    std::erase_if(concerned, [&](const Assignment& each) {
+        return each.task.id.job != job || !tasks.contains(each.task.id.position);
+    });
+    return concerned;
 }
 
-std::vector<WorkerIndex> Roster::close() {
+std::vector<Assignment> Roster::close() {
     closed_ = true;
-    for (const Waiting& waiting : std::exchange(queue_, {})) give_back(waiting.task.id);
-    std::vector<WorkerIndex> running;
-    for (WorkerIndex worker = 0; worker < workers_.size(); ++worker) {
-        if (workers_[worker]) running.push_back(worker);
-    }
-    return running;
+    for (const Task& task : std::exchange(queue_, {})) give_back(task.id);
+    return assigned();
 }
 
-void Roster::worker_free(WorkerIndex worker, bool task_failed) {
-    if (const auto task = std::exchange(workers_.at(worker), std::nullopt)) {
-        --busy_;
-        // The coordinator decides whether they still run, and must do so before they start.
-        if (task_failed && terms_[worker].counts_failures)
-            give_back(task->id.job, Range::everything());
-    }
+void Roster::worker_up(WorkerIndex worker) {
+    workers_.at(worker).is_up = true;
     free_.push_back(worker);
 }
 
-void Roster::worker_down(WorkerIndex worker) { std::erase(free_, worker); }
+void Roster::worker_down(WorkerIndex worker) {
+    workers_.at(worker).is_up = false;
+    std::erase(free_, worker);
+    declined(worker);
+}
+
+void Roster::ended(WorkerIndex worker, bool failed, bool was_short) {
+    Worker& post = workers_.at(worker);
+    const Task task = std::exchange(post.task, std::exchange(post.follower, std::nullopt)).value();
+    // The coordinator decides whether they still run, and must do so before they start.
+    if (failed && task.terms.counts_failures) give_back(task.id.job, Range::everything());
+    if (post.is_up && !post.task) free_.push_back(worker);
+    if (was_short) quick_.push_back(worker);
+}
+
+void Roster::declined(WorkerIndex worker) {
+    if (const auto follower = std::exchange(workers_.at(worker).follower, std::nullopt))
+        give_back(follower->id);
+}
 
 RosterEffects Roster::advance(Time now) {
     RosterEffects effects;
-    for (; !queue_.empty() && !free_.empty(); queue_.pop_front()) {
-        auto& [task, terms] = queue_.front();
-        if (now + terms.time_limit > deadline_) {
-            give_back(task.id);
+    for (; !free_.empty(); free_.pop_front()) {
+        const std::optional<Task>& task = workers_[free_.front()].task = take_next(now);
+        if (!task) break;
+        effects.start.push_back({free_.front(), *task});
+    }
+    for (const WorkerIndex worker : std::exchange(quick_, {})) {
+        Worker& post = workers_[worker];
+        if (is_short_of_work() || !post.is_up || !post.task || post.follower) continue;
+        const Task& next = queue_.front();
+        if (next.id.job != post.task->id.job || next.terms.counts_failures ||
+            now + next.terms.time_limit > deadline_)
             continue;
-        }
-        const WorkerIndex worker = free_.front();
-        free_.pop_front();
-        workers_[worker] = std::move(task);
-        terms_[worker] = terms;
-        ++busy_;
-        effects.start.push_back(worker);
+        post.follower = take_next(now);
+        effects.start.push_back({worker, post.follower.value()});
     }
     effects.returned = std::exchange(returned_, {});
     return effects;
@@ -70,19 +79,37 @@ RosterEffects Roster::advance(Time now) {
 
 TaskSets Roster::holdings() const {
     TaskSets held;
-    for (const Waiting& waiting : queue_)
-        held[waiting.task.id.job].insert(Range::of(waiting.task.id.position));
-    for (const std::optional<Task>& task : workers_) {
-        if (task) held[task->id.job].insert(Range::of(task->id.position));
-    }
+    for (const Task& task : queue_) held[task.id.job].insert(Range::of(task.id.position));
+    for (const auto& [worker, task] : assigned())
+        held[task.id.job].insert(Range::of(task.id.position));
     return held;
 }
 
+std::vector<Assignment> Roster::assigned() const {
+    std::vector<Assignment> all;
+    for (WorkerIndex worker = 0; worker < workers_.size(); ++worker) {
+        // A follower comes first, so that it is called off before its turn can come.
+        for (const auto* const task : {&workers_[worker].follower, &workers_[worker].task}) {
+            if (*task) all.push_back({worker, **task});
+        }
+    }
+    return all;
+}
+
+std::optional<Task> Roster::take_next(Time now) {
+    while (!queue_.empty()) {
+        Task task = std::move(queue_.front());
+        queue_.pop_front();
+        if (now + task.terms.time_limit <= deadline_) return task;
+        give_back(task.id);
+    }
+    return std::nullopt;
+}
+
 void Roster::give_back(JobId job, Range tasks) {
-    std::erase_if(queue_, [&](const Waiting& waiting) {
-        const TaskId id = waiting.task.id;
-        if (id.job != job || !tasks.contains(id.position)) return false;
-        give_back(id);
+    std::erase_if(queue_, [&](const Task& task) {
+        if (task.id.job != job || !tasks.contains(task.id.position)) return false;
+        give_back(task.id);
         return true;
     });
 }

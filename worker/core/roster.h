@@ -1,5 +1,8 @@
 // An agent's books: which granted task waits, and which worker runs what. Events change them, and
 // advance() answers with what must be done. There is no I/O and no clock here.
+//
+// A worker whose tasks are very short is also given a follower, so that it never waits for the
+// agent. It declines the follower as soon as the task before it turns out to be long.
 #pragma once
 
 #include <deque>
@@ -17,20 +20,26 @@ namespace pilot::node {
 using WorkerIndex = std::uint32_t;
 using TaskSets = std::map<JobId, RangeSet>;
 
-struct Task {
-    TaskId id;
-    std::uint32_t attempt = 0;
-    std::uint64_t number = 0;
-    std::string line;
-};
-
 struct JobTerms {
     Duration time_limit{};
     bool counts_failures = false;  // a failure may cancel the job's other tasks
 };
 
+struct Task {
+    TaskId id;
+    std::uint32_t attempt = 0;
+    std::uint64_t number = 0;
+    std::string line;
+    JobTerms terms;
+};
+
+struct Assignment {
+    WorkerIndex worker;
+    Task task;
+};
+
 struct RosterEffects {
-    std::vector<WorkerIndex> start;  // each with the task that it now holds
+    std::vector<Assignment> start;
     TaskSets returned;
 };
 
@@ -40,43 +49,50 @@ public:
 
     // From the coordinator.
 
-    void grant(Task task, JobTerms terms);
+    void grant(Task task);
     /// Returns up to `count` of the tasks that would have had to wait longest.
     void recall(std::uint64_t count);
-    /// Returns those that wait, and names the workers that run the others.
-    std::vector<WorkerIndex> cancel(JobId job, Range tasks);
-    /// Returns all tasks that wait, now and from now on, and names the workers that are busy.
-    std::vector<WorkerIndex> close();
+    /// Returns those that wait here, and names those that workers have.
+    std::vector<Assignment> cancel(JobId job, Range tasks);
+    /// The same for all tasks, and for those that are granted from now on.
+    std::vector<Assignment> close();
 
     // From the workers.
 
-    /// A worker is ready for a task, for the first time or again.
-    void worker_free(WorkerIndex worker, bool task_failed = false);
-    /// It keeps its task until its replacement is free.
+    /// A worker is there for the first time, or in the place of one whose task has been ended.
+    void worker_up(WorkerIndex worker);
+    /// It keeps its task until that is known to be gone, and ended() says so.
     void worker_down(WorkerIndex worker);
+    void ended(WorkerIndex worker, bool failed, bool was_short);
+    void declined(WorkerIndex worker);
 
     RosterEffects advance(Time now);
 
-    const std::optional<Task>& task_of(WorkerIndex worker) const { return workers_.at(worker); }
+    const std::optional<Task>& task_of(WorkerIndex worker) const {
+        return workers_.at(worker).task;
+    }
     TaskSets holdings() const;
-    bool is_idle() const { return busy_ == 0 && queue_.empty(); }
+    bool is_idle() const { return queue_.empty() && assigned().empty(); }
     /// Whether a worker may soon have to wait for the coordinator.
     bool is_short_of_work() const { return queue_.size() < workers_.size(); }
 
 private:
-    struct Waiting {
-        Task task;
-        JobTerms terms;
+    struct Worker {
+        bool is_up = false;
+        std::optional<Task> task;
+        std::optional<Task> follower;
     };
 
+    std::vector<Assignment> assigned() const;
+    /// Nothing once the queue is empty.
+    std::optional<Task> take_next(Time now);
     void give_back(TaskId task) { returned_[task.job].insert(Range::of(task.position)); }
     void give_back(JobId job, Range tasks);
 
-    std::vector<std::optional<Task>> workers_;
-    std::vector<JobTerms> terms_{workers_.size()};  // of each worker's task
+    std::vector<Worker> workers_;
     std::deque<WorkerIndex> free_;
-    std::size_t busy_ = 0;
-    std::deque<Waiting> queue_;
+    std::vector<WorkerIndex> quick_;  // have just ended a short task
+    std::deque<Task> queue_;
     TaskSets returned_;
     Time deadline_;
     bool closed_ = false;

@@ -1,0 +1,39 @@
+#include "bootstrap/site_file.h"
+
+#include "tests/support.h"
+
+namespace pilot {
+namespace {
+
+Site read(const std::string& text) {
+    return make_site(SiteFile{.path = "abe.toml", .text = text}.parse());
+}
+
+TEST(SiteFile, IsReadAsWindowsSavesIt) {
+    const Site site = read(
+        "\xEF\xBB\xBFscheduler = \"slurm\"\r\n\r\n[pilot]\r\nsetup = "
+        "[\"\"\"\r\na\r\nb\"\"\"]\r\nper_node = 8");
+    EXPECT_EQ(site.scheduler, "slurm");
+    EXPECT_EQ(site.pilot.per_node, 8);
+    EXPECT_THAT(site.pilot.setup, testing::ElementsAre("a\nb"));
+}
+
+TEST(SiteFile, ErrorsGiveTheLineAndTheRemedy) {
+    EXPECT_THAT([] { read("[request]\nper_node = 8"); },
+                refuses_with("abe.toml, line 2: 'per_node' belongs in [pilot]"));
+    EXPECT_THAT([] { read("[request]\npernode = 8"); },
+                refuses_with("did you mean 'per_node' in [pilot]?"));
+    EXPECT_THAT([] { read("\n[requests]"); },
+                refuses_with("line 2: unknown section [requests]; did you mean [request]?"));
+    EXPECT_THAT([] { read("[request]\nwalltime = 60"); }, refuses_with("line 2: walltime: '60'"));
+    EXPECT_THAT([] { read("[request]\nqueue = debug"); }, refuses_with("line 2"));
+}
+
+TEST(SiteFile, ShippedOnesAreValid) {
+    ASSERT_FALSE(shipped_sites().empty());
+    for (const SiteFile& site : shipped_sites())
+        EXPECT_EQ(make_site(site.parse()).scheduler, site.name);
+}
+
+}  // namespace
+}  // namespace pilot

@@ -1,0 +1,69 @@
+"""A real Slurm, on four hosts with networks of their own: see `testcluster help`."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import BINARY, Pilot, until
+
+TESTCLUSTER = Path(__file__).with_name("testcluster")
+TESTER_UID = 47000
+
+
+class Cluster:
+    def __init__(self, directory):
+        self.directory = directory
+        self.command = ["env", f"TESTCLUSTER_DIR={directory}/cluster", TESTCLUSTER]
+        # The checkout may lie where the ordinary user cannot read.
+        self.binary = Path(shutil.copy(BINARY, directory))
+
+    def control(self, *arguments):
+        subprocess.run([*self.command, *arguments], check=True)
+
+    def login(self, user):
+        home = Path(tempfile.mkdtemp(dir=self.directory))
+        become = []
+        if user != "root":
+            os.chown(home, TESTER_UID, TESTER_UID)
+            become = ["-u", user]
+        return ClusterUser(home, [*self.command, "exec", *become, "login"], self.binary)
+
+
+class ClusterUser(Pilot):
+    def slurm(self, *argv):
+        return self.execute(*argv).stdout.splitlines()
+
+    def queue(self):
+        return self.slurm("squeue", "--noheader", "--format=%i")
+
+    def close(self):
+        try:
+            super().close()
+            until(lambda: not self.queue())
+        finally:
+            self.execute("scancel", "--me")
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if os.geteuid() != 0:
+        pytest.skip(f"the cluster tests need root, not {pwd.getpwuid(os.geteuid()).pw_name}")
+    with tempfile.TemporaryDirectory(prefix="pilot-") as name:
+        Path(name).chmod(0o755)
+        instance = Cluster(Path(name))
+        instance.control("up", "4")
+        yield instance
+        instance.control("down")
+
+
+@pytest.fixture
+def user(cluster, request):
+    """On the login host. An ordinary user, unless the test asks for another."""
+    person = cluster.login(getattr(request, "param", "tester"))
+    yield person
+    person.close()

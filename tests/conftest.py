@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+from harness import Pilot
+
+
+@pytest.fixture
+def pilot(tmp_path):
+    """A user who has started nothing yet."""
+    user = Pilot(tmp_path)
+    yield user
+    user.close()
+
+
+@pytest.fixture
+def started(pilot):
+    """A pilot on this machine, with two workers."""
+    pilot("start", "--per-node", 2, "--wait")
+    return pilot
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"CI may skip nothing. {report.longrepr[2]}"

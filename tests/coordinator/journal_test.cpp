@@ -1,0 +1,66 @@
+#include "coordinator/journal/journal.h"
+
+#include "coordinator/journal/spans.h"
+#include "coordinator/ownership.h"
+#include "tests/support.h"
+
+namespace pilot {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+class StateTest : public testing::Test {
+protected:
+    TemporaryDirectory temporary_;
+    StateDirectory directory_{temporary_.path()};
+};
+
+TEST_F(StateTest, SpansBehaveAsAValueForEachTask) {
+    Journal journal(directory_, Journal::Access::kWrite);
+    journal.begin();
+    Dice dice(6);
+    std::vector<NodeId> model(80);
+    for (int step = 0; step < 2000; ++step) {
+        const Position first = dice.below(70);
+        const Range tasks{first, first + 1 + dice.below(10)};
+        const NodeId node = dice.below(3);
+        if (node == 0) {
+            erase_spans(journal, 1, tasks);
+        } else {
+            put_span(journal, 1, {.tasks = tasks, .node = node});
+        }
+        for (Position position = tasks.begin; position < tasks.end; ++position)
+            model[position] = node;
+        std::vector<NodeId> stored(model.size());
+        for (const Span& span : spans_within(journal, 1, Range::everything())) {
+            for (Position position = span.tasks.begin; position < span.tasks.end; ++position)
+                stored.at(position) = span.node;
+        }
+        ASSERT_EQ(stored, model);
+    }
+}
+
+TEST_F(StateTest, AJournalOfALaterFormatIsRefused) {
+    Journal(directory_, Journal::Access::kWrite).run_script("PRAGMA user_version = 999");
+    EXPECT_THAT([&] { Journal(directory_, Journal::Access::kWrite); },
+                ThrowsMessage<StorageError>(HasSubstr("format 999")));
+}
+
+TEST_F(StateTest, ADirectoryHasOneOwnerAtATime) {
+    Ownership first(directory_);
+    EXPECT_THAT([&] { Ownership{directory_}; }, refuses_with("belongs to the coordinator"));
+    first.release();
+    const Ownership second(directory_);
+    EXPECT_EQ(find_owner(directory_).value().state(), Owner::State::kRunning);
+}
+
+TEST_F(StateTest, AnotherHostsClaimIsNeverJudgedStale) {
+    make_private_directory(directory_.owners());
+    write_private_file(directory_.owners() / "1",
+                       R"({"host":"login2","boot":"","pid":0,"start_ticks":0,"released":false})");
+    EXPECT_THAT([&] { Ownership{directory_}; }, refuses_with("on login2"));
+}
+
+}  // namespace
+}  // namespace pilot
