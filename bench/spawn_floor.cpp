@@ -16,13 +16,12 @@ namespace {
 [[gnu::noinline]] bool run_true() {
     std::string program = "/bin/true";
     const std::array<char*, 2> argv{program.data(), nullptr};
-    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    // NOLINTNEXTLINE(bugprone-unsafe-functions)
     const pid_t child = ::vfork();
     if (child == 0) {
         ::execve(argv[0], argv.data(), environ);
         ::_exit(1);
     }
-    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
     int status = 0;
     return child > 0 && ::waitpid(child, &status, 0) == child && status == 0;
 }

@@ -15,6 +15,7 @@ namespace {
     const std::string packed = pack(command.environment);
     std::vector<const char*> environment = entries_of(packed);
     std::vector<const char*> argv;
+    argv.reserve(command.argv.size() + 1);
     for (const std::string& argument : command.argv) argv.push_back(argument.c_str());
     argv.push_back(nullptr);
     environment.push_back(nullptr);

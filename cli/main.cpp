@@ -83,7 +83,7 @@ int dispatch(std::vector<std::string> arguments) {
 /// Otherwise a file that we open could become one of them.
 void fill_closed_standard_streams() {
     for (int stream = 0; stream < 3; ++stream) {
-        if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDWR);  // NOLINT(*-cloexec-open)
+        if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
     }
 }
 

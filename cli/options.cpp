@@ -66,17 +66,23 @@ struct Options::State {
             const CLI::Option* const option =
                 app.get_option_no_throw(words.emplace_back(word.substr(0, name_size)));
             if (option == nullptr) refuse_unknown(word.substr(0, word.find('=')));
-            const bool takes_value = option->get_items_expected_max() > 0;
-            if (name_size < word.size()) {
-                if (!takes_value) fail("{} takes no value", words.back());
-                words.push_back(word.substr(name_size + (word[name_size] == '=' ? 1 : 0)));
-            } else if (takes_value) {
-                if (next == arguments.end())
-                    fail("{} needs a value: {}", word, option->get_type_name());
-                words.push_back(*next++);
-            }
+            if (auto value = take_value(*option, word.substr(name_size), next))
+                words.push_back(std::move(*value));
         }
         return words;
+    }
+
+    /// From what is attached to the option's name, else from the next word.
+    std::optional<std::string> take_value(const CLI::Option& option, const std::string& attached,
+                                          std::vector<std::string>::const_iterator& next) const {
+        if (option.get_items_expected_max() == 0) {
+            if (!attached.empty()) fail("{} takes no value", option.get_name());
+            return std::nullopt;
+        }
+        if (!attached.empty()) return attached.substr(attached.starts_with('=') ? 1 : 0);
+        if (next == arguments.end())
+            fail("{} needs a value: {}", option.get_name(), option.get_type_name());
+        return *next++;
     }
 
     CLI::App app;

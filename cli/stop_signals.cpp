@@ -9,10 +9,8 @@
 namespace pilot {
 namespace {
 
-// NOLINTBEGIN(*-avoid-non-const-global-variables): a signal handler can reach nothing else
 std::atomic<int> notice_pipe = -1;
 std::atomic<int> first_signal = 0;
-// NOLINTEND(*-avoid-non-const-global-variables)
 
 void note_signal(int signal) {
     int none = 0;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "common/text.h"
 
@@ -24,14 +25,14 @@ bool is_list(std::string_view name, const std::string& before, std::string_view 
 /// The entries of `after` that are new, or that were moved or repeated ahead of the old ones.
 std::string added_entries(std::string_view before, std::string_view after) {
     std::vector<std::string_view> old = split(before, ':');
-    std::vector<std::string_view> entries = split(after, ':');
+    const std::vector<std::string_view> entries = split(after, ':');
     std::vector<std::string> added;
-    for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
-        const auto kept = std::find(old.rbegin(), old.rend(), *entry);
+    for (const std::string_view entry : entries | std::views::reverse) {
+        const auto kept = std::ranges::find(old | std::views::reverse, entry);
         if (kept != old.rend()) {
             old.erase(std::prev(kept.base()), old.end());
-        } else if (!entry->empty()) {
-            added.emplace(added.begin(), *entry);
+        } else if (!entry.empty()) {
+            added.emplace(added.begin(), entry);
         }
     }
     return join(added, ":");

@@ -42,11 +42,11 @@ std::vector<std::string> take_piece(std::string_view& list) {
         if (close == std::string_view::npos) fail("a '[' is not closed");
         return expand_numbers(std::exchange(list, list.substr(close + 1)).substr(1, close - 1));
     }
-    const auto end = std::ranges::find_if_not(list, [](unsigned char letter) {
+    const auto* const end = std::ranges::find_if_not(list, [](unsigned char letter) {
         return std::isalnum(letter) != 0 || letter == '-' || letter == '.' || letter == '_';
     });
     if (end == list.begin()) fail("'{}' cannot be part of a host name", list.front());
-    std::string letters(list.begin(), end);
+    const std::string letters(list.begin(), end);
     list.remove_prefix(letters.size());
     return {letters};
 }

@@ -45,7 +45,7 @@ void append_union(Numbering& numbering, std::span<const Progression> parts, std:
                 numbers.push_back(part.first + (i * part.step));
         }
         std::ranges::sort(numbers);
-        numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+        numbers.erase(std::ranges::unique(numbers).begin(), numbers.end());
         for (const std::uint64_t number : numbers) numbering.append({.first = number});
     }
 }

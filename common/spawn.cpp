@@ -22,7 +22,7 @@ namespace process = boost::process::v2;
 using boost::system::error_code;
 using Program = process::filesystem::path;
 
-std::optional<rlimit> inherited_descriptor_limit;  // NOLINT(*-avoid-non-const-global-variables)
+std::optional<rlimit> inherited_descriptor_limit;
 
 error_code last_error() { return {errno, boost::system::system_category()}; }
 
@@ -82,7 +82,7 @@ private:
     template <typename... Initializers>
     [[gnu::noinline]] pid_t start_child(const Program& program, const char* const* argv,
                                         Initializers&... initializers) {
-        // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+        // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot set a parent-death signal
         const pid_t child = ::vfork();
         if (child != 0) return child;
         error_ = process::posix::detail::on_exec_setup(*this, program, argv, initializers...);
@@ -92,7 +92,6 @@ private:
             error_ = last_error();
         }
         ::_exit(SpawnError::kCannotRun);
-        // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
     }
 
     error_code error_;  // written by the child

@@ -99,10 +99,11 @@ std::vector<std::string_view> text_lines(std::string_view text, std::string_view
         while (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
         lines.push_back(text.substr(0, text.find_first_of("\r\n")));
         text.remove_prefix(lines.back().size());
-        const std::size_t returns = text.starts_with("\r\r\n") ? 2
-                                    : text.starts_with("\r\n") ? 1
-                                                               : 0;
-        text.remove_prefix(std::min(returns + 1, text.size()));
+        for (const std::string_view line_end : {"\r\r\n", "\r\n", "\r", "\n"}) {
+            if (!text.starts_with(line_end)) continue;
+            text.remove_prefix(line_end.size());
+            break;
+        }
     }
     return lines;
 }

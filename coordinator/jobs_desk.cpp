@@ -25,8 +25,8 @@ void check(const wire::Submit& submit) {
         (!lines.empty() && lines.back() != '\0')) {
         fail("the job's lines do not match its tasks");
     }
-    if (!(spec.time_limit_seconds() >= 0 && spec.time_limit_seconds() < 1e10))
-        fail("the job's time limit is out of range");
+    const bool is_sane = spec.time_limit_seconds() >= 0 && spec.time_limit_seconds() < 1e10;
+    if (!is_sane) fail("the job's time limit is out of range");
 }
 
 wire::Reply affecting(std::uint64_t tasks) {

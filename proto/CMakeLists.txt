@@ -10,6 +10,8 @@ add_custom_command(
   DEPENDS ${schemas}
   VERBATIM)
 
+add_custom_target(pilot_generated DEPENDS ${messages})
+
 # Generated code is not held to our warnings.
 add_library(pilot_messages STATIC ${messages})
 target_include_directories(pilot_messages PRIVATE ${generated})

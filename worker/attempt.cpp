@@ -50,7 +50,7 @@ Attempt::Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device,
 }
 
 void Attempt::read(wire::Stream stream, wire::FromWorker& news) {
-    Capture& capture = captures_.at(stream);
+    Capture& capture = captures_.at(static_cast<std::size_t>(stream));
     std::array<char, 64 * kKiB> buffer;
     const ssize_t count = ::read(capture.pipe.read.get(), buffer.data(), buffer.size());
     if (count <= 0) return;
@@ -74,7 +74,6 @@ void Attempt::reap(Time now) {
     while ((child = ::wait4(-1, &status, WNOHANG, &usage)) > 0) {
         outcome_.set_cpu_seconds(outcome_.cpu_seconds() + seconds_in(usage.ru_utime) +
                                  seconds_in(usage.ru_stime));
-        // NOLINTNEXTLINE(*-union-access): glibc declares the field so
         outcome_.set_max_rss_bytes(
             std::max(outcome_.max_rss_bytes(), static_cast<std::uint64_t>(usage.ru_maxrss) * kKiB));
         if (child != pid_) continue;

@@ -22,7 +22,9 @@ public:
     bool is_announced() const { return has_processes_ && announce_at_ == kNever; }
 
     /// The pipe of a stream, or -1.
-    int descriptor(wire::Stream stream) const { return captures_.at(stream).pipe.read.get(); }
+    int descriptor(wire::Stream stream) const {
+        return captures_.at(static_cast<std::size_t>(stream)).pipe.read.get();
+    }
     /// Reads once from a pipe that is readable.
     void read(wire::Stream stream, wire::FromWorker& news);
     /// Collects the children that have ended.

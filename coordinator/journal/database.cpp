@@ -17,7 +17,7 @@ void check(sqlite3* handle, int status) {
 }
 
 std::string uri_of(const Path& path, Database::Access access) {
-    std::string uri =
+    const std::string uri =
         "file:" +
         replace_all(replace_all(replace_all(path.native(), "%", "%25"), "?", "%3f"), "#", "%23");
     // A reader of a journal that was closed must not leave a write-ahead log behind.

@@ -30,7 +30,7 @@ class Statement {
 public:
     template <typename... Values>
     explicit Statement(sqlite3_stmt* handle, const Values&... values) : handle_(handle) {
-        [[maybe_unused]] int index = 0;
+        [[maybe_unused]] int index = 0;  // NOLINT(misc-const-correctness): only without values
         (bind(++index, values), ...);
     }
     Statement(const Statement&) = delete;
