@@ -41,6 +41,9 @@ def in_turn(commands: Sequence[Sequence[str]], rounds: int) -> list[list[float]]
     return times
 
 
-def median_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> str:
+def median_ratio(
+    numerators: Sequence[float], denominators: Sequence[float], digits: int = 2
+) -> str:
     ratios = [a / b for a, b in zip(numerators, denominators, strict=True)]
-    return f"{statistics.median(ratios):.2f} (from {min(ratios):.2f} to {max(ratios):.2f})"
+    median, least, most = (round(pick(ratios), digits) for pick in (statistics.median, min, max))
+    return f"{median} (from {least} to {most})"

@@ -17,6 +17,8 @@ struct BlockFiles {
     Path log() const { return directory / "job.log"; }
     Path options() const { return directory / "options"; }
     Path connection() const { return directory / "connection.json"; }
+    /// A link to the program, which by this name acts as rsh.
+    Path remote_shell() const { return directory / "pilot-rsh"; }
     /// What bootstrap found out, for the agents.
     Path briefing() const { return directory / "briefing"; }
 };

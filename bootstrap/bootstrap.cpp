@@ -1,5 +1,6 @@
 #include "bootstrap/bootstrap.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "bootstrap/setup.h"
@@ -38,6 +39,7 @@ void bootstrap(const BlockFiles& files) {
     if (!allocation) fail("the job script was not started by {}", scheduler.name());
 
     const double started = unix_time();
+    ::umask(options.umask());
     const EnvironmentChange change =
         run_setup({options.setup().begin(), options.setup().end()}, files.directory / "setup");
     briefing.set_variables_set(pack(change.set));
@@ -54,6 +56,11 @@ void bootstrap(const BlockFiles& files) {
         briefing.set_deadline(briefing.has_deadline() ? std::min(briefing.deadline(), deadline)
                                                       : deadline);
     }
+    briefing.set_nodes(static_cast<std::uint32_t>(allocation->nodes.size()));
+    briefing.set_scratch_token(random_token());
+    briefing.set_world_token(random_token());
+    std::filesystem::remove(files.remote_shell());
+    std::filesystem::create_symlink(own_executable(), files.remote_shell());
     write_private_file(files.briefing(), briefing.SerializeAsString());
 
     const Command agent{.argv = {own_executable(), "agent", files.directory},

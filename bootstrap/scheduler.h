@@ -33,6 +33,7 @@ struct Allocation {
 struct NodeShare {
     std::string name;
     std::optional<std::uint32_t> cores;
+    std::optional<std::uint64_t> memory;  // in bytes
 };
 
 class Scheduler {

@@ -38,7 +38,7 @@ int run_unless_stopped(const Command& command) {
     while (!has_exited(child)) {
         const int signal = ::sigwaitinfo(&awaited, nullptr);
         if (signal < 0 || signal == SIGCHLD) continue;
-        signal_descendants(SIGKILL);
+        signal_descendants({SIGKILL});
         fail("signal {} came during the setup lines", signal_name(signal));
     }
     ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);

@@ -38,6 +38,14 @@ wire::BlockSpec BlockOptions::spec() const {
     settings = override_settings(std::move(settings), given_);
 
     std::string scheduler = make_site(settings).scheduler;
+    if (here_ && &enclosing_scheduler(environment) == &local_scheduler())
+        fail("--here needs an allocation, and this is not inside one");
+    if (!site_.empty() && !here_ && std::ranges::count(settings, "scheduler", &Setting::key) == 0) {
+        fail(
+            "{} does not say who hands out the nodes; begin it with a line such as scheduler = "
+            "\"slurm\", or \"local\"",
+            file.path);
+    }
     const bool names_scheduler =
         !site_.empty() || std::ranges::count(given_, "scheduler", &Setting::key) > 0;
     if (!names_scheduler || (here_ && scheduler == local_scheduler().name())) {
@@ -50,6 +58,7 @@ wire::BlockSpec BlockOptions::spec() const {
     spec.set_here(here_ || !names_scheduler);
     spec.set_environment(pack(environment));
     spec.set_directory(absolute_path("."));
+    spec.set_umask(current_umask());
     spec.set_token(random_token());
     for (const auto& [key, value] : settings) {
         wire::BlockSpec::Setting& setting = *spec.add_settings();

@@ -9,14 +9,20 @@ int start(Options& options);
 int stop(Options& options);
 int submit(Options& options);
 int run(Options& options);
+int mpiexec(Options& options);
 int wait(Options& options);
 int status(Options& options);
 int tasks(Options& options);
 int output(Options& options);
 int cancel(Options& options);
 int retry(Options& options);
+int forget(Options& options);
+int why(Options& options);
 int workers(Options& options);
 int ps(Options& options);
+int signal(Options& options);
+int exec(Options& options);
+int access(Options& options);
 int sites(Options& options);
 int version(Options& options);
 
@@ -24,5 +30,6 @@ int version(Options& options);
 int coordinator(Options& options);
 int bootstrap(Options& options);
 int agent(Options& options);
+int rsh(Options& options);
 
 }  // namespace pilot::commands

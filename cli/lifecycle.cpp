@@ -94,7 +94,13 @@ wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block) {
             static_cast<double>(block.nodes_up()) / block.nodes(),
             printable(fmt::format("block {} is {}{}{}", block.id(), name_of(block.state()),
                                   block.reason().empty() ? "" : ": ", block.reason())));
+        const std::string reason = block.reason();
         block = next_news(pilot, block);
+        if (!progress.is_visible() && block.state() == wire::BlockRow::QUEUED &&
+            block.reason() != reason && !block.reason().empty() && block.reason() != "starting") {
+            tell(fmt::format("block {} (job {}) is queued: {}", block.id(), block.scheduler_id(),
+                             block.reason()));
+        }
     }
     return block;
 }
@@ -119,10 +125,10 @@ void stop_pilot(Remote& pilot, wire::Request::Stop::Unfinished unfinished) {
 wire::Reply await_tasks(Remote& pilot, wire::Request& selection, Time deadline) {
     ProgressLine progress;
     selection.mutable_progress();
-    while (true) {
-        set_patience(selection,
-                     std::clamp<Duration>(deadline - current_time(), 0s,
-                                          progress.is_visible() ? kRedrawInterval : kLongPoll));
+    // The first answer comes soon, in case something is in the way.
+    for (Duration patience = kRedrawInterval;;
+         patience = progress.is_visible() ? kRedrawInterval : kLongPoll) {
+        set_patience(selection, std::clamp<Duration>(deadline - current_time(), 0s, patience));
         wire::Reply reply = pilot.ask(selection);
         const wire::Counts& counts = reply.counts();
         if (unfinished_of(counts) == 0 || reply.has_stranded() || current_time() >= deadline)

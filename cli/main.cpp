@@ -24,18 +24,25 @@ constexpr auto kCommands = std::to_array<Entry>({
     {"start", commands::start, "Start a pilot, or add a block of nodes to it"},
     {"stop", commands::stop, "Give the nodes back and end the pilot"},
     {"submit", commands::submit, "Queue tasks, and print the id of their job"},
+    {"mpiexec", commands::mpiexec, "Run an MPI program, with mpiexec's options"},
     {"wait", commands::wait, "Wait until tasks have ended"},
     {"status", commands::status, "Show blocks and jobs"},
     {"tasks", commands::tasks, "List tasks"},
     {"output", commands::output, "Print what tasks wrote"},
     {"cancel", commands::cancel, "End tasks, and all that they started"},
     {"retry", commands::retry, "Queue failed tasks again"},
+    {"forget", commands::forget, "Delete finished jobs and their output"},
+    {"why", commands::why, "Say why a task waits, or why it failed"},
     {"workers", commands::workers, "List workers"},
     {"ps", commands::ps, "List the node and pid of each running task"},
+    {"signal", commands::signal, "Send a signal to running tasks and their ranks"},
+    {"exec", commands::exec, "Run a command on a node of the pilot"},
+    {"access", commands::access, "Write a file by which a client reaches the pilot from elsewhere"},
     {"sites", commands::sites, "List site files, or show one"},
     {"version", commands::version, "Show the version of pilot and of its libraries"},
     {"coordinator", commands::coordinator, "Be a pilot's coordinator", true},
     {"bootstrap", commands::bootstrap, "Be a block's job script", true},
+    {"rsh", commands::rsh, "Start a process on a launcher's own workers", true},
     {"agent", commands::agent, "Be a node of a block", true},
 });
 
@@ -57,8 +64,8 @@ const Entry& find_command(const std::string& name) {
     for (const Entry& command : kCommands) {
         if (!command.is_internal) names.push_back(command.name);
     }
-    fail("there is no command '{}'; did you mean '{}'? `pilot --help` lists them all", name,
-         nearest(name, names));
+    fail("there is no command '{}'; {}`pilot --help` lists them all", name,
+         suggestion(name, names, "'"));
 }
 
 int dispatch(std::vector<std::string> arguments) {
@@ -92,8 +99,11 @@ void fill_closed_standard_streams() {
 
 int main(int argc, char** argv) try {
     pilot::fill_closed_standard_streams();
-    const auto arguments = std::span(argv, static_cast<std::size_t>(argc)).subspan(1);
-    return pilot::dispatch({arguments.begin(), arguments.end()});
+    const std::span words(argv, static_cast<std::size_t>(argc));
+    std::vector<std::string> arguments(words.begin() + 1, words.end());
+    if (std::string_view(words.front()).ends_with("pilot-rsh"))
+        arguments.insert(arguments.begin(), "rsh");
+    return pilot::dispatch(std::move(arguments));
 } catch (const pilot::HelpShown&) {
     return 0;
 } catch (const std::exception& error) {

@@ -43,8 +43,8 @@ struct Options::State {
             if (option->nonpositional()) names.push_back(option->get_name());
         }
         const std::vector<std::string_view> candidates(names.begin(), names.end());
-        fail("{0} has no option {1}; did you mean {2}? `{0} --help` lists them all", app.get_name(),
-             name, nearest(name, candidates));
+        fail("{0} has no option {1}; {2}`{0} --help` lists them all", app.get_name(), name,
+             suggestion(name, candidates, ""));
     }
 
     /// Our own words, with each value as a word of its own. The rest goes to `command`.
@@ -61,6 +61,11 @@ struct Options::State {
                 words.push_back(word);
                 continue;
             }
+            const auto next_value = [&] {
+                if (next == arguments.end()) fail("{} needs a value", word);
+                return *next++;
+            };
+            if (take_foreign(word, next_value)) continue;
             const std::size_t name_size =
                 word.starts_with("--") ? std::min(word.find('='), word.size()) : 2;
             const CLI::Option* const option =
@@ -89,6 +94,9 @@ struct Options::State {
     std::vector<std::string> arguments;
     std::string group = "Options";
     std::vector<std::string>* command = nullptr;
+    ForeignHandler take_foreign = [](const std::string& /*word*/, const NextValue& /*next*/) {
+        return false;
+    };
 };
 
 Options::Options(const std::string& command, const std::string& summary,
@@ -140,6 +148,11 @@ void Options::operands(const std::string& name, int least, int most, const std::
 void Options::command(const std::string& help, std::vector<std::string>& argv) {
     state_->command = &argv;
     operands("CMD", 0, kAnyNumber, help, [](const std::string& /*never called*/) {});
+}
+
+void Options::foreign(const std::string& help, ForeignHandler take) {
+    state_->app.footer(help);
+    state_->take_foreign = std::move(take);
 }
 
 void Options::parse() try {

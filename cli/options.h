@@ -39,6 +39,12 @@ public:
     /// Takes everything from the first operand on, or after `--`, exactly as it was given.
     void command(const std::string& help, std::vector<std::string>& argv);
 
+    using NextValue = std::function<std::string()>;
+    using ForeignHandler = std::function<bool(const std::string& word, const NextValue& next)>;
+    /// For options in another program's syntax. The handler sees each option first, and returns
+    /// whether it has taken it.
+    void foreign(const std::string& help, ForeignHandler take);
+
     void parse();
 
 private:

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "cli/terminal.h"
 #include "client/selector.h"
 #include "common/system.h"
 #include "common/text.h"
@@ -31,6 +32,10 @@ Remote::Remote(const Target& target) : connection_file_(target.connection_file()
 
 wire::Reply Remote::ask(wire::Request& request) {
     wire::Reply reply = dispatch(request);
+    const bool is_held_up = request.patience_milliseconds() > 0 && !reply.obstacle().empty();
+    // Its figures may change; the job and the cause count.
+    const std::string cause = reply.obstacle().substr(0, reply.obstacle().find(','));
+    if (is_held_up && std::exchange(last_obstacle_, cause) != cause) tell(reply.obstacle());
     for (wire::Selector& selector : *request.mutable_selectors()) {
         if (selector.kind() == wire::Selector::LAST && reply.last_job() != 0)
             selector = select_job(reply.last_job());
@@ -99,7 +104,7 @@ wire::Reply Remote::call(const wire::Request& request, const std::optional<Owner
                 fail("the pilot listens only on its own host, {}; run the command there",
                      owner->host);
         }
-        client_.emplace(connection);
+        client_ = std::make_unique<Client>(connection);
     }
     return client_->call(request, interrupt_);
 }
@@ -108,8 +113,8 @@ wire::Reply Remote::read_journal(const wire::Request& request, const Owner& owne
     const StateDirectory& directory = directory_.value();
     if (request.has_stop() && owner.released) return {};
     if (!is_report(request))
-        fail("{}; `pilot start{}` starts it again", describe_absence(owner, directory),
-             as_option());
+        fail("{}; `pilot {}{}` starts it again", describe_absence(owner, directory),
+             owner.released ? "start" : "resume", as_option());
     Journal journal(directory, Journal::Access::kRead);
     const Selection selection(journal, request);
     // Here no news can come, so what would have to wait for it is stranded.
@@ -121,12 +126,18 @@ wire::Reply Remote::read_journal(const wire::Request& request, const Owner& owne
     return *reply;
 }
 
+std::string how_to_go_on(const Remote& pilot) {
+    const auto owner = pilot.owner();
+    if (owner && owner->state() == Owner::State::kDied)
+        return fmt::format("`pilot resume{}` goes on with them.", pilot.as_option());
+    return fmt::format("`pilot start{}`, with your pilot options, adds a block.",
+                       pilot.as_option());
+}
+
 void refuse_if_stranded(const wire::Reply& reply, const Remote& pilot) {
     if (!reply.has_stranded()) return;
-    fail(
-        "nothing is left to run the unfinished tasks: {}\nThey are kept, and `pilot start{}` goes "
-        "on with them.",
-        reply.stranded(), pilot.as_option());
+    fail("nothing is left to run the unfinished tasks: {}\nThey are kept. {}", reply.stranded(),
+         how_to_go_on(pilot));
 }
 
 void add_selectors(Options& options, int least, int most, wire::Request& request) {

@@ -12,11 +12,15 @@ class Remote {
 public:
     explicit Remote(const Target& target);
 
+    /// The same pilot, by a connection of its own.
+    Remote clone() const { return {directory_, connection_file_}; }
+
     /// Calls are cut short, by Interrupted, while this descriptor is readable. Returns the last
     /// one.
     int interrupt_on(int descriptor) { return std::exchange(interrupt_, descriptor); }
 
-    /// Replaces `last` in the request by the job that it meant.
+    /// Replaces `last` in the request by the job that it meant. If the request was kept waiting by
+    /// a job that no block can hold, it says so, once.
     wire::Reply ask(wire::Request& request);
     /// Refuses to go on once no block is left to produce the next page.
     void for_each_page(wire::Request request, const std::function<void(const wire::Reply&)>& use);
@@ -27,15 +31,22 @@ public:
     std::string as_option() const;
 
 private:
+    Remote(std::optional<StateDirectory> directory, Path connection_file)
+        : directory_(std::move(directory)), connection_file_(std::move(connection_file)) {}
+
     wire::Reply dispatch(const wire::Request& request);
     wire::Reply call(const wire::Request& request, const std::optional<Owner>& owner);
     wire::Reply read_journal(const wire::Request& request, const Owner& owner) const;
 
     std::optional<StateDirectory> directory_;
     Path connection_file_;
-    std::optional<Client> client_;
+    std::unique_ptr<Client> client_;
+    std::string last_obstacle_;
     int interrupt_ = -1;
 };
+
+/// What to do about tasks that have no block.
+std::string how_to_go_on(const Remote& pilot);
 
 /// Throws if the reply says that tasks have no block left to run on.
 void refuse_if_stranded(const wire::Reply& reply, const Remote& pilot);

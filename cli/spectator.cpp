@@ -4,7 +4,9 @@
 
 #include <csignal>
 
+#include "cli/input_pump.h"
 #include "cli/lifecycle.h"
+#include "cli/line_keeper.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "client/selector.h"
@@ -22,8 +24,12 @@ int exit_status_of(const wire::TaskRow& task) {
 
 class Spectator {
 public:
-    Spectator(Remote& pilot, JobId job, const wire::JobSpec& spec)
-        : pilot_(pilot), job_(job), tail_lines_(spec.stderr_path().empty() ? 0 : kTailLinesShown) {
+    Spectator(Remote& pilot, JobId job, const wire::JobSpec& spec, std::optional<bool> is_single)
+        : pilot_(pilot),
+          job_(job),
+          tail_lines_(spec.stderr_path().empty() ? 0 : kTailLinesShown),
+          is_single_(is_single) {
+        if (spec.live_input()) input_.emplace(pilot.clone(), job, spec.has_terminal());
         *whole_job_.add_selectors() = select_job(job);
     }
 
@@ -32,6 +38,12 @@ public:
         if (!is_single_)
             is_single_ = total_of(await_tasks(pilot_, whole_job_, Time()).counts()) == 1;
         return *is_single_ ? watch_one() : watch_many();
+    }
+
+    void forget() {
+        wire::Request request = whole_job_;
+        request.mutable_forget();
+        pilot_.ask(request);
     }
 
     void cancel() {
@@ -68,10 +80,19 @@ private:
         follow(output, [&](const wire::Reply& reply) { relay(reply.output()); });
 
         pilot_.interrupt_on(-1);
+        input_.reset();
         wire::Request tasks = whole_job_;
         tasks.mutable_tasks();
         const wire::TaskRow task = pilot_.ask(tasks).tasks().at(0);
-        if (task.state() != wire::SUCCEEDED) complain(describe_failure(task, tail_lines_));
+        const bool is_guest = job_ >= kFirstGuestJob;
+        if (is_guest) forget();
+        if (is_guest && task.node().empty() && task.state() == wire::FAILED)
+            fail("{}", task.reason());  // it was never placed
+        // A guest's exit status speaks for itself, as that of ssh does.
+        const bool is_plain_exit =
+            is_guest && (task.reason().empty() || task.state() == wire::CANCELLED);
+        if (task.state() != wire::SUCCEEDED && !is_plain_exit)
+            complain(describe_failure(task, tail_lines_));
         return exit_status_of(task);
     }
 
@@ -112,7 +133,7 @@ private:
     void add(const wire::OutputPiece& piece) {
         if (piece.stream() != pending_stream_) flush();
         pending_stream_ = piece.stream();
-        pending_ += piece.data();
+        lines_.append(piece, pending_);
     }
 
     void flush() {
@@ -138,6 +159,8 @@ private:
     std::size_t tail_lines_;  // of stderr that went to a file; the rest has been shown
     wire::Request whole_job_;
     std::optional<bool> is_single_;
+    std::optional<InputPump> input_;
+    LineKeeper lines_;
     wire::Cursor cursor_;
     ProgressLine progress_;
     std::string pending_;
@@ -151,7 +174,12 @@ private:
 
 int submit_and_watch(Remote& pilot, wire::Request submission, const StopSignals& signals) {
     pilot.interrupt_on(-1);  // a job can be cancelled only once its id is known
-    Spectator spectator(pilot, pilot.ask(submission).created(), submission.submit().spec());
+    const wire::Submit& submit = submission.submit();
+    const wire::Reply stored = pilot.ask(submission);
+    const bool is_ours = submit.key().empty() || stored.affected() > 0;
+    Spectator spectator(
+        pilot, stored.created(), submit.spec(),
+        is_ours ? std::optional(numbering_of(submit.tasks()).size() == 1) : std::nullopt);
     try {
         try {
             pilot.interrupt_on(signals.descriptor());
@@ -164,7 +192,7 @@ int submit_and_watch(Remote& pilot, wire::Request submission, const StopSignals&
         }
     } catch (const WriteError& error) {
         pilot.interrupt_on(-1);
-        spectator.cancel();
+        if (is_ours) spectator.cancel();
         if (!error.is_broken_pipe()) throw;
         return 128 + SIGPIPE;
     }

@@ -52,6 +52,15 @@ void check_splicing(const std::vector<std::string>& argv) {
 
 void check_path(const std::string& option, const std::string& pattern, const wire::Submit& submit) {
     const Path path = Path(pattern).lexically_normal();
+    for (const std::string_view own :
+         {"/dev/stdout", "/dev/stderr", "/dev/fd/", "/dev/tty", "/proc/self/"}) {
+        if (path.native().starts_with(own)) {
+            fail(
+                "{} {} would name a stream of the worker; to join a task's streams, run it with sh "
+                "-c '... 2>&1'",
+                option, pattern);
+        }
+    }
     if (pattern.empty() || path == "/dev/null" || holds(path.native(), "{task}") ||
         numbering_of(submit.tasks()).size() == 1)
         return;
@@ -74,6 +83,8 @@ void check_tasks(const wire::Submit& submit) {
     const wire::JobSpec& spec = submit.spec();
     if (spec.kind() == wire::JobSpec::EACH_LINE)
         check_splicing({spec.argv().begin(), spec.argv().end()});
+    if (spec.shape().launcher() && !shape_of(spec).has_ranks())
+        fail("--launcher needs to know how many workers to reserve; give -n or --ranks-per-node");
     check_path("--stdout", spec.stdout_path(), submit);
     check_path("--stderr", spec.stderr_path(), submit);
 }

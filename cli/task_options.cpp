@@ -1,6 +1,5 @@
 #include "cli/task_options.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <limits>
@@ -17,12 +16,6 @@ namespace {
 using Text = const std::string&;
 
 constexpr std::int64_t kMostRetries = 1'000'000;
-
-mode_t current_umask() {
-    const mode_t mask = ::umask(0);
-    ::umask(mask);
-    return mask;
-}
 
 /// Each task has the number of its line.
 wire::TaskList read_lines(const std::string& file, bool skips_comments) {
@@ -88,23 +81,55 @@ TaskOptions::TaskOptions(Options& options) {
         spec.set_priority(
             static_cast<std::int32_t>(parse_integer(priority, Limits::min(), Limits::max())));
     });
+    add_shape_options(options);
 }
 
-wire::Request TaskOptions::request() const {
+void TaskOptions::add_shape_options(Options& options) {
+    wire::Shape& shape = *given_.mutable_spec()->mutable_shape();
+    const auto count = [](Text text, std::int64_t least) {
+        return static_cast<std::uint32_t>(parse_integer(text, least, kMostRanks));
+    };
+    options.value("--cores", "C", "Cores for each task, or each rank",
+                  [&shape, count](Text text) { shape.set_cores(count(text, 1)); });
+    options.value("--gpus", "G", "GPUs for each task, or each rank",
+                  [&shape, count](Text text) { shape.set_gpus(count(text, 0)); });
+    options.value("--memory", "SIZE", "Memory for each task, or each rank, such as 4G",
+                  [&shape](Text text) { shape.set_memory(parse_size(text)); });
+    options.value("-n,--ranks", "N", "Make each task an MPI subjob of N ranks",
+                  [&shape, count](Text text) { shape.set_ranks(count(text, 1)); });
+    options.value("--ranks-per-node", "K",
+                  "K ranks on each node; without -n, on every node of a block",
+                  [&shape, count](Text text) { shape.set_ranks_per_node(count(text, 1)); });
+    options.flag("--launcher", "Reserve the ranks' workers, and let the command start the ranks",
+                 is_launcher_);
+    options.flag("--stopped", "Stop each process before its first instruction, until `signal CONT`",
+                 is_stopped_);
+}
+
+wire::Request TaskOptions::request(const Target& target) const {
     wire::Request request;
     wire::Submit& submit = *request.mutable_submit() = given_;
     wire::JobSpec& spec = *submit.mutable_spec();
     add_tasks(submit);
-    spec.set_directory(absolute_path(directory_));
-    spec.set_umask(current_umask());
+    describe_submitter(submit, directory_);
+    spec.set_directory_may_be_missing(directory_.empty() && !target.connection_file().empty());
+    spec.mutable_shape()->set_launcher(is_launcher_);
+    spec.set_stopped(is_stopped_);
+    if (spec.stdout_path() == "/dev/stdout") spec.clear_stdout_path();
+    if (spec.stderr_path() == "/dev/stderr") spec.clear_stderr_path();
     spec.set_overrides(pack(overrides_));
     check_tasks(submit);
     if (reads_stdin_) spec.set_input(read_all(STDIN_FILENO, "stdin", kLargestInput));
     if (submit.name().empty())
         submit.set_name(Path(argv_.empty() ? file_ : argv_.front()).filename());
+    return request;
+}
+
+void describe_submitter(wire::Submit& submit, const Path& directory) {
+    submit.mutable_spec()->set_directory(absolute_path(directory));
+    submit.mutable_spec()->set_umask(current_umask());
     submit.set_environment(pack(current_environment()));
     submit.set_token(random_token() + random_token());
-    return request;
 }
 
 void TaskOptions::add_tasks(wire::Submit& submit) const {

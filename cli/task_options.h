@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/options.h"
+#include "cli/target.h"
 #include "common/environment.h"
 #include "proto/client.pb.h"
 
@@ -12,9 +12,14 @@ public:
     explicit TaskOptions(Options& options);
 
     /// Reads the files that the options name, and refuses a job that cannot be what was meant.
-    wire::Request request() const;
+    wire::Request request(const Target& target) const;
+
+    // For a command that has more to say.
+    std::vector<std::string>& argv() { return argv_; }
+    wire::JobSpec& spec() { return *given_.mutable_spec(); }
 
 private:
+    void add_shape_options(Options& options);
     void add_tasks(wire::Submit& submit) const;
 
     wire::Submit given_;
@@ -22,9 +27,14 @@ private:
     std::string array_;
     std::string each_line_;
     std::string file_;
-    std::string directory_ = ".";
+    std::string directory_;
     Environment overrides_;
     bool reads_stdin_ = false;
+    bool is_launcher_ = false;
+    bool is_stopped_ = false;
 };
+
+/// Adds what every submission takes from this process.
+void describe_submitter(wire::Submit& submit, const Path& directory);
 
 }  // namespace pilot

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "common/error.h"
+#include "common/ids.h"
 #include "common/system.h"
 #include "common/text.h"
 
@@ -65,9 +66,11 @@ std::string cause_of(const wire::TaskRow& task) {
 
 std::string describe_failure(const wire::TaskRow& task, std::size_t tail_lines) {
     const std::string tail = last_lines(task.outcome().stderr_tail(), tail_lines);
-    const std::string what =
-        task.state() == wire::FAILED ? fmt::format("failed on {}: ", task.node()) : "was ";
-    return fmt::format("task {}.{} {}{}{}{}", task.job(), task.task(), what, cause_of(task),
+    if (task.job() >= kFirstGuestJob) return cause_of(task);
+    const bool names_node = task.reason().starts_with("rank ") || task.node().empty();
+    const std::string failed = names_node ? "failed: " : fmt::format("failed on {}: ", task.node());
+    return fmt::format("task {}.{} {}{}{}{}", task.job(), task.task(),
+                       task.state() == wire::FAILED ? failed : "was ", cause_of(task),
                        tail.empty() ? "" : "\n", tail);
 }
 

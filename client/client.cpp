@@ -23,7 +23,12 @@ wire::Reply Client::call(wire::Request request, int interrupt) {
     if (request.ByteSizeLong() > kLargestMessage)
         fail("the request is larger than the limit of {}", format_size(kLargestMessage));
     dialer_.send(request.SerializeAsString());
-    while (true) {
+    // The coordinator does not see to it that input is answered: that is up to the task.
+    const Time deadline =
+        request.has_input()
+            ? current_time() + std::chrono::milliseconds(request.patience_milliseconds())
+            : kNever;
+    while (current_time() < deadline) {
         while (const auto event = dialer_.next()) {
             if (event->kind == Dialer::Event::Kind::kDisconnected)
                 throw Unreachable("the connection to the coordinator broke");
@@ -34,8 +39,9 @@ wire::Reply Client::call(wire::Request request, int interrupt) {
             if (!is_sound) fail("cannot read the coordinator's reply");
             return reply;
         }
-        await(interrupt, 1h);
+        await(interrupt, deadline - current_time());
     }
+    return {};
 }
 
 void Client::connect(int interrupt) {
@@ -51,8 +57,7 @@ void Client::connect(int interrupt) {
 void Client::await(int interrupt, Duration timeout) const {
     std::array<pollfd, 2> sources{
         {{.fd = interrupt, .events = POLLIN}, {.fd = dialer_.descriptor(), .events = POLLIN}}};
-    ::poll(sources.data(), sources.size(),
-           static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(timeout).count()));
+    ::poll(sources.data(), sources.size(), poll_timeout(timeout));
     if (sources[0].revents != 0) throw Interrupted();
 }
 

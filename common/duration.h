@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <string>
 #include <string_view>
@@ -25,6 +26,12 @@ inline double to_seconds(Duration duration) {
     return std::chrono::duration<double>(duration).count();
 }
 
+/// Milliseconds for poll(): rounded up, and never "for ever".
+inline int poll_timeout(Duration duration) {
+    return static_cast<int>(
+        std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Duration>(duration, 0s, 24h))
+            .count());
+}
 inline Duration from_seconds(double seconds) {
     return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
 }

@@ -62,7 +62,7 @@ EventLoop::~EventLoop() = default;
 
 void EventLoop::post(Callback callback) { asio::post(state_->io, std::move(callback)); }
 
-void EventLoop::on_signals(std::initializer_list<int> signals, std::function<void(int)> handler) {
+void EventLoop::on_signals(std::span<const int> signals, std::function<void(int)> handler) {
     for (const int signal : signals) state_->signals.add(signal);
     state_->on_signal = std::move(handler);
     state_->await_signal();

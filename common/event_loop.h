@@ -1,8 +1,8 @@
 #pragma once
 
 #include <functional>
-#include <initializer_list>
 #include <memory>
+#include <span>
 
 #include "common/duration.h"
 
@@ -37,7 +37,7 @@ public:
 
     /// From any thread. Callbacks run in the order in which they were posted.
     void post(Callback callback);
-    void on_signals(std::initializer_list<int> signals, std::function<void(int)> handler);
+    void on_signals(std::span<const int> signals, std::function<void(int)> handler);
     /// Waits for an event, at most until `deadline`, and then runs all callbacks that are ready.
     void run_once(Time deadline);
 

@@ -1,7 +1,9 @@
 #include "common/spawn.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -32,12 +34,25 @@ struct Isolate {
 
     error_code on_exec_setup(process::posix::default_launcher& /*launcher*/,
                              const Program& /*program*/, const char* const*& /*argv*/) const {
-        if (launch.isolation == Isolation::kSession) {
-            if (::setsid() < 0) return last_error();
-        } else if (::setpgid(0, 0) != 0 || ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0) {
+        const Isolation isolation = launch.isolation;
+        if ((isolation == Isolation::kGroup ? ::setpgid(0, 0) : ::setsid()) < 0)
             return last_error();
+        if (isolation == Isolation::kTerminal && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0)
+            return last_error();
+        if (isolation != Isolation::kSession && ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
+            return last_error();
+        if (launch.debugger != 0) ::prctl(PR_SET_PTRACER, launch.debugger);  // fails without Yama
+        if (launch.stopped && ::ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) != 0)
+            return last_error();
+        if (launch.extra < 0) {
+            close_descriptors(3, ~0U);
+        } else {
+            if (::dup2(launch.extra, kExtraDescriptor) < 0 ||
+                ::fcntl(kExtraDescriptor, F_SETFD, 0) != 0)
+                return last_error();
+            close_descriptors(3, kExtraDescriptor - 1);
+            close_descriptors(kExtraDescriptor + 1, ~0U);
         }
-        close_other_descriptors();
         if (inherited_descriptor_limit) ::setrlimit(RLIMIT_NOFILE, &*inherited_descriptor_limit);
         if (!launch.has_default_signal_handling) use_default_signal_handling();
         const std::uint64_t none = 0;
@@ -45,11 +60,12 @@ struct Isolate {
         return {};
     }
 
-    static void close_other_descriptors() {
-        if (::syscall(SYS_close_range, 3U, ~0U, 0U) == 0) return;
+    static void close_descriptors(unsigned first, unsigned last) {
+        if (::syscall(SYS_close_range, first, last, 0U) == 0) return;
         rlimit limit{};  // kernels before 5.9
         ::getrlimit(RLIMIT_NOFILE, &limit);
-        for (rlim_t descriptor = 3; descriptor < limit.rlim_cur; ++descriptor)
+        for (rlim_t descriptor = first; descriptor < limit.rlim_cur && descriptor <= last;
+             ++descriptor)
             ::close(static_cast<int>(descriptor));
     }
 };
@@ -97,6 +113,15 @@ private:
     error_code error_;  // written by the child
 };
 
+/// A traced child halts as its exec returns. It stays so when it is let go with a STOP pending.
+void leave_stopped(pid_t child) {
+    siginfo_t info{};
+    ::waitid(P_PID, static_cast<id_t>(child), &info, WEXITED | WSTOPPED | WNOWAIT);
+    ::kill(child, SIGSTOP);
+    ::ptrace(PTRACE_DETACH, child, nullptr, nullptr);
+    ::waitid(P_PID, static_cast<id_t>(child), &info, WEXITED | WSTOPPED | WNOWAIT);
+}
+
 [[noreturn]] void explain_failure(const Launch& launch, int code) {
     check_directory(launch.directory);
     std::string cause = describe_errno(code);
@@ -135,6 +160,7 @@ pid_t spawn(const Launch& launch) {
         error = start("/bin/sh");
     }
     if (error) explain_failure(launch, error.value());
+    if (launch.stopped) leave_stopped(launcher.pid);
     return launcher.pid;
 }
 

@@ -15,11 +15,15 @@
 namespace pilot {
 
 enum class Isolation : std::uint8_t {
-    kGroup,    // a process group of its own, killed if the spawning thread ends
-    kSession,  // a session of its own, which outlives its parent and the terminal
+    kGroup,     // a process group of its own, killed if the spawning thread ends
+    kSession,   // a session of its own, which outlives its parent and the terminal
+    kTerminal,  // like kGroup, in a session whose controlling terminal is its stdin
 };
 
-/// The child starts with default signal handling and no descriptors but these three.
+/// Shell scripts use the descriptors below 10 and above 60 for themselves.
+inline constexpr int kExtraDescriptor = 40;
+
+/// The child starts with default signal handling and no descriptors but those given.
 struct Launch {
     std::string program;  // a path: see find_program()
     std::span<const std::string> argv;
@@ -29,6 +33,10 @@ struct Launch {
     Isolation isolation = Isolation::kGroup;
     /// Set by a parent that has called use_default_signal_handling(). Saves 30 system calls.
     bool has_default_signal_handling = false;
+    int extra = -1;  // becomes kExtraDescriptor
+    /// This process and its descendants may attach a debugger, also where Yama restricts that.
+    pid_t debugger = 0;
+    bool stopped = false;  // before its first instruction, until it is sent CONT
 };
 
 /// A program that could not be started, with the status that a shell gives for it.

@@ -1,8 +1,11 @@
 #include "common/system.h"
 
 #include <sys/random.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include <csignal>
 #include <cstring>
 #include <ctime>
 
@@ -36,6 +39,20 @@ Path own_executable() {
     std::string path = std::filesystem::read_symlink("/proc/self/exe");
     if (path.ends_with(kReplaced)) path.resize(path.size() - kReplaced.size());
     return path;
+}
+
+unsigned current_umask() {
+    const mode_t mask = ::umask(0);
+    ::umask(mask);
+    return mask;
+}
+
+Fd watch_blocked_signals() {
+    sigset_t blocked;
+    ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+    Fd signals(::signalfd(-1, &blocked, SFD_CLOEXEC | SFD_NONBLOCK));
+    if (!signals) fail_errno("cannot watch signals");
+    return signals;
 }
 
 std::string random_token() {

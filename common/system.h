@@ -16,6 +16,10 @@ std::string host_name();
 /// Differs each time the host is started.
 std::string boot_id();
 Path own_executable();
+unsigned current_umask();
+
+/// A descriptor from which the signals that this thread has blocked can be read.
+Fd watch_blocked_signals();
 
 /// Sixteen hexadecimal digits that no one else has.
 std::string random_token();

@@ -154,6 +154,17 @@ std::string_view nearest(std::string_view word, std::span<const std::string_view
     });
 }
 
+std::string suggestion(std::string_view word, std::span<const std::string_view> candidates,
+                       std::string_view quote) {
+    const auto longer = std::ranges::find_if(candidates, [&](std::string_view each) {
+        return word.size() > 2 && each.starts_with(word);
+    });
+    const std::string_view best = longer != candidates.end() ? *longer : nearest(word, candidates);
+    const bool is_alike = longer != candidates.end() ||
+                          edit_distance(word, best) <= std::min<std::size_t>(word.size() / 2, 2);
+    return is_alike ? fmt::format("did you mean {0}{1}{0}? ", quote, best) : "";
+}
+
 std::string counted(std::uint64_t count, std::string_view noun) {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

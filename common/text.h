@@ -46,6 +46,10 @@ std::string shell_join(std::span<const std::string> words);
 /// The candidate that is the fewest typing errors away from `word`.
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
 
+/// "did you mean X? ", or nothing if no candidate is like the word.
+std::string suggestion(std::string_view word, std::span<const std::string_view> candidates,
+                       std::string_view quote);
+
 /// "1 task", "2 tasks".
 std::string counted(std::uint64_t count, std::string_view noun);
 

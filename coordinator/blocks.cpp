@@ -14,15 +14,26 @@ namespace {
 constexpr std::size_t kLastWordsBytes = 4 * kKiB;
 constexpr std::size_t kLastWordsLines = 8;
 
+wire::Promise promise_of(const Site& site) {
+    const SchedulerRequest& request = site.request;
+    wire::Promise promise;
+    if (site.pilot.per_node) promise.set_workers(*site.pilot.per_node);
+    if (request.cores_per_node) promise.set_cores(*request.cores_per_node);
+    if (request.gpus_per_node > 0) promise.set_gpus(request.gpus_per_node);
+    if (request.memory_per_node) promise.set_memory(*request.memory_per_node);
+    if (request.walltime) promise.set_seconds(to_seconds(*request.walltime));
+    return promise;
+}
+
 }  // namespace
 
 std::string Blocks::Block::scheduler_id(const std::string& ticket) const {
     return spec.here() ? plan.allocation_id : plan.submitter->display_id(ticket);
 }
 
-void Blocks::adopt(const Resources& resources, Time now) {
-    last_id_ = resources.last_block;
-    for (const auto& [status, spec] : resources.blocks) {
+void Blocks::adopt(const StoredFleet& stored, Time now) {
+    last_id_ = stored.last_block;
+    for (const auto& [status, spec] : stored.blocks) {
         const Block& block = *(blocks_[status.id] = std::make_shared<Block>(
                                    spec, services_.directory.block(status.id)));
         services_.fleet.adopt(status, block.plan.submitter->pace(), now);
@@ -49,7 +60,7 @@ BlockId Blocks::add(wire::BlockSpec spec, Time now) {
     blocks_[last_id_ = id] = block;
     services_.fleet.add(id, block->plan.submitter->pace(), now);
     services_.journal.post([id, block](Journal& journal) {
-        add_block(journal, id, block->spec, block->plan.nodes);
+        add_block(journal, id, block->spec, block->plan.nodes, promise_of(block->plan.site));
         return nullptr;
     });
     spdlog::info("block {}: {}", id, printable(shell_join(block->plan.argv)));
@@ -68,6 +79,7 @@ void Blocks::write_files(const Block& block) const {
     wire::BlockOptions options;
     options.set_scheduler(std::string(block.plan.owner->name()));
     options.set_pilot_directory(services_.directory.root);
+    options.set_umask(block.spec.umask());
     options.set_per_node(site.pilot.per_node.value_or(0));
     options.set_lease_seconds(to_seconds(site.pilot.lease));
     options.set_walltime_seconds(to_seconds(site.request.walltime.value_or(0s)));

@@ -3,7 +3,7 @@
 
 #include "bootstrap/block_plan.h"
 #include "coordinator/inquiries.h"
-#include "coordinator/journal/resources.h"
+#include "coordinator/journal/stored_fleet.h"
 
 namespace pilot {
 
@@ -12,7 +12,7 @@ public:
     Blocks(const Services& services, Inquiries& inquiries)
         : services_(services), inquiries_(inquiries) {}
 
-    void adopt(const Resources& resources, Time now);
+    void adopt(const StoredFleet& stored, Time now);
     /// Refuses a block that cannot work. It is submitted once it has been stored.
     BlockId add(wire::BlockSpec spec, Time now);
     void advance(Time now);

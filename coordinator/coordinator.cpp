@@ -31,12 +31,12 @@ public:
           journal_(options.directory, Journal::Access::kWrite),
           gateway_(options.directory) {
         const Time now = current_time();
-        const Resources resources = load_resources(journal_);
-        blocks_.adopt(resources, now);
-        nodes_.adopt(resources, now);
+        const StoredFleet stored = load_fleet(journal_);
+        blocks_.adopt(stored, now);
+        nodes_.adopt(stored, now);
         for (LiveJob& job : load_unfinished_jobs(journal_)) jobs_.enqueue(std::move(job));
 
-        loop_.on_signals({SIGTERM, SIGINT, SIGHUP},
+        loop_.on_signals(std::array{SIGTERM, SIGINT, SIGHUP},
                          [this](int signal) { begin_stop("signal " + signal_name(signal)); });
         if (options.lifeline >= 0) {
             lifeline_.emplace(loop_, options.lifeline).when_readable([this] {
@@ -109,6 +109,10 @@ private:
     void route_request(const Route& route, wire::Request request) {
         if (is_report(request)) return inquiries_.ask(route, std::move(request), current_time());
         if (request.has_cancel()) return jobs_.cancel(route, std::move(request));
+        if (request.has_signal()) return jobs_.signal(route, std::move(request));
+        if (request.has_forget()) return jobs_.forget(route, std::move(request));
+        if (request.has_input())
+            return nodes_.feed(route, request.id(), std::move(*request.mutable_input()));
         // Submissions that are on their way to the disk count as unfinished too.
         if (request.has_stop())
             return journal_thread_.then([this, route, request] { stop(route, request); });
@@ -160,6 +164,10 @@ private:
                 join(blocks_.scheduler_ids(), ", ")));
             spdlog::error("{}", printable(reply.refusal()));
         }
+        journal_thread_.post([](Journal& journal) {  // whose clients were killed
+            forget_jobs(journal, {kFirstGuestJob, Range::everything().end});
+            return nullptr;
+        });
         journal_thread_.then([this, reply] {
             for (const auto& [route, id] : stoppers_) gateway_.reply(route, id, reply);
             stopped_ = true;

@@ -4,6 +4,8 @@
 
 #include "common/error.h"
 #include "common/system.h"
+#include "coordinator/journal/obstacles.h"
+#include "coordinator/journal/reports.h"
 #include "proto/protocol.h"
 
 namespace pilot {
@@ -25,6 +27,11 @@ void check(const wire::Submit& submit) {
         (!lines.empty() && lines.back() != '\0')) {
         fail("the job's lines do not match its tasks");
     }
+    if (std::max(spec.shape().ranks(), spec.shape().ranks_per_node()) > kMostRanks)
+        fail("a subjob may have {} ranks at most", kMostRanks);
+    if (spec.shape().launcher() && !shape_of(spec).has_ranks()) fail("a launcher needs ranks");
+    if ((spec.has_visit() || spec.live_input()) && tasks > 1)
+        fail("a guest, or a job with live input, has one task");
     const bool is_sane = spec.time_limit_seconds() >= 0 && spec.time_limit_seconds() < 1e10;
     if (!is_sane) fail("the job's time limit is out of range");
 }
@@ -48,8 +55,23 @@ void JobsDesk::submit(const Route& route, wire::Request request) {
                      check(asked.submit());
                      const auto existing = find_job(journal, asked.submit());
                      std::optional<LiveJob> job;
-                     if (!existing) job = add_job(journal, std::move(*asked.mutable_submit()));
-                     wire::Reply reply;
+                     wire::Reply reply = affecting(existing ? 0 : 1);
+                     if (!existing) {
+                         if (asked.submit().must_fit() && !is_worth_waiting(journal, reply)) {
+                             fail(
+                                 "nothing is left to run it: {}\n`pilot start`, with your pilot "
+                                 "options, adds a block.",
+                                 reply.stranded());
+                         }
+                         reply.set_obstacle(Prospects(journal).obstacle_to(asked.submit().spec()));
+                         if (asked.submit().must_fit() && !reply.obstacle().empty()) {
+                             fail(
+                                 "the task cannot start: {}. Ask for less, or start a block that "
+                                 "can hold it",
+                                 reply.obstacle());
+                         }
+                         job = add_job(journal, std::move(*asked.mutable_submit()));
+                     }
                      reply.set_created(job ? job->backlog.job : *existing);
                      return [this, route, id = asked.id(), reply, job = std::move(job)]() mutable {
                          if (job) enqueue(std::move(*job));
@@ -59,19 +81,45 @@ void JobsDesk::submit(const Route& route, wire::Request request) {
 }
 
 void JobsDesk::cancel(const Route& route, wire::Request request) {
+    act_on_tasks(route, std::move(request), [this](JobId job, Range tasks) {
+        return services_.dispatcher.cancel(job, tasks, core::CancelCause::kUser);
+    });
+}
+
+void JobsDesk::signal(const Route& route, wire::Request request) {
+    const std::int32_t number = request.signal();
+    act_on_tasks(route, std::move(request), [this, number](JobId job, Range tasks) {
+        return services_.dispatcher.signal(job, tasks, number);
+    });
+}
+
+void JobsDesk::forget(const Route& route, wire::Request request) {
+    with_journal(route, std::move(request),
+                 [this, route](Journal& journal, wire::Request& asked) -> Then {
+                     const Selection selection(journal, asked);
+                     if (!selection.tasks.empty()) fail("only whole jobs can be forgotten");
+                     std::uint64_t count = 0;
+                     for (const Range& jobs : selection.jobs.ranges())
+                         count += forget_jobs(journal, jobs);
+                     return [this, route, id = asked.id(), count] {
+                         services_.gateway.reply(route, id, affecting(count));
+                     };
+                 });
+}
+
+void JobsDesk::act_on_tasks(const Route& route, wire::Request request,
+                            std::function<std::uint64_t(JobId, Range)> act) {
     with_journal(
-        route, std::move(request), [this, route](Journal& journal, wire::Request& asked) -> Then {
-            return [this, route, id = asked.id(), selection = Selection(journal, asked)] {
-                core::Dispatcher& dispatcher = services_.dispatcher;
+        route, std::move(request),
+        [this, route, act = std::move(act)](Journal& journal, wire::Request& asked) -> Then {
+            return [this, route, act, id = asked.id(), selection = Selection(journal, asked)] {
                 std::uint64_t count = 0;
                 for (const Range& jobs : selection.jobs.ranges()) {
-                    for (const JobId job : dispatcher.jobs_within(jobs))
-                        count +=
-                            dispatcher.cancel(job, Range::everything(), core::CancelCause::kUser);
+                    for (const JobId job : services_.dispatcher.jobs_within(jobs))
+                        count += act(job, Range::everything());
                 }
                 for (const TaskId& task : selection.tasks)
-                    count += dispatcher.cancel(task.job, Range::of(task.position),
-                                               core::CancelCause::kUser);
+                    count += act(task.job, Range::of(task.position));
                 wire::Reply reply = affecting(count);
                 reply.set_last_job(selection.last_job);
                 nodes_.advance(current_time());

@@ -5,6 +5,7 @@
 #include "common/overloaded.h"
 #include "common/system.h"
 #include "common/text.h"
+#include "coordinator/conversions.h"
 #include "proto/protocol.h"
 
 namespace pilot {
@@ -14,22 +15,10 @@ core::NodeTraits traits_of(BlockId block, const wire::Hello& hello, Time now) {
     return {
         .block = block,
         .name = hello.info().name(),
-        .workers = static_cast<std::uint32_t>(hello.info().workers_size()),
+        .block_nodes = hello.info().block_nodes(),
+        .capacity = capacity_of(hello.info()),
         .lease = from_seconds(hello.lease_seconds()),
         .deadline = hello.has_seconds_left() ? now + from_seconds(hello.seconds_left()) : kNever};
-}
-
-core::Outcome outcome_of(const wire::Outcome& outcome) {
-    return {
-        .interruption = static_cast<core::Interruption>(outcome.interruption()),
-        .exit_code = outcome.has_exit_code() ? std::optional(outcome.exit_code()) : std::nullopt,
-        .signal = outcome.has_signal() ? std::optional(outcome.signal()) : std::nullopt,
-        .reason = outcome.reason(),
-        .started = outcome.started(),
-        .ended = outcome.ended(),
-        .cpu_seconds = outcome.cpu_seconds(),
-        .max_rss_bytes = outcome.max_rss_bytes(),
-        .stderr_tail = outcome.stderr_tail()};
 }
 
 std::string supervisor_of(BlockId block, const wire::Hello& hello) {
@@ -38,9 +27,9 @@ std::string supervisor_of(BlockId block, const wire::Hello& hello) {
 
 }  // namespace
 
-void Nodes::adopt(const Resources& resources, Time now) {
-    last_id_ = resources.last_node;
-    for (const auto& [id, block, hello, last_report] : resources.nodes) {
+void Nodes::adopt(const StoredFleet& stored, Time now) {
+    last_id_ = stored.last_node;
+    for (const auto& [id, block, hello, last_report] : stored.nodes) {
         nodes_[id] = {.block = block, .hello = hello, .last_report = last_report};
         by_supervisor_[supervisor_of(block, hello)] = id;
         services_.dispatcher.node_joined(id, traits_of(block, hello, now), now);
@@ -58,6 +47,9 @@ void Nodes::receive(const Route& route, BlockId block, wire::FromAgent message, 
     }
     services_.dispatcher.node_heard(known->second, now);
     if (message.has_report()) apply(known->second, std::move(*message.mutable_report()));
+    if (message.has_exchange())
+        switchboard_.receive(known->second, std::move(*message.mutable_exchange()));
+    if (message.has_input_taken()) confirm_input(message.input_taken());
     if (message.has_sent_microseconds()) {
         // Not after a commit: a slow disk must not cost a node its lease.
         wire::ToAgent renewal;
@@ -98,6 +90,7 @@ void Nodes::greet(const Route& route, BlockId block, const wire::Hello& hello, T
     store_description(id);
     mail_[route].set_welcome(id);
     mail_[route].set_stored(node.last_report);
+    switchboard_.node_rejoined(id);
     if (dismissing_) dismiss(id);
 }
 
@@ -121,15 +114,25 @@ void Nodes::apply(NodeId id, wire::Report report) {
     for (const wire::Started& started : report.started()) {
         dispatcher.started(
             id, task_of(started.id()), started.id().attempt(),
-            {.worker = started.worker(), .pid = started.pid(), .started = started.time()});
+            {.worker = started.worker(),
+             .rank = started.has_rank() ? std::optional(started.rank()) : std::nullopt,
+             .pid = started.pid(),
+             .started = started.time()});
     }
+    for (const wire::Seated& seated : report.seated()) {
+        dispatcher.seated(id, task_of(seated.id()), seated.id().attempt(),
+                          {seated.workers().begin(), seated.workers().end()});
+    }
+    for (const wire::AttemptId& faulted : report.faulted())
+        dispatcher.faulted(id, task_of(faulted), faulted.attempt());
     for (wire::Output& piece : *report.mutable_output()) {
         if (dispatcher.is_live(id, task_of(piece.id()), piece.id().attempt()))
             progress_.output.push_back(std::move(piece));
     }
     for (const wire::Ended& ended : report.ended()) {
-        dispatcher.ended(id, task_of(ended.id()), ended.id().attempt(),
-                         outcome_of(ended.outcome()));
+        dispatcher.ended(id, task_of(ended.id()), ended.id().attempt(), outcome_of(ended.outcome()),
+                         {ended.loaded_mpi(), ended.contacted_us()});
+        switchboard_.part_ended(task_of(ended.id()));
     }
     for (const wire::TaskRange& tasks : report.returned())
         dispatcher.returned(id, tasks.job(), range_of(tasks));
@@ -175,6 +178,8 @@ void Nodes::advance(Time now) {
     for (const core::Order& order : effects.orders) address(order);
     for (const JobId job : effects.retired) retire(job);
     for (const core::Record& entry : effects.records) {
+        if (const auto* const over = std::get_if<core::record::Disbanded>(&entry))
+            switchboard_.forget(over->task);
         if (const auto* const gone = std::get_if<core::record::NodeGone>(&entry))
             forget(gone->node, now);
     }
@@ -191,16 +196,24 @@ void Nodes::advance(Time now) {
 }
 
 void Nodes::address(const core::Order& order) {
-    Node& node = nodes_.at(order.node);
-    wire::ToAgent& message = mail_[node.route];
+    wire::ToAgent& message = mail_[nodes_.at(order.node).route];
     std::visit(Overloaded{
                    [&](const core::order::Grant& grant) {
-                       if (node.defined.insert(grant.job).second) {
-                           *message.add_orders()->mutable_define() =
-                               services_.catalog.definition(grant.job);
-                           told_of_[grant.job].insert(order.node);
-                       }
-                       *message.add_orders()->mutable_grant() = services_.catalog.describe(grant);
+                       *order_about(grant.job, order.node).mutable_grant() =
+                           services_.catalog.describe(grant);
+                   },
+                   [&](const core::order::Launch& launch) {
+                       const core::Gang* const gang = services_.dispatcher.gang_of(launch.task);
+                       if (gang == nullptr ||
+                           !services_.dispatcher.is_live(order.node, launch.task, gang->attempt))
+                           return;
+                       *order_about(launch.task.job, order.node).mutable_launch() =
+                           describe_launch(launch.task, order.node);
+                   },
+                   [&](const core::order::Signal& signal) {
+                       wire::Order::Signal& sent = *message.add_orders()->mutable_signal();
+                       set_range(*sent.mutable_tasks(), signal.job, signal.tasks);
+                       sent.set_number(signal.number);
                    },
                    [&](const core::order::Recall& recall) {
                        message.add_orders()->set_recall(recall.count);
@@ -212,7 +225,57 @@ void Nodes::address(const core::Order& order) {
                order.what);
 }
 
+wire::Order& Nodes::order_about(JobId job, NodeId id) {
+    Node& node = nodes_.at(id);
+    wire::ToAgent& message = mail_[node.route];
+    if (node.defined.insert(job).second) {
+        *message.add_orders()->mutable_define() = services_.catalog.definition(job);
+        told_of_[job].insert(id);
+    }
+    return *message.add_orders();
+}
+
+wire::Order::Launch Nodes::describe_launch(TaskId task, NodeId id) const {
+    const core::Gang& gang = *services_.dispatcher.gang_of(task);
+    wire::Order::Launch launch;
+    *launch.mutable_task() =
+        services_.catalog.describe({task.job, Range::of(task.position), gang.attempt});
+    for (const core::Gang::Part& part : gang.parts) {
+        if (part.node == id) {
+            launch.set_own_part(static_cast<std::uint32_t>(launch.parts_size()));
+            launch.set_workers_per_rank(
+                static_cast<std::uint32_t>(part.booked.workers / part.ranks));
+            launch.mutable_seats()->Add(part.seats.begin(), part.seats.end());
+        }
+        wire::Order::Launch::Part& described = *launch.add_parts();
+        described.set_ranks(part.ranks);
+        if (nodes_.contains(part.node))
+            described.set_node(nodes_.at(part.node).hello.info().name());
+    }
+    return launch;
+}
+
+void Nodes::feed(const Route& client, std::uint64_t request, wire::Input input) {
+    advance(current_time());  // so that the input follows the launch
+    const core::Gang* const gang = services_.dispatcher.gang_of({input.job(), 0});
+    if (gang == nullptr || gang->parts.front().is_done)
+        return services_.gateway.reply(client, request, {});
+    feeders_[input.job()] = {client, request, input.offset()};
+    *mail_[nodes_.at(gang->parts.front().node).route].add_orders()->mutable_input() =
+        std::move(input);
+}
+
+void Nodes::confirm_input(const wire::Input& taken) {
+    const auto feeder = feeders_.find(taken.job());
+    if (feeder == feeders_.end() || feeder->second.offset != taken.offset()) return;
+    wire::Reply reply;
+    reply.set_affected(1);
+    services_.gateway.reply(feeder->second.route, feeder->second.request, reply);
+    feeders_.erase(feeder);
+}
+
 void Nodes::retire(JobId job) {
+    feeders_.erase(job);
     services_.catalog.remove(job);
     for (const NodeId id : told_of_[job]) {
         const auto node = nodes_.find(id);

@@ -3,7 +3,8 @@
 
 #include "coordinator/inquiries.h"
 #include "coordinator/journal/recorder.h"
-#include "coordinator/journal/resources.h"
+#include "coordinator/journal/stored_fleet.h"
+#include "coordinator/switchboard.h"
 
 namespace pilot {
 
@@ -13,8 +14,10 @@ public:
         : services_(services), inquiries_(inquiries) {}
 
     /// After a restart. Each node has a full lease in which to call again.
-    void adopt(const Resources& resources, Time now);
+    void adopt(const StoredFleet& stored, Time now);
     void receive(const Route& route, BlockId block, wire::FromAgent message, Time now);
+    /// Answers the client once the job's first process has taken the input.
+    void feed(const Route& client, std::uint64_t request, wire::Input input);
     /// Tells every node, present and future, to end its tasks and leave.
     void dismiss_all();
 
@@ -32,6 +35,13 @@ private:
         std::string farewell;
     };
 
+    /// A client that waits for its input to be taken.
+    struct Feeder {
+        Route route;
+        std::uint64_t request;
+        std::uint64_t offset;
+    };
+
     /// Messages for conversations, which wait for the next commit.
     using Mail = std::map<Route, wire::ToAgent>;
 
@@ -41,6 +51,9 @@ private:
     void store_description(NodeId id);
     void dismiss(NodeId id);
     void address(const core::Order& order);
+    wire::Order& order_about(JobId job, NodeId id);
+    wire::Order::Launch describe_launch(TaskId task, NodeId id) const;
+    void confirm_input(const wire::Input& taken);
     void retire(JobId job);
     void forget(NodeId id, Time now);
     void send(const Route& route, wire::ToAgent message);
@@ -52,6 +65,11 @@ private:
     std::unordered_map<Route, NodeId> by_route_;
     std::unordered_map<std::string, NodeId> by_supervisor_;
     std::unordered_map<JobId, std::set<NodeId>> told_of_;
+    std::unordered_map<JobId, Feeder> feeders_;
+    Switchboard switchboard_{
+        services_.dispatcher, [this](NodeId id, const wire::Exchange& exchange) {
+            *mail_[nodes_.at(id).route].add_orders()->mutable_exchange() = exchange;
+        }};
     NodeId last_id_ = 0;
     bool dismissing_ = false;
     Progress progress_;

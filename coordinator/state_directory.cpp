@@ -26,6 +26,16 @@ void StateDirectory::check() const {
 void StateDirectory::create() const {
     make_private_directory(root);
     check();
+    for (const Path& own :
+         {journal(), output(), log(), server_key(), connection(), block(0).parent_path()}) {
+        // In this order, since another coordinator may be starting at this moment.
+        if (std::filesystem::exists(own) && !std::filesystem::exists(owners())) {
+            fail(
+                "{} is not a pilot's, and pilot would write to it; name another directory with "
+                "--dir",
+                own.native());
+        }
+    }
     if (std::filesystem::is_empty(root))
         std::filesystem::permissions(root, std::filesystem::perms::owner_all);
 }

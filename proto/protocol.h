@@ -7,7 +7,9 @@
 #include "common/ids.h"
 #include "common/numbering.h"
 #include "common/range_set.h"
+#include "common/shape.h"
 #include "common/size.h"
+#include "proto/agent.pb.h"
 #include "proto/job.pb.h"
 
 namespace pilot {
@@ -18,6 +20,8 @@ inline constexpr std::uint32_t kProtocolVersion = 1;
 inline constexpr std::uint64_t kLargestMessage = 768 * kMiB;
 inline constexpr std::uint64_t kLargestLineFile = 512 * kMiB;
 inline constexpr std::uint64_t kLargestInput = 64 * kMiB;
+inline constexpr std::uint32_t kMostRanks = 1'000'000;
+inline constexpr std::uint64_t kWritersPerTask = 1U << 20U;
 /// Linux takes 128 KiB for one argument or variable.
 inline constexpr std::size_t kLongestLine = 128'000;
 
@@ -40,8 +44,23 @@ inline bool has_succeeded(const wire::Outcome& outcome) {
            outcome.exit_code() == 0;
 }
 
+inline Shape shape_of(const wire::JobSpec& spec) {
+    const wire::Shape& shape = spec.shape();
+    return {shape.cores(), shape.gpus(),           shape.memory(),
+            shape.ranks(), shape.ranks_per_node(), shape.launcher()};
+}
+
+inline Capacity capacity_of(const wire::NodeInfo& info) {
+    return {.total = {static_cast<std::uint64_t>(info.workers_size()), info.gpus(), info.memory()},
+            .cores = info.cores()};
+}
+
 inline Range range_of(const wire::TaskRange& range) {
     return {.begin = range.begin(), .end = range.end()};
+}
+
+inline bool holds(const wire::TaskRange& tasks, TaskId task) {
+    return tasks.job() == task.job && range_of(tasks).contains(task.position);
 }
 
 inline void set_range(wire::TaskRange& message, JobId job, Range range) {

@@ -7,6 +7,7 @@ readonly BUILD_PACKAGES=(
     g++ cmake ninja-build pkg-config ccache cppzmq-dev libzmq3-dev libprotobuf-dev
     protobuf-compiler libboost1.81-dev libboost-filesystem1.81-dev libhwloc-dev libsqlite3-dev
     libcli11-dev libtomlplusplus-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libgmock-dev
+    libpmix-dev
 )
 
 say() {
@@ -34,6 +35,14 @@ need() {
     "${become[@]}" apt-get update -qq
     "${become[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# from_conda DIRECTORY PACKAGE: install it there from conda-forge, unless that has been done.
+from_conda() {
+    [[ ! -d $1/bin ]] || return 0
+    command -v micromamba >/dev/null || { say "micromamba is needed to install $2" && return 1; }
+    say "installing $2 into $1"
+    micromamba create --quiet --yes --prefix "$PWD/$1" --channel conda-forge "$2" >/dev/null
 }
 
 # build PRESET [TARGET...]

@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("PILOT_BINARY", ROOT / "build/pilot")).resolve()
 # Bounds a test that has gone wrong. No test waits for it.
-PATIENCE = 90
+PATIENCE = int(os.environ.get("PILOT_TEST_PATIENCE", 90))
 REFUSED = 125
 
 

@@ -1,5 +1,6 @@
 #include "worker/agent.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -7,8 +8,7 @@
 #include "common/spawn.h"
 #include "common/system.h"
 #include "proto/protocol.h"
-#include "worker/crew.h"
-#include "worker/uplink.h"
+#include "worker/parts.h"
 
 namespace pilot {
 namespace {
@@ -33,32 +33,49 @@ void add_ranges(const node::TaskSets& sets,
     }
 }
 
+wire::AttemptId attempt_of(const node::Task& task) {
+    wire::AttemptId id;
+    set_attempt(id, task.id, task.attempt);
+    return id;
+}
+
 class Agent final : Uplink::Party {
 public:
     Agent(const Commission& commission, Fd channel, Lease& lease)
         : commission_(commission),
-          channel_(std::move(channel)),
+          crew_(loop_, std::move(channel), size_,
+                {.on_message = [this](WorkerIndex worker,
+                                      wire::FromWorker& news) { hear(worker, news); },
+                 .on_silence =
+                     [this](WorkerIndex worker) {
+                         if (worker < size_) roster_.worker_down(worker);
+                     },
+                 .on_gone = [this](WorkerIndex worker) { note_gone(worker); },
+                 .on_supervisor_gone =
+                     [this] {
+                         leave(wire::Outcome::LOST,
+                               fmt::format("the supervisor on {} died", name()));
+                     }}),
           uplink_(commission.settings, *this, lease, current_time()) {
-        loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int signal) {
-            leave(wire::Outcome::LOST, fmt::format("{} was sent signal {}",
-                                                   commission_.settings.name, signal_name(signal)));
+        for (WorkerIndex worker = 0; worker < size_; ++worker) roster_.worker_up(worker);
+        loop_.on_signals(kStopSignals, [this](int signal) {
+            leave(wire::Outcome::LOST,
+                  fmt::format("{} was sent signal {}", name(), signal_name(signal)));
         });
-        for (std::size_t count = 0; count < commission.shares.size(); ++count) {
-            if (!take_worker()) fail("the supervisor has died");
-        }
     }
 
     void run() {
-        watch_supervisor();
         for (Time now = take_turn(); !is_done(now); now = take_turn()) {
             if (!outbox().is_full() || farewell_) crew_.listen();
             coordinator_.when_readable([this] { may_have_mail_ = true; });
-            loop_.run_once(std::min(uplink_.next_due(), farewell_ ? give_up_at_ : leave_at_));
+            loop_.run_once(std::min(
+                {uplink_.next_due(), parts_.next_due(), farewell_ ? give_up_at_ : leave_at_}));
         }
     }
 
 private:
     Outbox& outbox() { return uplink_.outbox(); }
+    const std::string& name() const { return commission_.settings.name; }
 
     Time take_turn() {
         const Time now = current_time();
@@ -72,14 +89,21 @@ private:
     }
 
     void advance(Time now) {
-        const node::RosterEffects effects = roster_.advance(now);
-        for (const node::Assignment& assignment : effects.start)
-            crew_.run(assignment, jobs_.at(assignment.task.id.job));
+        parts_.advance(now);
+        node::RosterEffects effects = roster_.advance(now);
+        for (auto& [worker, task] : effects.start) {
+            wire::ToWorker::Run run;
+            *run.mutable_id() = attempt_of(task);
+            run.set_number(task.number);
+            run.set_line(std::move(task.line));
+            crew_.run(worker, std::move(run), *jobs_.at(task.id.job));
+        }
         if (!effects.returned.empty()) {
             add_ranges(effects.returned, *outbox().draft().mutable_returned());
             outbox().hurry();
         }
-        if (farewell_ && roster_.is_idle() && !std::exchange(has_said_goodbye_, true)) {
+        if (farewell_ && roster_.is_idle() && parts_.empty() &&
+            !std::exchange(has_said_goodbye_, true)) {
             outbox().draft().set_goodbye(*farewell_);
             outbox().hurry();
         }
@@ -94,7 +118,9 @@ private:
         if (farewell_) return;
         farewell_ = reason;
         give_up_at_ = current_time() + kKillGrace + kGoodbyePatience;
-        crew_.interrupt(roster_.close(), cause, reason);
+        for (const auto& [worker, task] : roster_.close())
+            crew_.interrupt(worker, attempt_of(task), cause, reason);
+        parts_.close(cause, reason);
         outbox().draft().set_leaving(true);
         outbox().hurry();
     }
@@ -112,15 +138,18 @@ private:
 
     void list_holdings(Time now) override {
         advance(now);  // a task that is left out must not be returned again later
+        node::TaskSets holdings = roster_.holdings();
+        parts_.add_holdings(holdings);
         wire::Report& report = outbox().draft();
-        add_ranges(roster_.holdings(), *report.mutable_holdings()->mutable_tasks());
+        add_ranges(holdings, *report.mutable_holdings()->mutable_tasks());
         report.set_leaving(farewell_.has_value());
+        parts_.repeat_exchanges();
     }
 
     void obey(const wire::Order& order) override {
         switch (order.kind_case()) {
             case wire::Order::kDefine:
-                jobs_[order.define().id()] = order.define();
+                define(order.define());
                 break;
             case wire::Order::kUndefine:
                 jobs_.erase(order.undefine());
@@ -128,25 +157,52 @@ private:
             case wire::Order::kGrant:
                 accept(order.grant());
                 break;
-            case wire::Order::kDismiss:
-                leave(wire::Outcome::RELEASED, order.dismiss());
+            case wire::Order::kLaunch:
+                parts_.launch(jobs_.at(order.launch().task().job()), order.launch());
+                break;
+            case wire::Order::kExchange:
+                parts_.receive(order.exchange());
+                break;
+            case wire::Order::kInput:
+                parts_.feed(order.input());
                 break;
             case wire::Order::kRecall:
-                roster_.recall(order.recall());
-                outbox().draft().set_answers_recall(true);
-                outbox().hurry();
+                recall(order.recall());
                 break;
             case wire::Order::kCancel:
-                crew_.interrupt(roster_.cancel(order.cancel().job(), range_of(order.cancel())),
-                                wire::Outcome::CANCELLED, "it was cancelled");
+                cancel(order.cancel());
+                break;
+            case wire::Order::kSignal:
+                pass_signal(order.signal());
+                break;
+            case wire::Order::kDismiss:
+                leave(wire::Outcome::RELEASED, order.dismiss());
                 break;
             case wire::Order::KIND_NOT_SET:
                 fail("the coordinator has given an order that this agent does not know");
         }
     }
 
+    /// A job's input is kept once on the node, in a file that has no name and lives with the job.
+    void define(const wire::JobDefinition& definition) {
+        struct Job {
+            wire::JobDefinition definition;
+            Fd input;
+        };
+        if (jobs_.contains(definition.id())) return;
+        const auto job = std::make_shared<Job>(Job{.definition = definition});
+        if (definition.spec().has_input()) {
+            job->input = Fd(::memfd_create("stdin", MFD_CLOEXEC));
+            write_all(job->input.get(), definition.spec().input(), "a job's input");
+            wire::JobSpec& spec = *job->definition.mutable_spec();
+            const std::unique_ptr<std::string> freed(spec.release_input());
+            spec.set_input_path(fmt::format("/proc/{}/fd/{}", ::getpid(), job->input.get()));
+        }
+        jobs_[definition.id()] = {job, &job->definition};
+    }
+
     void accept(const wire::Order::Grant& grant) {
-        const wire::JobSpec& spec = jobs_.at(grant.job()).spec();
+        const wire::JobSpec& spec = jobs_.at(grant.job())->spec();
         const node::JobTerms terms{.time_limit = from_seconds(spec.time_limit_seconds()),
                                    .counts_failures = spec.max_fails() > 0};
         for (int index = 0; index < grant.numbers_size(); ++index) {
@@ -159,15 +215,42 @@ private:
         }
     }
 
+    void recall(std::uint64_t count) {
+        roster_.recall(count);
+        outbox().draft().set_answers_recall(true);
+        outbox().hurry();
+    }
+
+    void cancel(const wire::TaskRange& tasks) {
+        for (const auto& [worker, task] : roster_.cancel(tasks.job(), range_of(tasks))) {
+            crew_.interrupt(worker, attempt_of(task), wire::Outcome::CANCELLED, "it was cancelled");
+        }
+        parts_.cancel(tasks);
+    }
+
+    void pass_signal(const wire::Order::Signal& order) {
+        wire::ToWorker message;
+        *message.mutable_signal() = order;
+        for (WorkerIndex worker = 0; worker < size_; ++worker) {
+            if (roster_.task_of(worker)) crew_.send(worker, message);
+        }
+        parts_.signal(order);
+    }
+
     wire::NodeInfo describe() const {
+        const node::Hardware& hardware = commission_.hardware;
         wire::NodeInfo info;
-        info.set_name(commission_.settings.name);
+        info.set_name(name());
         info.set_agent_pid(::getpid());
-        info.set_cores(commission_.cores);
-        for (WorkerIndex index = 0; index < commission_.shares.size(); ++index) {
+        info.set_cores(hardware.cores);
+        info.set_gpus(static_cast<std::uint32_t>(hardware.gpus.size()));
+        info.set_memory(hardware.memory);
+        info.set_block_nodes(commission_.settings.block_nodes);
+        for (WorkerIndex index = 0; index < size_; ++index) {
             wire::NodeInfo::Worker& worker = *info.add_workers();
             worker.set_pid(crew_.pid_of(index));
-            for (const std::uint32_t cpu : commission_.shares[index]) worker.add_cpus(cpu);
+            worker.mutable_cpus()->Add(hardware.workers[index].cpus.begin(),
+                                       hardware.workers[index].cpus.end());
         }
         return info;
     }
@@ -175,6 +258,7 @@ private:
     // The workers.
 
     void hear(WorkerIndex worker, wire::FromWorker& news) {
+        if (parts_.hear(worker, news)) return;
         if (news.has_started()) {
             started_[worker] = news.started().time();
             *outbox().draft().add_started() = std::move(*news.mutable_started());
@@ -191,54 +275,33 @@ private:
         if (roster_.is_short_of_work()) outbox().hurry();
     }
 
-    void watch_supervisor() {
-        supervisor_.when_readable([this] {
-            if (!take_worker())
-                return leave(wire::Outcome::LOST,
-                             fmt::format("the supervisor on {} died", commission_.settings.name));
-            *outbox().draft().mutable_info() = describe();
-            watch_supervisor();
-        });
-    }
-
-    /// A replacement is the supervisor's word that all of its predecessor's processes are gone.
-    bool take_worker() {
-        auto handle = receive_worker(channel_.get());
-        if (!handle) return false;
-        const WorkerIndex worker = handle->index;
-        crew_.enlist(std::move(*handle));
-        if (const auto& task = roster_.task_of(worker)) report_loss(worker, *task);
+    void note_gone(WorkerIndex worker) {
+        parts_.worker_gone(worker);
+        if (worker >= size_) return;
+        if (const auto& task = roster_.task_of(worker)) {
+            wire::Ended ended;
+            *ended.mutable_id() = attempt_of(*task);
+            ended.mutable_outcome()->set_interruption(wire::Outcome::LOST);
+            ended.mutable_outcome()->set_reason(fmt::format("its worker on {} died", name()));
+            ended.mutable_outcome()->set_started(started_[worker]);
+            finish(worker, std::move(ended));
+        }
         roster_.worker_up(worker);
-        return true;
-    }
-
-    void report_loss(WorkerIndex worker, const node::Task& task) {
-        wire::Ended ended;
-        set_attempt(*ended.mutable_id(), task.id, task.attempt);
-        ended.mutable_outcome()->set_interruption(wire::Outcome::LOST);
-        ended.mutable_outcome()->set_reason(
-            fmt::format("its worker on {} died", commission_.settings.name));
-        ended.mutable_outcome()->set_started(started_[worker]);
-        finish(worker, std::move(ended));
+        *outbox().draft().mutable_info() = describe();
     }
 
     const Commission& commission_;
-    Fd channel_;
+    WorkerIndex size_ = static_cast<WorkerIndex>(commission_.hardware.workers.size());
     EventLoop loop_;
     Time leave_at_ = time_to_leave(commission_.settings.deadline, current_time());
-    node::Roster roster_{static_cast<std::uint32_t>(commission_.shares.size()), leave_at_};
-    Crew crew_{
-        loop_,
-        commission_.shares.size(),
-        {.on_message = [this](WorkerIndex worker, wire::FromWorker& news) { hear(worker, news); },
-         .on_gone = [this](WorkerIndex worker) { roster_.worker_down(worker); }}};
+    node::Roster roster_{size_, leave_at_};
+    Crew crew_;
     Uplink uplink_;
+    Parts parts_{commission_.settings, commission_.hardware, loop_, roster_, crew_, uplink_};
     EventLoop::Watch coordinator_{loop_, uplink_.descriptor()};
-    EventLoop::Watch supervisor_{loop_, channel_.get()};
-    std::unordered_map<JobId, wire::JobDefinition> jobs_;
-    std::vector<double> started_ =
-        std::vector<double>(commission_.shares.size());  // each worker's task
-    std::optional<std::string> farewell_;                // why it is leaving
+    std::unordered_map<JobId, std::shared_ptr<const wire::JobDefinition>> jobs_;
+    std::vector<double> started_ = std::vector<double>(size_);  // each worker's plain task
+    std::optional<std::string> farewell_;                       // why it is leaving
     bool may_have_mail_ = true;
     bool has_said_goodbye_ = false;
     Time give_up_at_ = kNever;

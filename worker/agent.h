@@ -1,8 +1,8 @@
 #pragma once
 
+#include "worker/core/seating.h"
 #include "worker/lease.h"
 #include "worker/node.h"
-#include "worker/topology.h"
 
 namespace pilot {
 
@@ -11,8 +11,7 @@ struct Commission {
     const NodeSettings& settings;
     std::string supervisor;  // a token
     std::uint32_t generation;
-    std::uint32_t cores;
-    const std::vector<Cpus>& shares;  // of each worker
+    const node::Hardware& hardware;
 };
 
 /// Serves the coordinator with the workers that arrive on `channel`. Returns once it has said

@@ -1,6 +1,6 @@
 #include "worker/attempt.h"
 
-#include <poll.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,18 +9,22 @@
 
 #include "common/process_tree.h"
 #include "common/system.h"
-#include "proto/protocol.h"
+#include "worker/mpi/libraries.h"
 
 namespace pilot {
 namespace {
 
-/// An attempt that ends sooner is reported once, and is never seen running.
+/// A plain task that ends sooner is reported once, and is never seen running.
 constexpr Duration kAnnounceAfter = 10ms;
 /// Lets what the task has left behind finish by itself, such as the `tee` of `exec > >(tee log)`.
 constexpr Duration kLingerTime = 200ms;
+/// A scheduler that ends a job signals all its processes, in any order. A task that gets the signal
+/// first may die of it, or save its state and exit with 0, before its worker has heard anything. So
+/// an exit stands only after a hundredth of the task's time, or after this long if it is suspect.
+constexpr Duration kLongestDoubt = 500ms;
+constexpr Duration kWarningLasts = 5s;
 /// A process may fork between our finding it and our killing it.
 constexpr Duration kKillAgainAfter = 50ms;
-constexpr std::size_t kTailBytes = 2 * kKiB;
 
 double seconds_in(const timeval& time) {
     return to_seconds(std::chrono::seconds(time.tv_sec) + Duration(time.tv_usec));
@@ -29,42 +33,36 @@ double seconds_in(const timeval& time) {
 }  // namespace
 
 Attempt::Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device, Time now)
-    : recipe_(recipe), run_(std::move(run)) {
+    : recipe_(recipe), run_(std::move(run)), started_at_(now) {
     outcome_.set_started(unix_time());
-    const wire::JobSpec& spec = recipe.spec();
-    if (spec.stdout_path().empty()) captures_[wire::STDOUT].pipe = make_pipe();
-    if (spec.stderr_path().empty()) captures_[wire::STDERR].pipe = make_pipe();
-
+    Launch launch;
     try {
-        pid_ = first_pid_ = recipe.start(
-            run_, {null_device, captures_[0].pipe.write.get(), captures_[1].pipe.write.get()});
-    } catch (const SpawnError& error) {
-        outcome_.set_exit_code(error.exit_code());
+        streams_.connect(launch, null_device);
+        pid_ = first_pid_ = recipe.start(run_, launch);
+    } catch (const Error& error) {
+        const auto* const spawn_error = dynamic_cast<const SpawnError*>(&error);
+        outcome_.set_exit_code(spawn_error != nullptr ? spawn_error->exit_code()
+                                                      : SpawnError::kCannotRun);
         outcome_.set_reason(error.what());
         outcome_.set_ended(unix_time());
         return;
     }
     has_processes_ = true;
-    announce_at_ = now + kAnnounceAfter;
-    if (spec.time_limit_seconds() > 0) limit_at_ = now + from_seconds(spec.time_limit_seconds());
+    announce_at_ = run_.has_role() ? now : now + kAnnounceAfter;
+    if (const double limit = recipe.spec().time_limit_seconds(); limit > 0)
+        limit_at_ = now + from_seconds(limit);
+    if (run_.role().has_rank() && !run_.role().is_alone()) {
+        program_ = Path(launch.directory) / launch.program;
+        look_for_mpi(now);
+    }
 }
 
-void Attempt::read(wire::Stream stream, wire::FromWorker& news) {
-    Capture& capture = captures_.at(static_cast<std::size_t>(stream));
-    std::array<char, 64 * kKiB> buffer;
-    const ssize_t count = ::read(capture.pipe.read.get(), buffer.data(), buffer.size());
-    if (count <= 0) return;
-    const std::string_view data(buffer.data(), static_cast<std::size_t>(count));
-    wire::Output& piece = *news.add_output();
-    *piece.mutable_id() = run_.id();
-    piece.set_stream(stream);
-    piece.set_offset(capture.offset);
-    piece.set_data(data.data(), data.size());
-    capture.offset += data.size();
-    if (stream == wire::STDERR) {
-        stderr_tail_ += data;
-        stderr_tail_.erase(0, stderr_tail_.size() - std::min(stderr_tail_.size(), kTailBytes));
-    }
+void Attempt::serve(const Streams::Watches& found, Time now, wire::FromWorker& news) try {
+    streams_.serve(found, news);
+} catch (const Error& error) {
+    interrupt(wire::Outcome::FAULT, error.what(), now);
+    outcome_.set_interruption(wire::Outcome::FAULT);
+    outcome_.set_reason(error.what());
 }
 
 void Attempt::reap(Time now) {
@@ -77,13 +75,13 @@ void Attempt::reap(Time now) {
         outcome_.set_max_rss_bytes(
             std::max(outcome_.max_rss_bytes(), static_cast<std::uint64_t>(usage.ru_maxrss) * kKiB));
         if (child != pid_) continue;
-        note_exit(status);
-        if (kill_at_ == kNever) terminate_at_ = now + kLingerTime;
+        note_exit(status, now);
+        if (kill_at_ == kNever && !run_.role().lingers()) terminate_at_ = now + kLingerTime;
     }
     has_processes_ = child == 0;
 }
 
-void Attempt::note_exit(int status) {
+void Attempt::note_exit(int status, Time now) {
     pid_ = 0;
     limit_at_ = kNever;
     outcome_.set_ended(unix_time());
@@ -92,26 +90,66 @@ void Attempt::note_exit(int status) {
     } else {
         outcome_.set_exit_code(WEXITSTATUS(status));
     }
+    if (outcome_.interruption() != wire::Outcome::NONE) return;
+    const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+    const bool is_suspect =
+        signal == SIGKILL || std::ranges::count(kStopSignals, signal) > 0 || now < warned_until_;
+    const Duration doubt =
+        is_suspect ? kLongestDoubt : std::min((now - started_at_) / 100, kLongestDoubt);
+    if (doubt >= 1ms) doubt_until_ = now + doubt;
+}
+
+void Attempt::forewarn(Time now) {
+    warned_until_ = now + kWarningLasts;
+    if (doubt_until_ != kNever) doubt_until_ = now + kLongestDoubt;
+}
+
+void Attempt::lose(const std::string& reason, Time now) {
+    interrupt(wire::Outcome::LOST, reason, now);
+    if (std::exchange(doubt_until_, kNever) == kNever) return;
+    outcome_.set_interruption(wire::Outcome::LOST);
+    outcome_.set_reason(reason);
 }
 
 void Attempt::interrupt(wire::Outcome::Interruption cause, const std::string& reason, Time now) {
-    if (pid_ == 0 || outcome_.interruption() != wire::Outcome::NONE) return;
-    outcome_.set_interruption(cause);
-    outcome_.set_reason(reason);
+    if (!has_processes_ || kill_at_ != kNever || terminate_at_ != kNever) return;
+    if (pid_ != 0) {
+        outcome_.set_interruption(cause);
+        outcome_.set_reason(reason);
+    }
     limit_at_ = kNever;
     terminate(now);
 }
 
+void Attempt::signal(int number) const {
+    // Stopping only a wrapper script would stop nothing, and most other signals would kill it.
+    const bool is_job_control = number == SIGSTOP || number == SIGTSTP || number == SIGCONT;
+    if (pid_ != 0) ::kill(is_job_control ? -pid_ : pid_, number);
+}
+
 void Attempt::terminate(Time now) {
-    signal_descendants(SIGTERM);
-    signal_descendants(SIGCONT);  // a stopped process would not notice
+    // Shells on a terminal ignore TERM, and a stopped process notices nothing.
+    signal_descendants({recipe_.spec().has_terminal() ? SIGHUP : SIGTERM, SIGCONT});
     terminate_at_ = kNever;
     kill_at_ = now + kKillGrace;
 }
 
 void Attempt::advance(Time now, wire::FromWorker& news) {
-    if (!has_processes_) return conclude(news);
-    if (now >= announce_at_) announce(news);
+    if (now >= doubt_until_) doubt_until_ = kNever;
+    const bool has_ended =
+        doubt_until_ == kNever && (!has_processes_ || (pid_ == 0 && run_.role().lingers()));
+    const bool has_written_much = announce_at_ != kNever && news.ByteSizeLong() > 32 * kKiB;
+    if ((now >= announce_at_ || has_written_much) && (!has_ended || run_.has_role()))
+        announce(news);
+    if (has_ended && !has_concluded_) conclude(news);
+    if (pid_ == 0 && !has_concluded_ && run_.role().has_rank() &&
+        !std::exchange(has_told_exit_, true))
+        *news.mutable_exited() = outcome_;
+    if (!has_processes_) {
+        terminate_at_ = kill_at_ = look_at_ = kNever;
+        return;
+    }
+    if (now >= look_at_) look_for_mpi(now);
     if (now >= limit_at_) {
         interrupt(wire::Outcome::TIME_LIMIT,
                   fmt::format("it reached its time limit of {}",
@@ -120,13 +158,13 @@ void Attempt::advance(Time now, wire::FromWorker& news) {
     }
     if (now >= terminate_at_) terminate(now);
     if (now >= kill_at_) {
-        signal_descendants(SIGKILL);
+        signal_descendants({SIGKILL});
         kill_at_ = now + kKillAgainAfter;
     }
 }
 
 Time Attempt::next_due() const {
-    return std::min({announce_at_, limit_at_, terminate_at_, kill_at_});
+    return std::min({announce_at_, limit_at_, terminate_at_, kill_at_, look_at_, doubt_until_});
 }
 
 void Attempt::announce(wire::FromWorker& news) {
@@ -135,20 +173,31 @@ void Attempt::announce(wire::FromWorker& news) {
     *started.mutable_id() = run_.id();
     started.set_pid(first_pid_);
     started.set_time(outcome_.started());
+    if (run_.role().has_rank()) started.set_rank(run_.role().rank());
+}
+
+// Often enough to see even the shortest MPI program, and ever less often as the rank goes on.
+void Attempt::look_for_mpi(Time now) {
+    loaded_mpi_ = now > started_at_ && descendant_has_mpi_loaded();
+    look_at_ =
+        loaded_mpi_ ? kNever : now + std::clamp<Duration>((now - started_at_) / 50, 5ms, 250ms);
 }
 
 void Attempt::conclude(wire::FromWorker& news) {
-    std::array<pollfd, 2> pipes{{{.fd = descriptor(wire::STDOUT), .events = POLLIN},
-                                 {.fd = descriptor(wire::STDERR), .events = POLLIN}}};
-    while (::poll(pipes.data(), pipes.size(), 0) > 0) {
-        read(pipes[0].revents != 0 ? wire::STDOUT : wire::STDERR, news);
+    has_concluded_ = true;
+    try {
+        streams_.drain(news);
+    } catch (const Error& error) {
+        outcome_.set_interruption(wire::Outcome::FAULT);
+        outcome_.set_reason(error.what());
     }
-    if (!has_succeeded(outcome_) && first_pid_ != 0) {
-        const Path file = recipe_.path_of(wire::STDERR, run_);
-        outcome_.set_stderr_tail(file.empty() ? stderr_tail_ : read_tail(file, kTailBytes));
-    }
-    *news.mutable_ended()->mutable_id() = run_.id();
-    *news.mutable_ended()->mutable_outcome() = std::move(outcome_);
+    // A rank that exits well may still be at fault, which only the agent knows.
+    if ((!has_succeeded(outcome_) || run_.role().has_rank()) && first_pid_ != 0)
+        outcome_.set_stderr_tail(streams_.stderr_tail());
+    wire::Ended& ended = *news.mutable_ended();
+    *ended.mutable_id() = run_.id();
+    *ended.mutable_outcome() = outcome_;
+    ended.set_loaded_mpi(loaded_mpi_ || (!program_.empty() && is_linked_with_mpi(program_)));
 }
 
 }  // namespace pilot

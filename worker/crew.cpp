@@ -1,62 +1,97 @@
 #include "worker/crew.h"
 
-#include "proto/protocol.h"
-
 namespace pilot {
 
-void Crew::enlist(WorkerHandle worker) {
-    const Index index = worker.index;
-    std::unique_ptr<Member>& member = members_.at(index);
-    while (member && !member->is_gone) hear(index);
-    member = std::make_unique<Member>(loop_, std::move(worker));
-    heard_.push_back(index);
+Crew::Crew(EventLoop& loop, Fd supervisor, Index size, Handlers handlers)
+    : loop_(loop),
+      supervisor_(std::move(supervisor)),
+      next_helper_(size),
+      handlers_(std::move(handlers)) {
+    while (members_.size() < size) {
+        auto worker = receive_handover(supervisor_.get());
+        if (!worker) fail("the supervisor has died");
+        enlist(worker->index, std::move(worker->socket), worker->pid);
+    }
+    watch_supervisor();
 }
 
-void Crew::run(const node::Assignment& assignment, const wire::JobDefinition& job) {
-    const auto& [index, task] = assignment;
-    Member& member = *members_.at(index);
-    wire::ToWorker message;
-    if (std::exchange(member.job, job.id()) != job.id()) *message.mutable_job() = job;
-    wire::ToWorker::Run& run = *message.mutable_run();
-    set_attempt(*run.mutable_id(), task.id, task.attempt);
-    run.set_number(task.number);
-    run.set_line(task.line);
-    member.link.send(message);
-    flush(index);
+Crew::Index Crew::hire() {
+    const Index index = next_helper_++;
+    enlist(index, request_helper(Handover::Kind::kStartGuestWorker, index), 0);
+    return index;
 }
 
-void Crew::interrupt(const std::vector<node::Assignment>& assignments,
-                     wire::Outcome::Interruption cause, const std::string& reason) {
+void Crew::dismiss(Index index) {
+    const auto member = members_.find(index);
+    if (member != members_.end() && member->second->job == 0) member->second->peer.hang_up();
+}
+
+Fd Crew::start_pmix_server() {
+    return request_helper(Handover::Kind::kStartPmixServer, next_helper_++);
+}
+
+void Crew::run(Index index, wire::ToWorker::Run run, const wire::JobDefinition& job) {
+    const auto member = members_.find(index);
+    if (member == members_.end()) return;
     wire::ToWorker message;
+    if (std::exchange(member->second->job, job.id()) != job.id()) *message.mutable_job() = job;
+    *message.mutable_run() = std::move(run);
+    member->second->peer.send(message);
+}
+
+void Crew::interrupt(Index index, const wire::AttemptId& id, wire::Outcome::Interruption cause,
+                     const std::string& reason) {
+    wire::ToWorker message;
+    *message.mutable_interrupt()->mutable_id() = id;
     message.mutable_interrupt()->set_cause(cause);
     message.mutable_interrupt()->set_reason(reason);
-    for (const auto& [index, task] : assignments) {
-        set_attempt(*message.mutable_interrupt()->mutable_id(), task.id, task.attempt);
-        members_.at(index)->link.send(message);
-        flush(index);
-    }
+    send(index, message);
+}
+
+void Crew::send(Index index, const wire::ToWorker& message) {
+    if (const auto member = members_.find(index); member != members_.end())
+        member->second->peer.send(message);
 }
 
 void Crew::listen() {
     for (const Index index : heard_) {
-        if (!members_[index]->is_gone)
-            members_[index]->watch.when_readable([this, index] { hear(index); });
+        if (const auto member = members_.find(index); member != members_.end())
+            member->second->peer.when_readable([this, index] { hear(index); });
     }
     heard_.clear();
 }
 
-void Crew::hear(Index index) {
-    Member& member = *members_[index];
-    member.is_gone = !member.link.fill();
-    for (wire::FromWorker message; member.link.take(message);) handlers_.on_message(index, message);
-    if (member.is_gone) handlers_.on_gone(index);
+void Crew::enlist(Index index, Fd socket, pid_t pid) {
+    members_[index] = std::make_unique<Member>(loop_, std::move(socket), pid);
     heard_.push_back(index);
 }
 
-void Crew::flush(Index index) {
-    Member& member = *members_[index];
-    member.link.flush();
-    if (member.link.is_backed_up()) member.watch.when_writable([this, index] { flush(index); });
+Fd Crew::request_helper(Handover::Kind kind, Index index) {
+    auto [ours, theirs] = make_socket_pair();
+    send_handover(supervisor_.get(), {.kind = kind, .index = index, .socket = std::move(theirs)});
+    return std::move(ours);
+}
+
+void Crew::watch_supervisor() {
+    supervisor_watch_.when_readable([this] {
+        auto news = receive_handover(supervisor_.get());
+        if (!news) return handlers_.on_supervisor_gone();
+        watch_supervisor();
+        if (!members_.contains(news->index)) return;  // a PMIx server
+        while (!members_.at(news->index)->peer.is_gone()) hear(news->index);
+        members_.erase(news->index);
+        if (news->kind == Handover::Kind::kNewWorker)
+            enlist(news->index, std::move(news->socket), news->pid);
+        handlers_.on_gone(news->index);
+    });
+}
+
+void Crew::hear(Index index) {
+    Peer& peer = members_.at(index)->peer;
+    peer.hear<wire::FromWorker>(
+        [&](wire::FromWorker& message) { handlers_.on_message(index, message); });
+    if (peer.is_gone()) handlers_.on_silence(index);
+    heard_.push_back(index);
 }
 
 }  // namespace pilot

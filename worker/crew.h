@@ -1,55 +1,68 @@
 #pragma once
 
 #include <memory>
+#include <unordered_map>
 
-#include "common/event_loop.h"
 #include "proto/worker.pb.h"
 #include "worker/core/roster.h"
-#include "worker/link.h"
+#include "worker/peer.h"
 
 namespace pilot {
 
-/// The agent's links to its workers.
+/// The agent's links to its supervisor, its workers, and the workers of guests.
 class Crew {
 public:
     using Index = node::WorkerIndex;
 
     struct Handlers {
         std::function<void(Index, wire::FromWorker&)> on_message;
+        /// Its link has closed. Its processes may still be there.
+        std::function<void(Index)> on_silence;
+        /// Nothing of its processes is left. One of the node's own workers has been replaced.
         std::function<void(Index)> on_gone;
+        std::function<void()> on_supervisor_gone;
     };
 
-    Crew(EventLoop& loop, std::size_t size, Handlers handlers)
-        : loop_(loop), members_(size), handlers_(std::move(handlers)) {}
+    /// Returns once the supervisor has handed over all `size` workers.
+    Crew(EventLoop& loop, Fd supervisor, Index size, Handlers handlers);
 
-    /// Takes a worker on, after hearing out the one that it replaces.
-    void enlist(WorkerHandle worker);
     pid_t pid_of(Index index) const { return members_.at(index)->pid; }
+    /// A worker for one guest.
+    Index hire();
+    /// Lets such a worker go if it has not been given its guest.
+    void dismiss(Index index);
+    /// The socket of a new PMIx server.
+    Fd start_pmix_server();
 
-    void run(const node::Assignment& assignment, const wire::JobDefinition& job);
-    void interrupt(const std::vector<node::Assignment>& assignments,
-                   wire::Outcome::Interruption cause, const std::string& reason);
+    void run(Index index, wire::ToWorker::Run run, const wire::JobDefinition& job);
+    void interrupt(Index index, const wire::AttemptId& id, wire::Outcome::Interruption cause,
+                   const std::string& reason);
+    /// To a worker that is gone, nothing is sent.
+    void send(Index index, const wire::ToWorker& message);
 
     /// Listens again to those that have been heard. Until then they wait.
     void listen();
 
 private:
     struct Member {
-        Member(EventLoop& loop, WorkerHandle worker)
-            : pid(worker.pid), link(std::move(worker.socket)), watch(loop, link.descriptor()) {}
+        Member(EventLoop& loop, Fd socket, pid_t process)
+            : peer(loop, std::move(socket)), pid(process) {}
 
+        Peer peer;
         pid_t pid;
-        Link link;
-        EventLoop::Watch watch;
         JobId job = 0;  // the one that it knows
-        bool is_gone = false;
     };
 
+    void enlist(Index index, Fd socket, pid_t pid);
+    Fd request_helper(Handover::Kind kind, Index index);
+    void watch_supervisor();
     void hear(Index index);
-    void flush(Index index);
 
     EventLoop& loop_;
-    std::vector<std::unique_ptr<Member>> members_;
+    Fd supervisor_;
+    EventLoop::Watch supervisor_watch_{loop_, supervisor_.get()};
+    std::unordered_map<Index, std::unique_ptr<Member>> members_;
+    Index next_helper_;
     Handlers handlers_;
     std::vector<Index> heard_;
 };

@@ -13,14 +13,14 @@ namespace {
 
 using Length = std::uint32_t;
 
-/// A worker's index and pid, with room for one descriptor beside them.
+/// A handover's numbers, with room for one descriptor beside them.
 struct Parcel {
     Parcel() = default;
     Parcel(const Parcel&) = delete;
     Parcel& operator=(const Parcel&) = delete;
     ~Parcel() = default;
 
-    std::array<std::int32_t, 2> numbers{};
+    std::array<std::int32_t, 3> numbers{};
     iovec body{.iov_base = numbers.data(), .iov_len = sizeof numbers};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
     msghdr message{.msg_iov = &body,
@@ -48,6 +48,7 @@ void Link::flush() {
         written_ += static_cast<std::size_t>(count);
     }
     outgoing_.clear();
+    if (outgoing_.capacity() > kMiB) outgoing_.shrink_to_fit();
     written_ = 0;
 }
 
@@ -72,33 +73,35 @@ bool Link::take(google::protobuf::MessageLite& message) {
     return true;
 }
 
-void send_worker(int channel, const WorkerHandle& worker) {
+void send_handover(int channel, const Handover& handover) {
     Parcel parcel;
-    parcel.numbers = {static_cast<std::int32_t>(worker.index), worker.pid};
+    parcel.numbers = {static_cast<std::int32_t>(handover.kind),
+                      static_cast<std::int32_t>(handover.index), handover.pid};
     cmsghdr* const header = CMSG_FIRSTHDR(&parcel.message);
     header->cmsg_len = CMSG_LEN(sizeof(int));
     header->cmsg_level = SOL_SOCKET;
     header->cmsg_type = SCM_RIGHTS;
-    const int socket = worker.socket.get();
+    const int socket = handover.socket.get();
     std::memcpy(CMSG_DATA(header), &socket, sizeof socket);
-    // If the agent has died, the worker finds its socket closed, and ends.
-    if (::sendmsg(channel, &parcel.message, MSG_NOSIGNAL) < 0 && errno != EPIPE &&
-        errno != ECONNRESET) {
-        fail_errno("cannot hand a worker to the agent");
+    if (!handover.socket) parcel.message.msg_controllen = 0;
+    if (TEMP_FAILURE_RETRY(::sendmsg(channel, &parcel.message, MSG_NOSIGNAL)) < 0 &&
+        errno != EPIPE && errno != ECONNRESET) {
+        fail_errno("cannot pass a socket within the node");
     }
 }
 
-std::optional<WorkerHandle> receive_worker(int channel) {
+std::optional<Handover> receive_handover(int channel) {
     Parcel parcel;
     if (TEMP_FAILURE_RETRY(::recvmsg(channel, &parcel.message, MSG_CMSG_CLOEXEC)) <= 0)
         return std::nullopt;
-    const cmsghdr* const header = CMSG_FIRSTHDR(&parcel.message);
-    if (header == nullptr) fail("the limit on open files is too low for this many workers");
+    if ((parcel.message.msg_flags & MSG_CTRUNC) != 0)
+        fail("the limit on open files is too low for this many workers");
     int socket = -1;
-    std::memcpy(&socket, CMSG_DATA(header), sizeof socket);
-    return WorkerHandle{.index = static_cast<std::uint32_t>(parcel.numbers[0]),
-                        .pid = parcel.numbers[1],
-                        .socket = Fd(socket)};
+    if (const cmsghdr* const header = CMSG_FIRSTHDR(&parcel.message))
+        std::memcpy(&socket, CMSG_DATA(header), sizeof socket);
+    const auto [kind, index, pid] = parcel.numbers;
+    return Handover{static_cast<Handover::Kind>(kind), static_cast<std::uint32_t>(index), pid,
+                    Fd(socket)};
 }
 
 }  // namespace pilot

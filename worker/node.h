@@ -2,9 +2,13 @@
 //
 //     supervisor ─┬─ agent               the one connection to the coordinator
 //                 ├─ worker 0 ── task    pinned, and the subreaper of its task
-//                 └─ worker 1 ── task
+//                 ├─ worker 1 ── rank
+//                 ├─ worker ──── guest   for one process that books no worker
+//                 └─ PMIx server         started on first use, and replaced from time to time
 #pragma once
 
+#include <array>
+#include <csignal>
 #include <optional>
 
 #include "common/duration.h"
@@ -13,12 +17,22 @@
 
 namespace pilot {
 
+/// Schedulers end a job with one of these, or warn of its end. Each makes the node leave.
+inline constexpr std::array kStopSignals{SIGTERM, SIGINT,  SIGHUP, SIGUSR1,
+                                         SIGUSR2, SIGALRM, SIGXCPU};
+
 struct NodeSettings {
     std::string name;
     Path connection_file;
     std::string pilot_directory;
     std::optional<std::uint32_t> workers;  // unset: one per core
     std::optional<std::uint32_t> granted_cores;
+    std::optional<std::uint64_t> granted_memory;
+    std::uint32_t block_nodes = 1;
+    Path scratch;  // in memory, and under the same path on all nodes of the block
+    std::string
+        world_token;  // a secret of the block, which makes names of MPI worlds hard to guess
+    Path remote_shell;
     Duration lease{};
     Time deadline = kNever;  // when the allocation ends
     EnvironmentChange setup;

@@ -1,109 +1,146 @@
 #include "worker/recipe.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "common/placeholders.h"
+#include "proto/protocol.h"
+#include "worker/hardware.h"
 #include "worker/task_environment.h"
 
 namespace pilot {
 namespace {
 
-using Run = wire::ToWorker::Run;
-
-Fd open_input(const std::string& content) {
-    Fd file(::memfd_create("stdin", MFD_CLOEXEC));
-    if (!file) fail_errno("cannot make the task's input");
-    write_all(file.get(), content, "the task's input");
-    ::lseek(file.get(), 0, SEEK_SET);
-    return file;
+void lay_over(Environment& environment, std::string_view packed) {
+    for (auto& [name, value] : unpack_environment(packed)) environment[name] = std::move(value);
 }
 
-Fd open_output(const Path& path) {
-    std::error_code ignored;  // opening the file says it better
-    std::filesystem::create_directories(path.parent_path(), ignored);
-    // A pipe without a reader must not hold up the worker.
-    Fd file = open_file(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_NOCTTY, 0666);
-    ::fcntl(file.get(), F_SETFL, 0);
-    return file;
+const std::string& pattern_of(const wire::JobSpec& spec, wire::Stream stream) {
+    return stream == wire::STDOUT ? spec.stdout_path() : spec.stderr_path();
 }
 
 }  // namespace
 
-Recipe::Recipe(const wire::JobDefinition& job, const Seat& seat)
-    : job_(job.id()), spec_(job.spec()) {
-    Environment environment = inherited_environment(unpack_environment(job.environment()),
-                                                    current_environment(), seat.node.setup);
-    environment["PWD"] = spec_.directory();
-    environment["PILOT_DIR"] = seat.node.pilot_directory;
-    for (auto& [name, value] : unpack_environment(spec_.overrides()))
-        environment[name] = std::move(value);
-    environment["PILOT_JOB"] = std::to_string(job_);
-    environment["PILOT_NODE"] = seat.node.name;
-    environment["PILOT_WORKER"] = std::to_string(seat.index);
-    environment["PILOT_CORES"] = std::to_string(seat.cores);
-    for (const char* const of_each_task : {"PILOT_TASK", "PILOT_ATTEMPT", "PILOT_LINE"})
-        environment.erase(of_each_task);
+Recipe::Recipe(const wire::JobDefinition& job, const Post& post)
+    : post_(post),
+      job_(job.id()),
+      spec_(job.spec()),
+      inherited_(inherited_environment(unpack_environment(job.environment()), current_environment(),
+                                       post.node.setup)) {
+    std::error_code ignored;
+    if (spec_.directory_may_be_missing() &&
+        !std::filesystem::is_directory(spec_.directory(), ignored)) {
+        spec_.set_directory(std::filesystem::current_path(ignored));
+    }
+    ::umask(spec_.umask());
+    if (!post.index || !shape_of(spec_).is_plain()) return;
 
+    wire::Role role;
+    const Cpus& cpus = post.hardware.workers.at(*post.index).cpus;
+    role.mutable_cpus()->Add(cpus.begin(), cpus.end());
+    const Environment environment = environment_of(role, nullptr);
     search_path_ = value_of(environment, "PATH");
     packed_environment_ = pack(environment);
     environment_ = entries_of(packed_environment_);
-    ::umask(spec_.umask());
 }
 
-pid_t Recipe::start(const Run& run, std::array<int, 3> stdio) const try {
+Environment Recipe::environment_of(const wire::Role& role, const wire::Program* program) const {
+    Environment environment = inherited_;
+    const std::uint32_t asked = spec_.shape().cores();
+    const std::string cores =
+        std::to_string(asked > 0 ? asked : static_cast<std::uint32_t>(role.cpus_size()));
+    environment["PWD"] = program != nullptr && !program->directory().empty() ? program->directory()
+                                                                             : spec_.directory();
+    environment["PILOT_DIR"] = post_.node.pilot_directory;
+    if (asked > 0) environment.erase("OMP_NUM_THREADS");
+    if (!post_.hardware.gpu_variable.empty()) {
+        for (const std::string_view name : kGpuVariables) environment.erase(std::string(name));
+        environment[post_.hardware.gpu_variable] = "";
+    }
+    lay_over(environment, role.variables());
+    lay_over(environment, spec_.overrides());
+    if (program != nullptr) lay_over(environment, program->overrides());
+    Environment defaults = unpack_environment(role.defaults());
+    defaults["OMP_NUM_THREADS"] = cores;
+    add_defaults(environment, defaults);
+
+    environment["PILOT_NODE"] = post_.node.name;
+    environment["PILOT_CORES"] = cores;
+    if (post_.index) environment["PILOT_WORKER"] = std::to_string(*post_.index);
+    if (spec_.has_visit()) return environment;  // a guest belongs to the task that has started it
+    environment["PILOT_JOB"] = std::to_string(job_);
+    for (const char* const of_each_task : {"PILOT_TASK", "PILOT_ATTEMPT", "PILOT_LINE"})
+        environment.erase(of_each_task);
+    return environment;
+}
+
+pid_t Recipe::start(const Run& run, Launch& launch) const {
     const std::vector<std::string> argv = argv_of(run);
+    launch.argv = argv;
+    launch.directory = directory_of(run);
+    launch.has_default_signal_handling = true;
+    launch.debugger = post_.supervisor;
+    launch.stopped = spec_.stopped();
+
+    std::string packed;
+    if (run.has_role()) {
+        const Environment environment = environment_of(run.role(), program_of(run));
+        launch.program = find_program(argv.at(0), value_of(environment, "PATH"), launch.directory);
+        launch.environment = entries_of(packed = pack(environment));
+    } else {
+        launch.program = find_program(argv.at(0), search_path_, launch.directory);
+        launch.environment = environment_;
+    }
     const std::string task = fmt::format("PILOT_TASK={}", run.number());
     const std::string attempt = fmt::format("PILOT_ATTEMPT={}", run.id().attempt());
     const std::string line = "PILOT_LINE=" + run.line();
-    Launch launch{.program = find_program(argv.at(0), search_path_, spec_.directory()),
-                  .argv = argv,
-                  .environment = environment_,
-                  .directory = spec_.directory(),
-                  .stdio = stdio,
-                  .has_default_signal_handling = true};
-    launch.environment.insert(launch.environment.end(), {task.c_str(), attempt.c_str()});
+    if (!spec_.has_visit())
+        launch.environment.insert(launch.environment.end(), {task.c_str(), attempt.c_str()});
     if (!run.line().empty()) launch.environment.push_back(line.c_str());
-
-    std::array<Fd, 3> files;
-    const Path out = path_of(wire::STDOUT, run);
-    const Path err = path_of(wire::STDERR, run);
-    if (!out.empty() || !err.empty()) check_directory(spec_.directory());  // or it would be created
-    if (spec_.has_input()) files[0] = open_input(spec_.input());
-    if (!out.empty()) files[1] = open_output(out);
-    if (!err.empty())
-        files[2] = err == out ? Fd(::fcntl(files[1].get(), F_DUPFD_CLOEXEC, 0)) : open_output(err);
-    for (std::size_t stream = 0; stream < files.size(); ++stream) {
-        if (files.at(stream)) launch.stdio.at(stream) = files.at(stream).get();
-    }
     return spawn(launch);
-} catch (const SpawnError&) {
-    throw;
-} catch (const Error& error) {
-    throw SpawnError(SpawnError::kCannotRun, error.what());
 }
 
 Path Recipe::path_of(wire::Stream stream, const Run& run) const {
-    const std::string& pattern = stream == wire::STDOUT ? spec_.stdout_path() : spec_.stderr_path();
+    const std::string& pattern = pattern_of(spec_, stream);
     if (pattern.empty()) return {};
     const std::string number = std::to_string(run.number());
     const std::string& item = spec_.kind() == wire::JobSpec::EACH_LINE ? run.line() : number;
-    const std::string path = fill_in(
-        pattern,
-        {{"{}", item}, {"{job}", std::to_string(job_)}, {"{task}", number}, {"{rank}", "0"}});
-    return Path(spec_.directory()) / path;
+    return Path(spec_.directory()) /
+           fill_in(pattern, {{"{}", item},
+                             {"{job}", std::to_string(job_)},
+                             {"{task}", number},
+                             {"{rank}", std::to_string(run.role().rank())}});
+}
+
+const std::string& Recipe::directory_of(const Run& run) const {
+    const wire::Program* const program = program_of(run);
+    return program != nullptr && !program->directory().empty() ? program->directory()
+                                                               : spec_.directory();
+}
+
+const wire::Program* Recipe::program_of(const Run& run) const {
+    const wire::Program* found = nullptr;
+    for (const wire::Program& program : spec_.programs()) {
+        if (program.first_rank() <= run.role().rank()) found = &program;
+    }
+    return found;
 }
 
 std::vector<std::string> Recipe::argv_of(const Run& run) const {
     if (spec_.kind() == wire::JobSpec::SHELL_LINES) return {"/bin/sh", "-c", "--", run.line()};
-    std::vector<std::string> argv(spec_.argv().begin(), spec_.argv().end());
+    const wire::Program* const program = program_of(run);
+    const auto& words = program != nullptr ? program->argv() : spec_.argv();
+    std::vector<std::string> argv(words.begin(), words.end());
     if (spec_.kind() == wire::JobSpec::SINGLE) return argv;
     const std::string item =
         spec_.kind() == wire::JobSpec::EACH_LINE ? run.line() : std::to_string(run.number());
     for (std::string& argument : argv) argument = fill_in(argument, {{"{}", item}});
     return argv;
+}
+
+bool ranks_share_file(const wire::JobSpec& spec, wire::Stream stream) {
+    const std::string& pattern = pattern_of(spec, stream);
+    return shape_of(spec).starts_ranks() && !pattern.empty() && pattern != "/dev/null" &&
+           pattern.find("{rank}") == std::string::npos;
 }
 
 }  // namespace pilot

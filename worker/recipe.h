@@ -4,40 +4,56 @@
 #include "common/spawn.h"
 #include "proto/worker.pb.h"
 #include "worker/node.h"
+#include "worker/topology.h"
 
 namespace pilot {
 
 /// A worker's place on its node.
-struct Seat {
+struct Post {
     const NodeSettings& node;
-    std::uint32_t index;
-    std::size_t cores;
+    const Topology& topology;
+    const node::Hardware& hardware;
+    std::optional<std::uint32_t> index;  // none for a guest's worker
+    pid_t supervisor;
 };
 
 /// How one worker starts the tasks of one job. What they share is worked out once.
 class Recipe {
 public:
-    Recipe(const wire::JobDefinition& job, const Seat& seat);
+    using Run = wire::ToWorker::Run;
+
+    Recipe(const wire::JobDefinition& job, const Post& post);
     Recipe(const Recipe&) = delete;
     Recipe& operator=(const Recipe&) = delete;
     ~Recipe() = default;
 
     const wire::JobSpec& spec() const { return spec_; }
 
-    /// `stdio` is where the streams go that the job does not send to files. Throws a SpawnError.
-    pid_t start(const wire::ToWorker::Run& run, std::array<int, 3> stdio) const;
+    /// Completes `launch`, which holds the descriptors, and starts the process. Throws a
+    /// SpawnError.
+    pid_t start(const Run& run, Launch& launch) const;
 
     /// Empty if the stream is not written to a file.
-    Path path_of(wire::Stream stream, const wire::ToWorker::Run& run) const;
+    Path path_of(wire::Stream stream, const Run& run) const;
+    const std::string& directory_of(const Run& run) const;
 
 private:
-    std::vector<std::string> argv_of(const wire::ToWorker::Run& run) const;
+    /// Null for the job's own command.
+    const wire::Program* program_of(const Run& run) const;
+    std::vector<std::string> argv_of(const Run& run) const;
+    Environment environment_of(const wire::Role& role, const wire::Program* program) const;
 
+    const Post& post_;
     JobId job_;
     wire::JobSpec spec_;
+    Environment inherited_;
+    // For plain tasks.
     std::string search_path_;
     std::string packed_environment_;
     std::vector<const char*> environment_;
 };
+
+/// Whether the ranks of a subjob all write this stream to one file.
+bool ranks_share_file(const wire::JobSpec& spec, wire::Stream stream);
 
 }  // namespace pilot

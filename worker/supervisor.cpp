@@ -1,19 +1,25 @@
 // The first process on a node. It has one thread, so it can fork its children instead of loading
 // the program afresh for each. As their subreaper, it inherits the task of a worker that dies.
+#include <poll.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <deque>
+#include <map>
 
 #include "common/process_tree.h"
 #include "common/system.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 #include "worker/agent.h"
+#include "worker/hardware.h"
 #include "worker/link.h"
+#include "worker/mpi/pmix_server.h"
 #include "worker/worker.h"
 
 namespace pilot {
@@ -24,14 +30,14 @@ constexpr Duration kSweepInterval = 20ms;
 /// A process can be stuck in the kernel, as on a dead file server.
 constexpr Duration kLongestSweep = 60s;
 
-sigset_t block_signals() {
+Fd take_signals() {
     sigset_t signals;
     ::sigemptyset(&signals);
-
-    for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) ::sigaddset(&signals, signal);
+    for (const int signal : kStopSignals) ::sigaddset(&signals, signal);
+    for (const int signal : {SIGCHLD, SIGCONT}) ::sigaddset(&signals, signal);
     ::pthread_sigmask(SIG_SETMASK, &signals, nullptr);
     static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
-    return signals;
+    return watch_blocked_signals();
 }
 
 class Supervisor {
@@ -52,22 +58,25 @@ private:
     /// Returns the agent's wait status, once none of its processes is left.
     int serve(std::uint32_t generation) {
         start_agent(generation);
-        for (std::uint32_t index = 0; index < workers_.size(); ++index) start_worker(index);
+        for (std::uint32_t index = 0; index < hardware_.workers.size(); ++index)
+            start_worker(index);
         while (agent_ != 0) {
-            await_signal(1h);
-            if (agent_ == 0 || std::ranges::count(workers_, 0) == 0) continue;
-            sweep();
-            for (std::uint32_t index = 0; index < workers_.size() && agent_ != 0; ++index) {
-                if (workers_[index] == 0) start_worker(index);
-            }
+            pollfd channel{.fd = channel_.get(),
+                           .events = static_cast<short>(POLLIN | (gone_.empty() ? 0 : POLLOUT))};
+            await(channel, 1h);
+            if ((channel.revents & ~POLLOUT) != 0) start_helper();
+            while (has_orphans_ && agent_ != 0) sweep();
+            if ((channel.revents & POLLOUT) != 0 && agent_ != 0 && channel_) report_one_gone();
         }
         // Without their agent, the workers end their tasks and exit.
         channel_.reset();
         const Time deadline = current_time() + kKillGrace + 1s;
-        while (std::ranges::any_of(workers_, std::identity()) && current_time() < deadline)
-            await_signal(kSweepInterval);
-        std::ranges::fill(workers_, 0);
+        while (!children_.empty() && current_time() < deadline) await_signal();
+        children_.clear();
         sweep();
+        gone_.clear();
+        std::error_code ignored;
+        std::filesystem::remove_all(settings_.scratch, ignored);
         return agent_status_;
     }
 
@@ -76,22 +85,40 @@ private:
         channel_ = std::move(ends.first);
         lease_.renew_until(kNever);
         agent_ = fork_child("pilot-agent", [&] {
-            run_agent(
-                {settings_, token_, generation, static_cast<std::uint32_t>(cpus_.size()), shares_},
-                std::move(ends.second), lease_);
+            run_agent({settings_, token_, generation, hardware_}, std::move(ends.second), lease_);
         });
     }
 
     void start_worker(std::uint32_t index) {
         auto ends = make_socket_pair();
-        workers_[index] = fork_child("pilot-worker", [&] {
+        const pid_t child = fork_child("pilot-worker", [&] {
             ends.first.reset();
-            topology_.pin(shares_[index]);
-            run_worker({settings_, index, shares_[index].size()}, std::move(ends.second), lease_);
+            run_worker({settings_, topology_, hardware_, index, pid_}, std::move(ends.second),
+                       lease_);
         });
+        children_[child] = index;
         ends.second.reset();
-        send_worker(channel_.get(),
-                    {.index = index, .pid = workers_[index], .socket = std::move(ends.first)});
+        send_handover(channel_.get(),
+                      {.index = index, .pid = child, .socket = std::move(ends.first)});
+    }
+
+    void start_helper() {
+        auto request = receive_handover(channel_.get());
+        if (!request) return channel_.reset();
+        const bool is_server = request->kind == Handover::Kind::kStartPmixServer;
+        const pid_t child = fork_child(is_server ? "pilot-pmix" : "pilot-worker", [&] {
+            if (is_server) return run_pmix_server(settings_, topology_, std::move(request->socket));
+            run_worker({settings_, topology_, hardware_, std::nullopt, pid_},
+                       std::move(request->socket), lease_);
+        });
+        children_[child] = request->index;
+    }
+
+    void report_one_gone() {
+        const std::uint32_t index = gone_.front();
+        gone_.pop_front();
+        if (index < hardware_.workers.size()) return start_worker(index);
+        send_handover(channel_.get(), {.kind = Handover::Kind::kHelperGone, .index = index});
     }
 
     pid_t fork_child(const char* name, const std::function<void()>& body) {
@@ -101,6 +128,7 @@ private:
         try {
             ::prctl(PR_SET_NAME, name);
             channel_.reset();
+            signals_.reset();
             body();
         } catch (const std::exception& error) {
             fmt::print(stderr, "pilot: {}: {}\n", printable(settings_.name),
@@ -110,48 +138,59 @@ private:
         ::_exit(0);
     }
 
-    /// Kills every descendant that is not the agent, a live worker or the task of one.
+    /// Kills every descendant that is not one of our live children, or theirs.
     void sweep() {
         const Time deadline = current_time() + kLongestSweep;
         while (true) {
-            std::set<pid_t> spared(workers_.begin(), workers_.end());
-            spared.insert(agent_);
-            if (signal_descendants(SIGKILL, spared) == 0) return;
+            std::set<pid_t> spared{agent_};
+            for (const auto& [child, index] : children_) spared.insert(child);
+            has_orphans_ = false;
+            if (signal_descendants({SIGKILL}, spared) == 0) return;
             if (current_time() >= deadline)
                 fail("{}: a task's process does not end when it is killed", settings_.name);
-            await_signal(kSweepInterval);
+            await_signal();
         }
     }
 
-    void await_signal(Duration timeout) {
-        const timespec limit{.tv_sec = timeout / 1s,
-                             .tv_nsec = std::chrono::nanoseconds(timeout % 1s).count()};
-        const int signal = ::sigtimedwait(&signals_, nullptr, &limit);
-        if (signal > 0 && signal != SIGCHLD) {
+    void await_signal() {
+        pollfd nothing{.fd = -1};
+        await(nothing, kSweepInterval);
+    }
+
+    void await(pollfd& other, Duration timeout) {
+        std::array sources{pollfd{.fd = signals_.get(), .events = POLLIN}, other};
+        ::poll(sources.data(), sources.size(), poll_timeout(timeout));
+        other = sources[1];
+        for (signalfd_siginfo info{}; ::read(signals_.get(), &info, sizeof info) > 0;) {
+            if (info.ssi_signo == SIGCHLD || info.ssi_signo == SIGCONT) continue;
             is_stopping_ = true;
-            if (agent_ != 0) ::kill(agent_, signal);
+            if (agent_ != 0) ::kill(agent_, static_cast<int>(info.ssi_signo));
         }
         int status = 0;
         for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-            std::ranges::replace(workers_, child, 0);
-            if (child != agent_) continue;
-            agent_ = 0;
-            agent_status_ = status;
+            if (child == agent_) {
+                agent_ = 0;
+                agent_status_ = status;
+            } else if (const auto known = children_.extract(child)) {
+                gone_.push_back(known.mapped());
+                has_orphans_ |= status != 0;
+            }
         }
     }
 
     const NodeSettings& settings_;
-    sigset_t signals_ = block_signals();
+    pid_t pid_ = ::getpid();
+    Fd signals_ = take_signals();
     Topology topology_;
-    Cpus cpus_ = topology_.usable_cpus(settings_.granted_cores);
-    std::vector<Cpus> shares_ =
-        share_out(cpus_, settings_.workers.value_or(static_cast<std::uint32_t>(cpus_.size())));
+    node::Hardware hardware_ = survey_hardware(topology_, settings_, current_environment());
     std::string token_ = random_token();
     Lease lease_;
     Fd channel_;  // to the agent
     pid_t agent_ = 0;
     int agent_status_ = 0;
-    std::vector<pid_t> workers_ = std::vector<pid_t>(shares_.size());  // 0: none
+    std::map<pid_t, std::uint32_t> children_;  // workers and helpers, with their index
+    std::deque<std::uint32_t> gone_;           // the agent has yet to be told
+    bool has_orphans_ = false;
     bool is_stopping_ = false;
 };
 

@@ -10,4 +10,8 @@ namespace pilot {
 Environment inherited_environment(Environment submitter, const Environment& node,
                                   const EnvironmentChange& setup);
 
+/// Sets those variables that are not set. They are marked, so that a job that this task submits
+/// does not take them for the user's own.
+void add_defaults(Environment& environment, const Environment& defaults);
+
 }  // namespace pilot

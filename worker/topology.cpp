@@ -2,6 +2,8 @@
 
 #include <hwloc.h>
 
+#include <algorithm>
+
 #include "common/error.h"
 
 namespace pilot {
@@ -11,16 +13,22 @@ using Bitmap = std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)>;
 
 Bitmap make_bitmap() { return {hwloc_bitmap_alloc(), hwloc_bitmap_free}; }
 
+int domain_near(const hwloc_obj& object) {
+    return hwloc_bitmap_weight(object.nodeset) > 0 ? hwloc_bitmap_first(object.nodeset) : -1;
+}
+
 }  // namespace
 
 Topology::Topology() {
     hwloc_topology_t topology = nullptr;
     if (hwloc_topology_init(&topology) != 0) fail_errno("cannot read this machine's topology");
     topology_.reset(topology, hwloc_topology_destroy);
-    // These plugins load vendors' libraries, which start threads and probe displays.
-    for (const char* const plugin : {"gl", "opencl", "cuda", "nvml", "rsmi", "levelzero"}) {
+    // These plugins load other libraries, which start threads, probe displays, or only add names.
+    for (const char* const plugin : {"gl", "pci", "opencl", "cuda", "nvml", "rsmi", "levelzero"}) {
         hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, plugin);
     }
+    // For GPUs, and because MPI libraries choose network cards from the topology that we hand them.
+    hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
     if (hwloc_topology_load(topology) != 0) fail_errno("cannot read this machine's topology");
 }
 
@@ -39,6 +47,32 @@ Cpus Topology::usable_cpus(std::optional<std::uint32_t> limit) const {
     return cpus;
 }
 
+int Topology::domain_of(std::uint32_t cpu) const {
+    return domain_near(*hwloc_get_pu_obj_by_os_index(topology_.get(), cpu));
+}
+
+std::vector<Topology::Gpu> Topology::gpus() const {
+    constexpr unsigned kNvidia = 0x10de;
+    constexpr unsigned kAmd = 0x1002;
+    constexpr unsigned kDisplayClass = 0x03;
+    constexpr unsigned kAcceleratorClass = 0x12;
+    std::vector<Gpu> found;
+    for (hwloc_obj_t device = nullptr;
+         (device = hwloc_get_next_pcidev(topology_.get(), device)) != nullptr;) {
+        const auto& pci = device->attr->pcidev;
+        const unsigned kind = pci.class_id >> 8U;
+        if ((kind != kDisplayClass && kind != kAcceleratorClass) ||
+            (pci.vendor_id != kNvidia && pci.vendor_id != kAmd))
+            continue;
+        found.push_back(
+            {pci.vendor_id == kNvidia ? Gpu::Vendor::kNvidia : Gpu::Vendor::kAmd,
+             fmt::format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain, pci.bus, pci.dev, pci.func),
+             domain_near(*hwloc_get_non_io_ancestor_obj(topology_.get(), device))});
+    }
+    std::ranges::sort(found, {}, &Gpu::bus_id);
+    return found;
+}
+
 void Topology::pin(const Cpus& cpus) const {
     const Bitmap mask = make_bitmap();
     for (const std::uint32_t cpu : cpus) hwloc_bitmap_set(mask.get(), cpu);
@@ -46,16 +80,9 @@ void Topology::pin(const Cpus& cpus) const {
         fail_errno("cannot pin a worker to its CPUs");
 }
 
-std::vector<Cpus> share_out(const Cpus& cpus, std::uint32_t workers) {
-    std::vector<Cpus> shares(workers);
-    if (workers > cpus.size()) {
-        for (std::size_t worker = 0; worker < workers; ++worker)
-            shares[worker] = {cpus[worker % cpus.size()]};
-    } else {
-        for (std::size_t index = 0; index < cpus.size(); ++index)
-            shares[index * workers / cpus.size()].push_back(cpus[index]);
-    }
-    return shares;
+void Topology::export_xml(const Path& path) const {
+    if (hwloc_topology_export_xml(topology_.get(), path.c_str(), 0) != 0)
+        fail_errno("cannot write {}", path.native());
 }
 
 }  // namespace pilot

@@ -1,32 +1,42 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <optional>
-#include <vector>
+
+#include "common/file.h"
+#include "worker/core/seating.h"
 
 struct hwloc_topology;
 
 namespace pilot {
 
-/// The kernel's numbers of logical CPUs.
-using Cpus = std::vector<std::uint32_t>;
+using node::Cpus;
 
-/// This machine's processors, read once and inherited by the workers.
+/// This machine's processors and devices, read once and inherited by the workers.
 class Topology {
 public:
+    struct Gpu {
+        enum class Vendor : std::uint8_t { kNvidia, kAmd };
+        Vendor vendor;
+        std::string bus_id;  // as in 0000:3b:00.0
+        int domain;
+    };
+
     Topology();
 
     /// Those that this process may use, neighbours next to each other, and at most `limit`.
     Cpus usable_cpus(std::optional<std::uint32_t> limit) const;
+    /// The NUMA node of a CPU.
+    int domain_of(std::uint32_t cpu) const;
+    /// In the order of their bus ids.
+    std::vector<Gpu> gpus() const;
+
     /// Binds this process, and so the children that it will have.
     void pin(const Cpus& cpus) const;
+    void export_xml(const Path& path) const;
 
 private:
     std::shared_ptr<hwloc_topology> topology_;
 };
-
-/// Disjoint runs of `cpus`, as even as can be. Where workers outnumber CPUs, each has one.
-std::vector<Cpus> share_out(const Cpus& cpus, std::uint32_t workers);
 
 }  // namespace pilot

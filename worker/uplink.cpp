@@ -27,6 +27,10 @@ Uplink::Uplink(const NodeSettings& settings, Party& party, Lease& lease, Time no
     dial(now);
 }
 
+void Uplink::pass_on(wire::FromAgent message) {
+    if (is_welcome_) passing_.push_back(std::move(message));
+}
+
 void Uplink::receive(Time now) {
     while (const auto event = dialer_.next()) {
         heard_at_ = now;
@@ -57,9 +61,10 @@ bool Uplink::send(Time now) {
     wire::FromAgent message;
     if (is_beat) message.set_sent_microseconds(now.time_since_epoch().count());
     if (const wire::Report* const report = outbox_.seal(now)) *message.mutable_report() = *report;
-    if (!is_beat && !message.has_report()) return false;
-    transmit(std::move(message));
-    return true;
+    if (is_beat || message.has_report()) passing_.push_back(std::move(message));
+    const bool has_news = !passing_.empty();
+    for (wire::FromAgent& each : std::exchange(passing_, {})) transmit(std::move(each));
+    return has_news;
 }
 
 Time Uplink::next_due() const {

@@ -34,6 +34,9 @@ public:
     Outbox& outbox() { return outbox_; }
     bool has_joined() const { return node_ != 0; }
 
+    /// For what is not stored. It is lost if there is no conversation.
+    void pass_on(wire::FromAgent message);
+
     void receive(Time now);
     /// Returns whether it sent anything, after which receive() must be called again.
     bool send(Time now);
@@ -55,6 +58,7 @@ private:
     std::uint64_t node_ = 0;
     std::uint32_t conversation_ = 0;
     bool is_welcome_ = false;
+    std::vector<wire::FromAgent> passing_;
     Time give_up_at_;  // unless the lease is renewed
     Time heard_at_;
     Time beat_at_;

@@ -1,7 +1,6 @@
 #include "worker/worker.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -18,97 +17,55 @@ namespace {
 /// poll() does not count time for which the machine was suspended, and the lease does.
 constexpr Duration kLongestSleep = 1s;
 
-Fd watch_blocked_signals() {
-    sigset_t blocked;
-    ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
-    Fd signals(::signalfd(-1, &blocked, SFD_CLOEXEC | SFD_NONBLOCK));
-    if (!signals) fail_errno("cannot watch signals");
-    return signals;
-}
-
 class Worker {
 public:
-    Worker(const Seat& seat, Fd socket, const Lease& lease)
-        : seat_(seat), lease_(lease), agent_(std::move(socket)) {}
+    Worker(const Post& post, Fd socket, const Lease& lease)
+        : post_(post), lease_(lease), agent_(std::move(socket)) {
+        go_home();
+    }
 
     void run() {
-        while (has_agent_ || attempt_) {
-            const auto [signals, agent, out, err] = wait();
+        while (attempt_ || (has_agent_ && (!has_served_guest_ || agent_.is_backed_up()))) {
+            const auto [signals, agent, out, err, pmi, input] = wait();
             const Time now = current_time();
             if (signals.revents != 0) read_signals(now);
+            if (attempt_) attempt_->serve({out, err, pmi, input}, now, news_);
             if (agent.revents != 0) serve_agent(now);
-            if (out.revents != 0) attempt_->read(wire::STDOUT, news_);
-            if (err.revents != 0) attempt_->read(wire::STDERR, news_);
             advance(now);
         }
     }
 
 private:
-    void advance(Time now) {
-        if (now >= lease_.end()) give_up("its node lost touch with the coordinator", now);
-        while (attempt_) {
-            attempt_->advance(now, news_);
-            if (attempt_->is_announced()) decline_follower();
-            if (news_.has_started()) news_.mutable_started()->set_worker(seat_.index);
-            if (news_.ByteSizeLong() > 0) agent_.send(news_);
-            if (!std::exchange(news_, {}).has_ended()) return;
-            attempt_.reset();
-            if (follower_) take_on(*std::exchange(follower_, std::nullopt), now);
-        }
-    }
-
-    void take_on(wire::ToWorker::Run run, Time now) {
-        if (attempt_) {
-            follower_ = std::move(run);
-        } else {
-            attempt_.emplace(recipe_.value(), std::move(run), null_device_.get(), now);
-        }
-    }
-
-    void decline_follower() {
-        if (std::exchange(follower_, std::nullopt)) news_.set_declined(true);
-    }
-
-    void interrupt(const wire::ToWorker::Interrupt& order, Time now) {
-        if (follower_ && task_of(follower_->id()) == task_of(order.id())) decline_follower();
-        if (attempt_ && attempt_->task() == task_of(order.id()))
-            attempt_->interrupt(order.cause(), order.reason(), now);
-    }
-
-    void give_up(const std::string& reason, Time now) {
-        decline_follower();
-        if (attempt_) attempt_->interrupt(wire::Outcome::LOST, reason, now);
-    }
-    std::array<pollfd, 4> wait() const {
+    std::array<pollfd, 6> wait() {
         // While the agent takes no output, the task's writes block.
-        const bool reads_output = attempt_ && !agent_.is_backed_up();
-        std::array<pollfd, 4> sources{{
-            {.fd = signals_.get(), .events = POLLIN},
-            {.fd = has_agent_ ? agent_.descriptor() : -1,
-             .events = static_cast<short>(POLLIN | (agent_.is_backed_up() ? POLLOUT : 0))},
-            {.fd = reads_output ? attempt_->descriptor(wire::STDOUT) : -1, .events = POLLIN},
-            {.fd = reads_output ? attempt_->descriptor(wire::STDERR) : -1, .events = POLLIN},
-        }};
+        const pollfd none{.fd = -1};
+        const auto [out, err, pmi, input] =
+            attempt_ ? attempt_->streams().watches(!agent_.is_backed_up())
+                     : Streams::Watches{none, none, none, none};
+        const pollfd agent{
+            .fd = has_agent_ ? agent_.descriptor() : -1,
+            .events = static_cast<short>(POLLIN | (agent_.is_backed_up() ? POLLOUT : 0))};
+        std::array sources{
+            pollfd{.fd = signals_.get(), .events = POLLIN}, agent, out, err, pmi, input};
         int timeout = -1;
         if (attempt_) {
             const Time now = current_time();
             const Time due =
                 std::min(attempt_->next_due(), lease_.end() > now ? lease_.end() : kNever);
-            timeout = static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(
-                                           std::clamp<Duration>(due - now, 0s, kLongestSleep))
-                                           .count());
+            timeout = poll_timeout(std::min(due - now, kLongestSleep));
         }
         ::poll(sources.data(), sources.size(), timeout);
         return sources;
     }
 
     void read_signals(Time now) {
-        std::array<signalfd_siginfo, 4> received{};
+        std::array<signalfd_siginfo, kStopSignals.size() + 2> received{};
         if (::read(signals_.get(), received.data(), sizeof received) <= 0 || !attempt_) return;
         for (const signalfd_siginfo& info : received) {
             const auto signal = static_cast<int>(info.ssi_signo);
-            if (signal == 0 || signal == SIGCHLD) continue;
-            give_up(fmt::format("its worker was sent signal {}", signal_name(signal)), now);
+            if (signal == SIGCONT) attempt_->forewarn(now);  // Slurm sends it to all, before TERM
+            if (signal != 0 && signal != SIGCHLD && signal != SIGCONT)
+                give_up(fmt::format("its worker was sent signal {}", signal_name(signal)), now);
         }
         attempt_->reap(now);
     }
@@ -117,17 +74,70 @@ private:
         agent_.flush();
         has_agent_ = agent_.fill();
         for (wire::ToWorker message; agent_.take(message);) {
-            if (message.has_job()) recipe_.emplace(message.job(), seat_);
+            if (message.has_job()) recipe_.emplace(message.job(), post_);
             if (message.has_run() && has_agent_) take_on(std::move(*message.mutable_run()), now);
             if (message.has_interrupt()) interrupt(message.interrupt(), now);
+            if (!attempt_) continue;
+            if (message.has_signal() && holds(message.signal().tasks(), attempt_->task()))
+                attempt_->signal(message.signal().number());
+            if (message.has_input())
+                attempt_->streams().feed(std::move(*message.mutable_input()), news_);
+            if (!message.pmi().empty()) attempt_->streams().answer_pmi(message.pmi());
         }
         if (!has_agent_) give_up("its agent died", now);
     }
 
-    const Seat& seat_;
+    void advance(Time now) {
+        if (now >= lease_.end()) give_up("its node lost touch with the coordinator", now);
+        while (attempt_) {
+            attempt_->advance(now, news_);
+            if (attempt_->is_announced()) decline_follower();
+            if (news_.has_started()) news_.mutable_started()->set_worker(post_.index.value_or(0));
+            const bool is_due = attempt_->is_announced() || news_.has_ended() || news_.declined();
+            if (is_due && news_.ByteSizeLong() > 0) agent_.send(std::exchange(news_, {}));
+            if (!attempt_->is_over()) return;
+            attempt_.reset();
+            has_served_guest_ = !post_.index;
+            if (follower_) take_on(*std::exchange(follower_, std::nullopt), now);
+        }
+    }
+
+    void take_on(wire::ToWorker::Run run, Time now) {
+        if (attempt_) {
+            follower_ = std::move(run);
+            return;
+        }
+        const bool has_own_cpus = run.has_role();
+        if (has_own_cpus) post_.topology.pin({run.role().cpus().begin(), run.role().cpus().end()});
+        attempt_.emplace(recipe_.value(), std::move(run), null_device_.get(), now);
+        if (has_own_cpus) go_home();
+    }
+
+    void go_home() const {
+        if (post_.index) post_.topology.pin(post_.hardware.workers.at(*post_.index).cpus);
+    }
+
+    void decline_follower() {
+        if (std::exchange(follower_, std::nullopt)) news_.set_declined(true);
+    }
+
+    void interrupt(const wire::ToWorker::Interrupt& order, Time now) {
+        if (follower_ && task_of(follower_->id()) == task_of(order.id())) decline_follower();
+        if (!attempt_ || attempt_->task() != task_of(order.id())) return;
+        if (order.cause() == wire::Outcome::LOST) return attempt_->lose(order.reason(), now);
+        attempt_->interrupt(order.cause(), order.reason(), now);
+    }
+
+    void give_up(const std::string& reason, Time now) {
+        decline_follower();
+        if (attempt_) attempt_->lose(reason, now);
+    }
+
+    const Post& post_;
     const Lease& lease_;
     Link agent_;
     bool has_agent_ = true;
+    bool has_served_guest_ = false;
     Fd signals_ = watch_blocked_signals();
     Fd null_device_ = open_file("/dev/null", O_RDONLY);
     std::optional<Recipe> recipe_;
@@ -138,10 +148,10 @@ private:
 
 }  // namespace
 
-void run_worker(const Seat& seat, Fd socket, const Lease& lease) {
+void run_worker(const Post& post, Fd socket, const Lease& lease) {
     use_default_signal_handling();
     become_subreaper();
-    Worker(seat, std::move(socket), lease).run();
+    Worker(post, std::move(socket), lease).run();
 }
 
 }  // namespace pilot

@@ -5,8 +5,9 @@
 
 namespace pilot {
 
-/// Runs one task at a time for the agent at the other end of `socket`. When that is gone, it ends
-/// its task and returns. CHLD, TERM, INT and HUP must be blocked.
-void run_worker(const Seat& seat, Fd socket, const Lease& lease);
+/// Runs one process at a time for the agent at the other end of `socket`. When that is gone, it
+/// ends its task and returns. A guest's worker returns after its one guest. CHLD, CONT and the stop
+/// signals must be blocked.
+void run_worker(const Post& post, Fd socket, const Lease& lease);
 
 }  // namespace pilot

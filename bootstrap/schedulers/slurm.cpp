@@ -32,8 +32,9 @@ Environment without(Environment environment, std::initializer_list<std::string_v
 
 /// Runs a client command without what would filter its answer, or tie it to an enclosing job.
 CommandResult ask(Host& host, const Words& argv) {
-    return host.run(argv, without(host.environment(), {"SLURM", "SRUN_", "SQUEUE_", "SCANCEL_",
-                                                       "SBATCH_WAIT", "SBATCH_ARRAY"}));
+    return host.run(
+        argv, without(host.environment(), {"SLURM", "SRUN_", "SQUEUE_", "SCANCEL_", "SBATCH_WAIT",
+                                           "SBATCH_ARRAY", "SBATCH_ERROR"}));
 }
 
 std::string words_of(const CommandResult& result, std::string_view program) {
@@ -124,6 +125,17 @@ public:
         arguments.forbid("--wrap", "--wr", 0, "pilot writes the job script");
         arguments.forbid("--wait", "--wait", 'W', "use pilot start --wait");
         arguments.forbid("--error", "--er", 'e', "pilot reads the job's messages from its own log");
+        arguments.forbid("--requeue", "--req", 0, "a block has one life; start another instead");
+        arguments.forbid("--test-only", "--te", 0, "use pilot start --dry-run");
+        if (request.memory_per_node)
+            arguments.forbid("--mem-per-cpu", "--mem-per-c", 0, "memory is set by memory_per_node");
+        const auto asks_for_gpus = [](const std::string& argument) {
+            return argument.starts_with("gpu:") || argument.starts_with("--gres=gpu");
+        };
+        if (request.gpus_per_node > 0 &&
+            std::ranges::any_of(request.scheduler_args, asks_for_gpus)) {
+            fail("scheduler_args cannot ask for GPUs with --gres: they are set by gpus_per_node");
+        }
         arguments.set("--job-name", "--j", 'J', job.name, "");
         arguments.set("--output", "--ou", 'o', literal_file_name(job.log), "");
         arguments.set("--nodes", "--nodes", 'N', request.nodes_or_default(), "nodes");
@@ -262,8 +274,18 @@ public:
     }
 
     NodeShare this_node(const Environment& environment) const override {
-        return {.name = value_of(environment, "SLURMD_NODENAME"),
-                .cores = parse_number<std::uint32_t>(value_of(environment, "SLURM_CPUS_ON_NODE"))};
+        const auto number_in = [&](const char* name) {
+            return parse_number<std::uint32_t>(value_of(environment, name));
+        };
+        NodeShare share{.name = value_of(environment, "SLURMD_NODENAME"),
+                        .cores = number_in("SLURM_CPUS_ON_NODE")};
+        // 0 stands for all of the node's memory.
+        const std::uint64_t per_node = number_in("SLURM_MEM_PER_NODE").value_or(0);
+        const std::uint64_t per_core = number_in("SLURM_MEM_PER_CPU").value_or(0);
+        if (const std::uint64_t megabytes =
+                per_node > 0 ? per_node : per_core * share.cores.value_or(0))
+            share.memory = megabytes * kMiB;
+        return share;
     }
 };
 

@@ -57,6 +57,11 @@ int agent(Options& options) {
         .pilot_directory = block.pilot_directory(),
         .workers = block.per_node() > 0 ? std::optional(block.per_node()) : std::nullopt,
         .granted_cores = share.cores,
+        .granted_memory = share.memory,
+        .block_nodes = briefing.nodes(),
+        .scratch = "/dev/shm/pilot-" + briefing.scratch_token(),
+        .world_token = briefing.world_token(),
+        .remote_shell = files.remote_shell(),
         .lease = from_seconds(block.lease_seconds()),
         .deadline = briefing.has_deadline()
                         ? current_time() + from_seconds(briefing.deadline() - unix_time())

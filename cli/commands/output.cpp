@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/line_keeper.h"
 #include "cli/remote.h"
 #include "cli/terminal.h"
 
@@ -17,9 +18,10 @@ int output(Options& options) {
     request.mutable_output()->add_streams(of_stderr ? wire::STDERR : wire::STDOUT);
     request.mutable_output()->set_follow(follows);
     set_patience(request, kLongPoll);
-    Remote(target).for_each_page(request, [](const wire::Reply& reply) {
+    LineKeeper lines;
+    Remote(target).for_each_page(request, [&](const wire::Reply& reply) {
         std::string page;
-        for (const wire::OutputPiece& piece : reply.output()) page += piece.data();
+        for (const wire::OutputPiece& piece : reply.output()) lines.append(piece, page);
         print(page);
     });
     return 0;

@@ -4,7 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/json_rows.h"
-#include "cli/remote.h"
+#include "cli/overview.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "common/text.h"
@@ -15,22 +15,6 @@ namespace {
 /// Without a selector, the table leaves out ended jobs that are older than these.
 constexpr std::size_t kRecentJobs = 20;
 constexpr std::string_view kClearScreen = "\x1b[H\x1b[2J";
-
-struct Overview {
-    wire::Reply blocks;
-    std::vector<wire::JobRow> jobs;
-};
-
-Overview survey(Remote& pilot, wire::Request jobs) {
-    wire::Request blocks;
-    blocks.mutable_blocks();
-    jobs.mutable_jobs();
-    Overview overview{.blocks = pilot.ask(blocks)};
-    pilot.for_each_page(std::move(jobs), [&](const wire::Reply& reply) {
-        overview.jobs.insert(overview.jobs.end(), reply.jobs().begin(), reply.jobs().end());
-    });
-    return overview;
-}
 
 wire::TaskState state_of(const wire::Counts& counts) {
     if (counts.running() > 0) return wire::RUNNING;
@@ -59,7 +43,8 @@ std::string as_json(const Overview& overview) {
         jobs.push_back({{"id", job.id()},
                         {"name", job.name()},
                         {"state", name_of(state_of(job.counts()))},
-                        {"tasks", json_of(job.counts())}});
+                        {"tasks", json_of(job.counts())},
+                        {"reason", text_or_null(job.obstacle())}});
     }
     return json_line({{"coordinator", value_if(overview.blocks.has_coordinator(),
                                                Json{{"host", coordinator.host()},
@@ -78,7 +63,7 @@ std::string describe_coordinator(const Overview& overview, const std::optional<O
     }
     return owner && owner->released ? "The pilot is stopped.\n"
                                     : "The coordinator has died; this is what it last knew. `pilot "
-                                      "start` starts it again.\n";
+                                      "resume` starts it again.\n";
 }
 
 std::string tabulate_blocks(const Overview& overview) {
@@ -100,8 +85,9 @@ std::string tabulate_jobs(const Overview& overview, bool shows_all) {
         const wire::JobRow& job = overview.jobs[index];
         if (shows_all || unfinished_of(job.counts()) > 0 ||
             index + kRecentJobs >= overview.jobs.size()) {
-            table.add({std::to_string(job.id()), job.name(), name_of(state_of(job.counts())),
-                       describe(job.counts())});
+            table.add(
+                {std::to_string(job.id()), job.name(), name_of(state_of(job.counts())),
+                 describe(job.counts()) + (job.obstacle().empty() ? "" : ": " + job.obstacle())});
         } else {
             ++left_out;
         }

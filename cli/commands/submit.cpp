@@ -12,8 +12,11 @@ int submit(Options& options) {
     const TaskOptions task_options(options);
     options.parse();
 
-    wire::Request request = task_options.request();
-    const JobId job = Remote(target).ask(request).created();
+    wire::Request request = task_options.request(target);
+    const wire::Reply reply = Remote(target).ask(request);
+    const JobId job = reply.created();
+    if (!reply.obstacle().empty())
+        tell(fmt::format("job {} waits for another block: {}", job, reply.obstacle()));
     print(as_json ? fmt::format("{{\"job\":{}}}\n", job) : fmt::format("{}\n", job));
     return 0;
 }

@@ -14,7 +14,7 @@ std::string reason_of(const wire::TaskRow& task) {
     return cause_of(task) + (last_words.empty() ? "" : ": " + last_words);
 }
 
-Json json_of(const wire::TaskRow& task) {
+Json task_as_json(const wire::TaskRow& task) {
     const wire::Outcome& outcome = task.outcome();
     const bool has_ended = outcome.ended() > 0;
     return {{"job", task.job()},
@@ -56,7 +56,7 @@ int tasks(Options& options) {
 
     Remote(target).for_each_page(request, [&](const wire::Reply& reply) {
         for (const wire::TaskRow& task : reply.tasks())
-            listing.add([&] { return json_of(task); }, [&] { return row_of(task); });
+            listing.add([&] { return task_as_json(task); }, [&] { return row_of(task); });
         listing.flush();
     });
     return 0;

@@ -1,4 +1,5 @@
 #include <hwloc.h>
+#include <pmix_version.h>
 #include <sqlite3.h>
 #include <zmq.h>
 
@@ -26,6 +27,8 @@ Json libraries() {
     zmq_version(&major, &minor, &patch);
     return {{"boost", dotted(BOOST_VERSION, 1000, 100)},
             {"hwloc", HWLOC_VERSION},
+            {"pmix",
+             fmt::format("{}.{}.{}", PMIX_VERSION_MAJOR, PMIX_VERSION_MINOR, PMIX_VERSION_RELEASE)},
             {"protobuf", dotted(GOOGLE_PROTOBUF_VERSION, 1000, 1000)},
             {"sqlite", sqlite3_libversion()},
             {"zeromq", fmt::format("{}.{}.{}", major, minor, patch)}};

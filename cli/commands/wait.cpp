@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/json_rows.h"
 #include "cli/lifecycle.h"
+#include "cli/overview.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "common/system.h"
@@ -9,19 +10,6 @@ namespace pilot::commands {
 namespace {
 
 constexpr int kExitTimeout = 124;
-
-void show_first_failures(Remote& pilot, wire::Request request, std::uint64_t failed) {
-    request.mutable_tasks()->add_states(wire::FAILED);
-    for (std::uint64_t left = std::min<std::uint64_t>(failed, kFailuresShown); left > 0;) {
-        const wire::Reply reply = pilot.ask(request);
-        for (auto task = reply.tasks().begin(); task != reply.tasks().end() && left > 0;
-             ++task, --left) {
-            tell(describe_failure(*task, kTailLinesShown));
-        }
-        if (!reply.has_next()) return;
-        *request.mutable_cursor() = reply.next();
-    }
-}
 
 }  // namespace
 
@@ -47,7 +35,11 @@ int wait(Options& options) {
         return kExitTimeout;
     }
     if (counts.succeeded() == total_of(counts)) return 0;
-    show_first_failures(pilot, request, counts.failed());
+    for (const wire::TaskRow& task :
+         first_tasks(pilot, request, wire::FAILED,
+                     std::min<std::uint64_t>(counts.failed(), kFailuresShown))) {
+        tell(describe_failure(task, kTailLinesShown));
+    }
     tell(describe(counts));
     return 1;
 }

@@ -13,10 +13,13 @@ constexpr double kSmoothing = 0.125;
 /// What becomes of a task after an attempt, which is added to its history.
 TaskState judge(Outcome& outcome, History& history, const JobRules& rules, bool doomed) {
     ++history.attempts;
-    if (outcome.interruption == Interruption::kNone && outcome.exit_code == 0)
-        return TaskState::kSucceeded;
+    if (outcome.is_success()) return TaskState::kSucceeded;
+    if (rules.runs_once)
+        return doomed && outcome.interruption == Interruption::kCancelled ? TaskState::kCancelled
+                                                                          : TaskState::kFailed;
     switch (outcome.interruption) {
         case Interruption::kNone:
+        case Interruption::kFault:
         case Interruption::kTimeLimit:
             if (++history.failures > rules.retries) return TaskState::kFailed;
             break;
@@ -41,6 +44,11 @@ History Dispatcher::Job::history_of(Position position) const {
     return found == history.end() ? History{} : found->second;
 }
 
+bool Dispatcher::Job::is_doomed(Position position) const {
+    return std::ranges::any_of(doomed,
+                               [&](const auto& entry) { return entry.second.contains(position); });
+}
+
 CancelCause Dispatcher::Job::take_doom(Position position) {
     for (auto& [cause, tasks] : doomed) {
         if (!tasks.extract(Range::of(position)).empty()) return cause;
@@ -55,16 +63,18 @@ void Dispatcher::add(const Backlog& backlog) {
     job.failed = backlog.failed;
     job.history.insert(backlog.history.begin(), backlog.history.end());
     for (const Range& tasks : backlog.waiting) {
-        queue_.push(job.rules.priority, backlog.job, tasks);
+        queue_of(job.rules).push(job.rules.priority, backlog.job, tasks);
         job.unfinished += tasks.size();
     }
+    for (const auto& [position, gang] : backlog.gangs) book({backlog.job, position}, gang, Time());
     for (const Backlog::Held& held : backlog.held) {
-        hold(held.node, backlog.job, held.tasks);
         job.unfinished += held.tasks.size();
         if (held.doomed != CancelCause::kNone) job.doomed[held.doomed].insert(held.tasks);
+        if (!backlog.gangs.empty()) continue;
+        hold(held.node, backlog.job, held.tasks);
         const auto end = backlog.running.lower_bound(held.tasks.end);
         for (auto run = backlog.running.lower_bound(held.tasks.begin); run != end; ++run) {
-            nodes_.at(held.node).running[{backlog.job, run->first}] = run->second;
+            nodes_.at(held.node).running[{backlog.job, run->first}] = {.started = run->second};
         }
     }
     recall_below(job.rules.priority);
@@ -74,8 +84,8 @@ std::uint64_t Dispatcher::cancel(JobId id, Range tasks, CancelCause cause) {
     const auto found = jobs_.find(id);
     if (found == jobs_.end()) return 0;
     Job& job = found->second;
-    std::uint64_t concerned = 0;
-    for (const Range& waiting : queue_.extract(job.rules.priority, id, tasks)) {
+    std::uint64_t concerned = cancel_gangs(id, tasks, cause);
+    for (const Range& waiting : queue_of(job.rules).extract(job.rules.priority, id, tasks)) {
         effects_.records.emplace_back(record::Cancelled{id, waiting, cause});
         settle(id, waiting.size());
         concerned += waiting.size();
@@ -96,9 +106,32 @@ std::uint64_t Dispatcher::cancel(JobId id, Range tasks, CancelCause cause) {
     return concerned;
 }
 
+std::uint64_t Dispatcher::signal(JobId id, Range tasks, std::int32_t number) {
+    if (!jobs_.contains(id)) return 0;
+    std::uint64_t count = 0;
+    std::set<NodeId> concerned;
+    for (const NodeId holder : jobs_.at(id).holders) {
+        const auto& running = nodes_.at(holder).running;
+        const auto here = std::distance(running.lower_bound({id, tasks.begin}),
+                                        running.lower_bound({id, tasks.end}));
+        count += static_cast<std::uint64_t>(here);
+        concerned.insert(holder);
+    }
+    for (const TaskId task : gangs_within(id, tasks)) {
+        ++count;
+        for (const Gang::Part& part : gang_of(task)->parts) {
+            if (!part.is_done) concerned.insert(part.node);
+        }
+    }
+    for (const NodeId node : concerned)
+        effects_.orders.push_back({node, order::Signal{id, tasks, number}});
+    return count;
+}
+
 void Dispatcher::node_joined(NodeId id, const NodeTraits& traits, Time now) {
     Node& node = nodes_[id];
-    workers_ = workers_ - node.traits.workers + traits.workers;
+    workers_ = workers_ - node.traits.capacity.total.workers + traits.capacity.total.workers;
+    blocks_[traits.block].emplace(traits.name, id);
     node.traits = traits;
     node.open = false;
     node.recalling = false;
@@ -122,6 +155,7 @@ void Dispatcher::reconcile(NodeId id, const std::map<JobId, RangeSet>& holdings)
             }
         }
     }
+    reconcile_parts(id, holdings);
     node.open = true;
     node.recalling = false;
     classify(id);
@@ -137,21 +171,34 @@ void Dispatcher::node_heard(NodeId id, Time now) {
 bool Dispatcher::is_live(NodeId id, TaskId task, std::uint32_t attempt) const {
     const auto node = nodes_.find(id);
     if (node == nodes_.end()) return false;
+    if (node->second.parts.contains(task)) return gang_of(task)->attempt == attempt;
     const auto held = node->second.tasks.find(task.job);
     return held != node->second.tasks.end() && held->second.contains(task.position) &&
            jobs_.at(task.job).history_of(task.position).attempts + 1 == attempt;
 }
 
 void Dispatcher::started(NodeId id, TaskId task, std::uint32_t attempt, const Process& process) {
-    if (!is_live(id, task, attempt) || !nodes_.at(id).running.emplace(task, process.started).second)
-        return;
-    effects_.records.emplace_back(record::Started{task, attempt, id, process});
-}
-
-void Dispatcher::ended(NodeId id, TaskId task, std::uint32_t attempt, Outcome outcome) {
     if (!is_live(id, task, attempt)) return;
     Node& node = nodes_.at(id);
-    Job& job = jobs_.at(task.job);
+    bool is_first = false;
+    if (const Gang* const gang = gang_of(task)) {
+        is_first = !gang->has_started;
+        if (is_first) {
+            change_gang(task).has_started = true;
+            gangs_.at(task).gang.totals.started = process.started;
+        }
+    } else {
+        const Time latest_end = node.heard + jobs_.at(task.job).rules.time_limit.value_or(0s);
+        is_first = node.running.emplace(task, Run{process.started, latest_end}).second;
+    }
+    effects_.records.emplace_back(record::Started{task, attempt, id, process, is_first});
+}
+
+void Dispatcher::ended(NodeId id, TaskId task, std::uint32_t attempt, Outcome outcome,
+                       Gang::MpiSigns signs) {
+    if (!is_live(id, task, attempt)) return;
+    Node& node = nodes_.at(id);
+    if (node.parts.contains(task)) return end_part(id, task, std::move(outcome), signs);
     if (outcome.ended > 0) {
         const double seconds = std::max(0.0, outcome.ended - outcome.started);
         const double mean = node.mean_task_seconds.value_or(seconds);
@@ -159,7 +206,18 @@ void Dispatcher::ended(NodeId id, TaskId task, std::uint32_t attempt, Outcome ou
     }
     const bool was_started = node.running.erase(task) > 0;
     release(id, task.job, Range::of(task.position));
+    conclude(id, task, std::move(outcome), was_started);
+}
 
+void Dispatcher::lose(NodeId id, TaskId task, const std::string& reason) {
+    const auto& running = nodes_.at(id).running;
+    const double started = running.contains(task) ? running.at(task).started : 0;
+    ended(id, task, jobs_.at(task.job).history_of(task.position).attempts + 1,
+          {.interruption = Interruption::kLost, .reason = reason, .started = started});
+}
+
+void Dispatcher::conclude(NodeId id, TaskId task, Outcome outcome, bool was_started) {
+    Job& job = jobs_.at(task.job);
     History history = job.history_of(task.position);
     const CancelCause doom = job.take_doom(task.position);
     const TaskState state = judge(outcome, history, job.rules, doom != CancelCause::kNone);
@@ -184,11 +242,7 @@ void Dispatcher::returned(NodeId id, JobId job, Range tasks) {
     auto& running = nodes_.at(id).running;
     for (auto run = running.lower_bound({job, tasks.begin});
          run != running.end() && run->first < TaskId{job, tasks.end};) {
-        const auto [task, started] = *run++;
-        ended(id, task, jobs_.at(job).history_of(task.position).attempts + 1,
-              {.interruption = Interruption::kLost,
-               .reason = "its node lost track of it",
-               .started = started});
+        lose(id, (run++)->first, "its node lost track of it");
     }
     for (const Range& range : release(id, job, tasks)) requeue(job, range);
 }
@@ -203,12 +257,12 @@ void Dispatcher::close_node(NodeId id) {
 void Dispatcher::node_gone(NodeId id, const std::string& reason) {
     close_node(id);
     Node& node = nodes_.at(id);
-    for (const auto& [task, started] : std::map(node.running)) {
-        ended(id, task, jobs_.at(task.job).history_of(task.position).attempts + 1,
-              {.interruption = Interruption::kLost, .reason = reason, .started = started});
-    }
+    while (!node.running.empty()) lose(id, node.running.begin()->first, reason);
+    while (!node.parts.empty()) lose(id, *node.parts.begin(), reason);
     while (!node.tasks.empty()) returned(id, node.tasks.begin()->first, Range::everything());
-    workers_ -= node.traits.workers;
+    workers_ -= node.traits.capacity.total.workers;
+    blocks_.at(node.traits.block).erase({node.traits.name, id});
+    if (blocks_.at(node.traits.block).empty()) blocks_.erase(node.traits.block);
     nodes_.erase(id);
     effects_.records.emplace_back(record::NodeGone{id});
 }
@@ -234,9 +288,9 @@ void Dispatcher::tick(Time now) {
 }
 
 Effects Dispatcher::advance(Time now) {
-    fill_idle_workers(now);
-    grant_ahead(now);
-    rebalance(now);
+    place(now);
+    for (const TaskId task : std::exchange(changed_gangs_, {}))
+        effects_.records.emplace_back(record::GangChanged{task, *gang_of(task)});
     for (const JobId id : std::exchange(finished_, {})) {
         if (jobs_.at(id).unfinished > 0) continue;  // retried meanwhile
         jobs_.erase(id);
@@ -254,8 +308,13 @@ std::vector<JobId> Dispatcher::jobs_within(Range ids) const {
 
 std::uint64_t Dispatcher::unfinished() const {
     std::uint64_t count = 0;
-    for (const auto& [id, job] : jobs_) count += job.unfinished;
+    for (const auto& [id, job] : jobs_) count += job.rules.visit ? 0 : job.unfinished;
     return count;
+}
+
+Queue& Dispatcher::queue_of(const JobRules& rules) {
+    if (rules.visit) return guest_queue_;
+    return rules.shape.is_plain() ? queue_ : gang_queue_;
 }
 
 void Dispatcher::hold(NodeId id, JobId job, Range tasks) {
@@ -292,7 +351,7 @@ void Dispatcher::requeue(JobId id, Range tasks) {
         }
     }
     for (const Range& range : spared.ranges()) {
-        queue_.push(job.rules.priority, id, range);
+        queue_of(job.rules).push(job.rules.priority, id, range);
         effects_.records.emplace_back(record::Queued{id, range});
     }
 }

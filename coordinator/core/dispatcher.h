@@ -1,10 +1,11 @@
 // Which task is where. One function per event changes the books; advance() then hands out work
 // and answers with everything that must be stored and sent. There is no I/O and no clock here.
 //
-// Every unfinished task is either in the queue or held by exactly one node. It leaves a node only
-// when the node says so, or is known to be gone.
+// Every unfinished task is in a queue, or held by exactly one node, or is a gang. It leaves a node
+// only when the node says so, or is known to be gone.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -20,6 +21,8 @@ inline constexpr std::uint32_t kMostLosses = 5;
 inline constexpr Duration kSilence = 4s;
 /// Beyond its lease, the time a node needs to notice and to end its tasks.
 inline constexpr Duration kLeaseGrace = 8s;
+/// The node checks a task's time again when its turn comes; this keeps the two from disagreeing.
+inline constexpr Duration kStartMargin = 500ms;
 
 class Dispatcher {
 public:
@@ -28,6 +31,8 @@ public:
     void add(const Backlog& backlog);
     /// Returns how many tasks this newly concerns.
     std::uint64_t cancel(JobId id, Range tasks, CancelCause cause);
+    /// Signals those that run, and their guests. Returns how many run.
+    std::uint64_t signal(JobId id, Range tasks, std::int32_t number);
 
     // From nodes. News of a task that the node does not hold is stale, and is ignored.
 
@@ -35,8 +40,13 @@ public:
     void node_joined(NodeId id, const NodeTraits& traits, Time now);
     void reconcile(NodeId id, const std::map<JobId, RangeSet>& holdings);
     void node_heard(NodeId id, Time now);
+    void seated(NodeId id, TaskId task, std::uint32_t attempt, std::vector<std::uint32_t> workers);
     void started(NodeId id, TaskId task, std::uint32_t attempt, const Process& process);
-    void ended(NodeId id, TaskId task, std::uint32_t attempt, Outcome outcome);
+    /// The node's part of a gang has gone wrong. Without a verdict, its own outcome will follow.
+    void faulted(NodeId id, TaskId task, std::uint32_t attempt,
+                 std::optional<Outcome> verdict = {});
+    void ended(NodeId id, TaskId task, std::uint32_t attempt, Outcome outcome,
+               Gang::MpiSigns signs = {});
     void returned(NodeId id, JobId job, Range tasks);
     void recall_answered(NodeId id);
     /// The node takes no more work in this conversation.
@@ -55,7 +65,10 @@ public:
 
     bool has_node(NodeId id) const { return nodes_.contains(id); }
     bool is_live(NodeId id, TaskId task, std::uint32_t attempt) const;
+    /// Null unless the task is a gang just now.
+    const Gang* gang_of(TaskId task) const;
     std::vector<JobId> jobs_within(Range ids) const;
+    /// Not counting guests.
     std::uint64_t unfinished() const;
     /// Throws if the books contradict themselves. For tests: it reads all of them.
     void check_invariants() const;
@@ -70,7 +83,22 @@ private:
         std::map<CancelCause, RangeSet> doomed;  // held, and to be cancelled
 
         History history_of(Position position) const;
+        bool is_doomed(Position position) const;
         CancelCause take_doom(Position position);
+    };
+
+    // A `latest_end` is what a time limit promises. Without one it is the start: it may end any
+    // time.
+
+    struct Run {
+        double started = 0;
+        Time latest_end;
+    };
+
+    struct LiveGang {
+        Gang gang;
+        Time latest_end;
+        bool has_overtaken = false;  // older plain tasks
     };
 
     struct Node {
@@ -79,31 +107,55 @@ private:
         bool open = false;
         bool silent = false;
         bool recalling = false;
+        // Plain tasks.
         std::map<JobId, RangeSet> tasks;
         std::uint64_t held = 0;
-        std::map<TaskId, double> running;  // with when they started
+        std::map<TaskId, Run> running;
         std::optional<double> mean_task_seconds;
+        // Gangs.
+        std::set<TaskId> parts;
+        Resources booked;
+        Resources reserved;
 
         bool takes_work() const { return open && !silent; }
-        std::uint64_t idle_workers() const {
-            return held < traits.workers ? traits.workers - held : 0;
+        Resources free() const {
+            return traits.capacity.total - booked - Resources{.workers = held};
         }
-        std::uint64_t held_ahead() const {
-            return held > traits.workers ? held - traits.workers : 0;
+        std::uint64_t plain_workers() const {
+            return traits.capacity.total.workers - booked.workers;
         }
+        std::uint64_t idle_workers() const { return (free() - reserved).workers; }
+        std::uint64_t held_ahead() const { return held - std::min(held, plain_workers()); }
         /// How many tasks it should hold so as never to wait for the next.
         std::uint64_t window() const;
     };
 
-    /// The first waiting job that a node can run.
+    /// The first waiting plain job that will do.
     struct Choice {
         JobId job;
         Range front;
         std::uint64_t equally_urgent;
     };
 
+    struct Reservation {
+        JobId job;
+        std::vector<Gang::Part> parts;
+        Time start;  // it cannot be expected to be free sooner
+    };
+
+    /// Sorts node2 before node10.
+    struct ByName {
+        bool operator()(const std::pair<std::string, NodeId>& a,
+                        const std::pair<std::string, NodeId>& b) const {
+            return std::pair(a.first.size(), a) < std::pair(b.first.size(), b);
+        }
+    };
+
+    Queue& queue_of(const JobRules& rules);
     void hold(NodeId id, JobId job, Range tasks);
     std::vector<Range> release(NodeId id, JobId job, Range tasks);
+    void lose(NodeId id, TaskId task, const std::string& reason);
+    void conclude(NodeId id, TaskId task, Outcome outcome, bool was_started);
     void requeue(JobId id, Range tasks);
     void settle(JobId id, std::uint64_t count);
     /// Keeps the sets of nodes that placement looks at in step with the node.
@@ -111,22 +163,62 @@ private:
 
     // In placement.cpp.
     static bool fits(const JobRules& rules, const Node& node, Time now);
+    std::optional<Choice> choose(const std::function<bool(const JobRules&)>& will_do) const;
     std::optional<Choice> choose(const Node& node, Time now) const;
     std::uint64_t grant(NodeId id, const Choice& choice, std::uint64_t most);
+    void place(Time now);
     void fill_idle_workers(Time now);
     void grant_ahead(Time now);
     void rebalance(Time now);
     void recall_below(std::int32_t priority);
     void recall(NodeId id, std::uint64_t count);
 
+    // In gang_placement.cpp.
+    void place_gangs(Time now);
+    /// Returns whether none of its tasks is left waiting.
+    bool place_job(Urgency job, bool is_backfill, bool overtakes, Time now);
+    std::vector<Gang::Part> find_room(const JobRules& rules,
+                                      const std::function<Resources(const Node&)>& free_on,
+                                      Time now) const;
+    /// False if no block could ever hold it.
+    bool reserve_for(JobId id, Time now);
+    std::vector<std::pair<Time, Resources>> promised_ends(const Node& node, Time now) const;
+    void reserve(std::optional<Reservation> reservation);
+    bool ends_before_reservation(const JobRules& rules, Time now) const;
+    void backfill_plain_tasks(Time now);
+    std::optional<Urgency> most_urgent_plain_job(Time now) const;
+
+    // In guests.cpp.
+    void place_guests(Time now);
+    std::vector<Gang::Part> seat_guest(const JobRules& rules) const;
+    std::vector<Gang::Part> borrow_seats(const Shape& shape, TaskId host_task) const;
+
+    // In gang_life.cpp.
+    Gang& change_gang(TaskId task);
+    void book(TaskId task, Gang gang, Time latest_end);
+    void launch(TaskId task, std::vector<Gang::Part> parts, Time now);
+    void call_off(TaskId task);
+    std::uint64_t cancel_gangs(JobId id, Range tasks, CancelCause cause);
+    std::vector<TaskId> gangs_within(JobId id, Range tasks) const;
+    void reconcile_parts(NodeId id, const std::map<JobId, RangeSet>& holdings);
+    void end_part(NodeId id, TaskId task, Outcome outcome, Gang::MpiSigns signs);
+
     std::map<JobId, Job> jobs_;
     std::unordered_map<NodeId, Node> nodes_;
-    Queue queue_;
+    std::map<BlockId, std::set<std::pair<std::string, NodeId>, ByName>> blocks_;  // none is empty
+    std::map<TaskId, LiveGang> gangs_;
+    Queue queue_;  // of plain tasks
+    Queue gang_queue_;
+    Queue guest_queue_;
+    std::optional<Reservation> reservation_;
+    bool plain_tasks_turn_ = false;
     std::set<NodeId> with_idle_workers_;
     std::set<NodeId> with_room_;
     std::set<NodeId> holding_ahead_;
     std::uint64_t workers_ = 0;
-    std::set<JobId> finished_;  // retired at the next advance()
+    // For the next advance().
+    std::set<JobId> finished_;
+    std::set<TaskId> changed_gangs_;
     Effects effects_;
 };
 

@@ -34,6 +34,17 @@ struct Started {
     std::uint32_t attempt;
     NodeId node;
     Process process;
+    bool is_first;  // of the attempt's processes
+};
+
+struct GangChanged {
+    TaskId task;
+    Gang gang;
+};
+
+/// Its Ended follows.
+struct Disbanded {
+    TaskId task;
 };
 
 struct Ended {
@@ -52,8 +63,9 @@ struct NodeGone {
 
 }  // namespace record
 
-using Record = std::variant<record::Queued, record::Granted, record::Cancelled, record::Started,
-                            record::Ended, record::NodeGone>;
+using Record =
+    std::variant<record::Queued, record::Granted, record::Cancelled, record::Started,
+                 record::GangChanged, record::Disbanded, record::Ended, record::NodeGone>;
 
 namespace order {
 
@@ -73,11 +85,22 @@ struct Cancel {
     Range tasks;
 };
 
+/// Start this node's part of the task's gang.
+struct Launch {
+    TaskId task;
+};
+
+struct Signal {
+    JobId job;
+    Range tasks;
+    std::int32_t number;
+};
+
 }  // namespace order
 
 struct Order {
     NodeId node;
-    std::variant<order::Grant, order::Recall, order::Cancel> what;
+    std::variant<order::Grant, order::Recall, order::Cancel, order::Launch, order::Signal> what;
 };
 
 struct Effects {

@@ -32,7 +32,23 @@ void Dispatcher::check_invariants() const {
         require(held == node.held, "a node's count matches its tasks");
         require(with_idle_workers_.contains(id) == (node.takes_work() && node.idle_workers() > 0),
                 "idle nodes are listed");
-        workers += node.traits.workers;
+        Resources booked;
+        for (const TaskId task : node.parts) {
+            const Gang& gang = gangs_.at(task).gang;
+            booked = booked + gang.parts[gang.part_on(id).value()].booked;
+        }
+        require(booked == node.booked && node.traits.capacity.total.covers(booked),
+                "nothing is booked twice");
+        workers += node.traits.capacity.total.workers;
+    }
+    for (const auto& [task, live] : gangs_) {
+        RangeSet alone;
+        alone.insert(Range::of(task.position));
+        add_disjoint(placed[task.job], alone);
+        for (const Gang::Part& part : live.gang.parts) {
+            require(part.is_done || nodes_.at(part.node).parts.contains(task),
+                    "a node knows its parts");
+        }
     }
     require(workers == workers_, "the count of workers matches the nodes");
     for (const auto& [id, job] : jobs_) {
@@ -41,8 +57,10 @@ void Dispatcher::check_invariants() const {
                 require(placed[id].within(range) == std::vector{range}, "a doomed task is held");
         }
     }
-    for (const auto& [priority, level] : queue_.levels()) {
-        for (const auto& [job, waiting] : level.jobs) add_disjoint(placed[job], waiting);
+    for (const Queue* const queue : {&queue_, &gang_queue_, &guest_queue_}) {
+        for (const auto& [priority, level] : queue->levels()) {
+            for (const auto& [job, waiting] : level.jobs) add_disjoint(placed[job], waiting);
+        }
     }
     for (const auto& [id, job] : jobs_)
         require(placed[id].size() == job.unfinished, "no unfinished task is mislaid");

@@ -10,6 +10,7 @@
 #include "common/duration.h"
 #include "common/ids.h"
 #include "common/range_set.h"
+#include "coordinator/core/gang.h"
 
 namespace pilot::core {
 
@@ -19,16 +20,24 @@ enum class TaskState : std::uint8_t { kWaiting, kRunning, kSucceeded, kFailed, k
 
 enum class CancelCause : std::uint8_t { kNone, kUser, kMaxFails };
 
-/// Why pilot itself ended an attempt.
-enum class Interruption : std::uint8_t { kNone, kTimeLimit, kCancelled, kLost, kReleased };
-
 enum class BlockState : std::uint8_t { kSubmitting, kQueued, kRunning, kDraining, kEnded, kFailed };
+
+/// Where a guest runs: on a node, or on the workers of a launcher's subjob, or on both at once.
+struct Visit {
+    std::string node;
+    std::optional<TaskId> host;
+    std::uint32_t attempt = 0;  // of the host
+};
 
 struct JobRules {
     std::int32_t priority = 0;
     std::optional<Duration> time_limit;
     std::uint32_t retries = 0;
     std::uint64_t max_fails = 0;  // 0: no limit
+    Shape shape;
+    std::optional<Visit> visit;
+    bool runs_once =
+        false;  // an interrupted attempt cannot be repeated, as when it has eaten its input
 };
 
 /// A task's past. Most tasks have none, and no entry.
@@ -52,33 +61,24 @@ struct Backlog {
     std::vector<Range> waiting;
     std::vector<Held> held;
     std::map<Position, double> running;  // of those held, with when they started
+    std::map<Position, Gang> gangs;      // of those held
     std::map<Position, History> history;
 };
 
 struct NodeTraits {
     BlockId block = 0;
     std::string name;
-    std::uint32_t workers = 0;
+    std::uint32_t block_nodes = 1;
+    Capacity capacity;
     Duration lease{};
     Time deadline = kNever;
 };
 
 struct Process {
     std::uint32_t worker = 0;
-    std::int32_t pid = 0;
-    double started = 0;  // Unix seconds, on the node's clock
-};
-
-struct Outcome {
-    Interruption interruption = Interruption::kNone;
-    std::optional<std::int32_t> exit_code;
-    std::optional<std::int32_t> signal;
-    std::string reason;
-    double started = 0;
-    double ended = 0;  // 0: no one saw it end
-    double cpu_seconds = 0;
-    std::uint64_t max_rss_bytes = 0;
-    std::string stderr_tail;
+    std::optional<std::uint32_t> rank;
+    std::int32_t pid = 0;  // 0: it has exited, and its gang has not
+    double started = 0;    // Unix seconds, on the node's clock
 };
 
 }  // namespace pilot::core

@@ -1,6 +1,7 @@
 // Who gets the waiting tasks. Idle workers come first. Beyond that, a node that finishes tasks
 // quickly is granted more ahead of need, and gives them back when they are wanted elsewhere.
 #include <algorithm>
+#include <utility>
 
 #include "coordinator/core/dispatcher.h"
 
@@ -10,16 +11,31 @@ namespace {
 /// A node holds this much work ahead: several times a paced report, a commit and the way back.
 constexpr double kSecondsAhead = 0.2;
 constexpr double kMostAheadPerWorker = 512;
-/// The node checks again when the task's turn comes; this keeps the two from disagreeing.
-constexpr Duration kStartMargin = 500ms;
 
 }  // namespace
 
 std::uint64_t Dispatcher::Node::window() const {
+    if (reserved.workers > 0) return 0;  // a task that waits there could take a reserved worker
     const double per_worker =
         mean_task_seconds ? kSecondsAhead / std::max(*mean_task_seconds, 1e-9) : 0;
-    return traits.workers +
-           static_cast<std::uint64_t>(std::min(per_worker, kMostAheadPerWorker) * traits.workers);
+    return plain_workers() + static_cast<std::uint64_t>(std::min(per_worker, kMostAheadPerWorker) *
+                                                        static_cast<double>(plain_workers()));
+}
+
+void Dispatcher::place(Time now) {
+    place_guests(now);
+    if (std::exchange(plain_tasks_turn_, false)) {
+        const std::optional<Urgency> plain = most_urgent_plain_job(now);
+        if (plain && (!reservation_ || plain->job < reservation_->job)) {
+            reserve(std::nullopt);
+            fill_idle_workers(now);
+        }
+    }
+    place_gangs(now);
+    fill_idle_workers(now);
+    backfill_plain_tasks(now);
+    grant_ahead(now);
+    rebalance(now);
 }
 
 bool Dispatcher::fits(const JobRules& rules, const Node& node, Time now) {
@@ -27,10 +43,14 @@ bool Dispatcher::fits(const JobRules& rules, const Node& node, Time now) {
 }
 
 std::optional<Dispatcher::Choice> Dispatcher::choose(const Node& node, Time now) const {
+    return choose([&](const JobRules& rules) { return fits(rules, node, now); });
+}
+
+std::optional<Dispatcher::Choice> Dispatcher::choose(
+    const std::function<bool(const JobRules&)>& will_do) const {
     for (const auto& [priority, level] : queue_.levels()) {
         for (const auto& [job, waiting] : level.jobs) {
-            if (fits(jobs_.at(job).rules, node, now))
-                return Choice{job, waiting.front(), level.size};
+            if (will_do(jobs_.at(job).rules)) return Choice{job, waiting.front(), level.size};
         }
     }
     return std::nullopt;
@@ -73,8 +93,9 @@ void Dispatcher::grant_ahead(Time now) {
         // No more than its share, so that the last tasks and the urgent few wait here for whichever
         // worker is free first, and not behind another task.
         const std::int32_t priority = jobs_.at(choice->job).rules.priority;
-        std::uint64_t room = std::min(node.window() - node.held,
-                                      choice->equally_urgent * node.traits.workers / workers_);
+        std::uint64_t room =
+            std::min(node.window() - node.held,
+                     choice->equally_urgent * node.traits.capacity.total.workers / workers_);
         for (; room > 0 && choice && jobs_.at(choice->job).rules.priority == priority;
              choice = choose(node, now)) {
             room -= grant(id, *choice, room);

@@ -22,4 +22,21 @@ std::vector<Range> Queue::extract(std::int32_t priority, JobId job, Range tasks)
     return taken;
 }
 
+std::optional<Urgency> Queue::after(std::optional<Urgency> place) const {
+    for (auto level = place ? levels_.lower_bound(place->priority) : levels_.begin();
+         level != levels_.end(); ++level) {
+        const auto& jobs = level->second.jobs;
+        const auto next =
+            place && place->priority == level->first ? jobs.upper_bound(place->job) : jobs.begin();
+        if (next != jobs.end()) return Urgency{level->first, next->first};
+    }
+    return std::nullopt;
+}
+
+std::optional<Position> Queue::front(Urgency job) const {
+    const auto level = levels_.find(job.priority);
+    if (level == levels_.end() || !level->second.jobs.contains(job.job)) return std::nullopt;
+    return level->second.jobs.at(job.job).front().begin;
+}
+
 }  // namespace pilot::core

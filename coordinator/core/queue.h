@@ -7,6 +7,12 @@
 
 namespace pilot::core {
 
+/// A job's place in a queue.
+struct Urgency {
+    std::int32_t priority;
+    JobId job;
+};
+
 /// Waiting tasks: the highest priority first, then the oldest job, then the lowest position.
 class Queue {
 public:
@@ -19,6 +25,11 @@ public:
     void push(std::int32_t priority, JobId job, Range tasks);
     /// Removes those of the job's waiting tasks that lie within `tasks`, and returns them.
     std::vector<Range> extract(std::int32_t priority, JobId job, Range tasks);
+
+    /// The first job that waits behind `place`, or the very first.
+    std::optional<Urgency> after(std::optional<Urgency> place) const;
+    /// The job's first waiting task.
+    std::optional<Position> front(Urgency job) const;
 
     const Levels& levels() const { return levels_; }
     bool empty() const { return levels_.empty(); }

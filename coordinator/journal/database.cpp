@@ -92,10 +92,6 @@ void Database::run_script(const std::string& sql) {
     check(handle_, sqlite3_exec(handle_, sql.c_str(), nullptr, nullptr, nullptr));
 }
 
-std::uint64_t Database::last_inserted_id() const {
-    return static_cast<std::uint64_t>(sqlite3_last_insert_rowid(handle_));
-}
-
 sqlite3_stmt* Database::prepare(const char* sql) {
     sqlite3_stmt*& statement = statements_[sql];
     if (statement == nullptr)

@@ -140,8 +140,6 @@ public:
         return found ? std::get<0>(std::move(*found)) : std::nullopt;
     }
 
-    std::uint64_t last_inserted_id() const;
-
 private:
     sqlite3_stmt* prepare(const char* sql);
     [[noreturn]] void report_missing_row(const char* sql) const;

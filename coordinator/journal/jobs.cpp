@@ -1,6 +1,7 @@
 #include "coordinator/journal/jobs.h"
 
 #include "common/system.h"
+#include "coordinator/conversions.h"
 #include "coordinator/journal/counts.h"
 #include "coordinator/journal/spans.h"
 #include "proto/protocol.h"
@@ -11,15 +12,16 @@ namespace {
 using core::CancelCause;
 using core::TaskState;
 
-core::JobRules rules_of(const wire::JobSpec& spec) {
-    core::JobRules rules{
-        .priority = spec.priority(), .retries = spec.retries(), .max_fails = spec.max_fails()};
-    if (spec.time_limit_seconds() > 0) rules.time_limit = from_seconds(spec.time_limit_seconds());
-    return rules;
-}
-
 std::optional<std::string> unless_empty(const std::string& text) {
     return text.empty() ? std::nullopt : std::optional(text);
+}
+
+JobId next_id(Journal& journal, JobId first) {
+    journal.run(
+        "INSERT INTO counters (first, last) VALUES (?1, ?1) ON CONFLICT (first) DO UPDATE SET last "
+        "= last + 1",
+        first);
+    return std::get<0>(journal.row<JobId>("SELECT last FROM counters WHERE first = ?", first));
 }
 
 /// With no tasks in its backlog yet.
@@ -92,10 +94,15 @@ std::optional<JobId> find_job(Journal& journal, const wire::Submit& submit) {
 LiveJob add_job(Journal& journal, wire::Submit submit) {
     const Range tasks{0, numbering_of(submit.tasks()).size()};
     journal.run("INSERT OR IGNORE INTO environments (variables) VALUES (?)", submit.environment());
-    journal.run("INSERT INTO jobs (name, key, token, submitted, waiting) VALUES (?, ?, ?, ?, ?)",
-                submit.name(), unless_empty(submit.key()), unless_empty(submit.token()),
-                unix_time(), tasks.size());
-    const JobId id = journal.last_inserted_id();
+    const JobId id = next_id(journal, submit.spec().has_visit() ? kFirstGuestJob : 1);
+    journal.run(
+        "INSERT INTO jobs (id, name, key, token, submitted, waiting) VALUES (?, ?, ?, ?, ?, ?)", id,
+        submit.name(), unless_empty(submit.key()), unless_empty(submit.token()), unix_time(),
+        tasks.size());
+    if (const wire::Visit& visit = submit.spec().visit(); visit.has_host()) {
+        journal.run("UPDATE jobs SET host_job = ?, host_position = ? WHERE id = ?",
+                    visit.host().job(), visit.host().position(), id);
+    }
 
     wire::TaskList numbers;
     *numbers.mutable_numbers() = submit.tasks().numbers();
@@ -128,6 +135,31 @@ std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
     return jobs;
 }
 
+std::uint64_t forget_jobs(Journal& journal, Range ids) {
+    std::uint64_t count = 0;
+    while (const auto job = journal.value<JobId>(
+               "SELECT id FROM jobs WHERE id >= ? AND id < ? AND waiting + running = 0 ORDER BY id",
+               ids.begin, ids.end)) {
+        const auto [environment] =
+            journal.row<std::uint64_t>("SELECT environment FROM specs WHERE job = ?", *job);
+        for (const char* const sql :
+             {"DELETE FROM jobs WHERE id = ?", "DELETE FROM specs WHERE job = ?",
+              "DELETE FROM spans WHERE job = ?", "DELETE FROM attempts WHERE job = ?",
+              "DELETE FROM output WHERE job = ?"}) {
+            journal.run(sql, *job);
+        }
+        journal.run(
+            "DELETE FROM environments WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM specs WHERE "
+            "environment = ?1)",
+            environment);
+        journal.output_files().discard(*job);
+        ids.begin = *job + 1;
+        ++count;
+    }
+    if (count > 0) journal.run_script("PRAGMA incremental_vacuum");
+    return count;
+}
+
 std::vector<LiveJob> load_unfinished_jobs(Journal& journal) {
     std::vector<LiveJob> jobs;
     for (const auto [id] : journal.rows<JobId>("SELECT id FROM jobs WHERE waiting + running > 0")) {
@@ -145,6 +177,10 @@ std::vector<LiveJob> load_unfinished_jobs(Journal& journal) {
         for (const auto [position, started] : journal.rows<Position, double>(
                  "SELECT position, started FROM running WHERE job = ?", id)) {
             backlog.running.emplace(position, started);
+        }
+        for (const auto& [position, gang] : journal.rows<Position, std::string>(
+                 "SELECT position, gang FROM gangs WHERE job = ?", id)) {
+            backlog.gangs.emplace(position, gang_of(parse_stored<wire::Gang>(gang)));
         }
     }
     return jobs;

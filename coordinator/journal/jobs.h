@@ -22,6 +22,9 @@ LiveJob add_job(Journal& journal, wire::Submit submit);
 std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
                                  const std::set<core::TaskState>& states);
 
+/// Deletes the finished jobs among `ids`, with their output. Returns how many there were.
+std::uint64_t forget_jobs(Journal& journal, Range ids);
+
 std::vector<LiveJob> load_unfinished_jobs(Journal& journal);
 
 }  // namespace pilot

@@ -44,6 +44,10 @@ void OutputFiles::sync() try {
     throw StorageError(error.what());
 }
 
+void OutputFiles::sweep() {
+    for (const JobId job : std::exchange(discarded_, {})) ::unlink(path_of(job).c_str());
+}
+
 Journal::Journal(const StateDirectory& directory, Access access)
     : Database(directory.journal(), access), output_files_(directory.output()) {
     prepare_schema(*this, access);
@@ -53,6 +57,7 @@ Journal::Journal(const StateDirectory& directory, Access access)
 void Journal::commit() {
     output_files_.sync();
     run("COMMIT");
+    output_files_.sweep();
 }
 
 const Numbering& Journal::numbering(JobId job) {

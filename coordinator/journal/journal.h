@@ -23,6 +23,9 @@ public:
     std::string read(JobId job, std::uint64_t offset, std::size_t size) const;
     /// Makes all that was appended durable.
     void sync();
+    /// The file goes at the next sweep(), which is for when nothing refers to it any more.
+    void discard(JobId job) { discarded_.push_back(job); }
+    void sweep();
 
 private:
     Path path_of(JobId job) const { return directory_ / std::to_string(job); }
@@ -30,6 +33,7 @@ private:
     Path directory_;
     std::map<JobId, Fd> unsynced_;
     bool created_file_ = false;
+    std::vector<JobId> discarded_;
 };
 
 class Journal : public Database {

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "coordinator/journal/task_rows.h"
+#include "proto/protocol.h"
 
 namespace pilot {
 namespace {
@@ -25,10 +26,11 @@ public:
     /// Adds the task's pieces after the cursor, and moves that on, until the page is full.
     void add(wire::Cursor& cursor, std::uint32_t last_attempt, const std::set<int>& streams,
              Pieces& pieces) {
-        for (auto [sequence, stream, size, file_offset, data] :
-             journal_.rows<std::uint64_t, wire::Stream, std::size_t, std::optional<std::uint64_t>,
-                           std::string>(
-                 "SELECT sequence, stream, size, file_offset, data FROM output WHERE job = ? AND "
+        for (auto [sequence, rank, stream, size, file_offset, data] :
+             journal_.rows<std::uint64_t, std::uint32_t, wire::Stream, std::size_t,
+                           std::optional<std::uint64_t>, std::string>(
+                 "SELECT sequence, rank, stream, size, file_offset, data FROM output WHERE job = ? "
+                 "AND "
                  "position = ? "
                  "AND sequence > ? AND attempt BETWEEN ? AND ? ORDER BY sequence",
                  cursor.job(), cursor.position(), cursor.sequence(), cursor.attempt(),
@@ -39,6 +41,8 @@ public:
             if (!streams.contains(stream)) continue;
             wire::OutputPiece& piece = *pieces.Add();
             piece.set_stream(stream);
+            piece.set_writer((((cursor.job() << 24U) ^ cursor.position()) * kWritersPerTask) +
+                             rank);
             piece.set_data(file_offset
                                ? journal_.output_files().read(cursor.job(), *file_offset, size)
                                : std::move(data));

@@ -1,6 +1,7 @@
 #include "coordinator/journal/recorder.h"
 
 #include "common/system.h"
+#include "coordinator/conversions.h"
 #include "coordinator/journal/counts.h"
 #include "coordinator/journal/spans.h"
 
@@ -48,12 +49,25 @@ public:
     }
 
     void operator()(const core::record::Started& record) {
-        const auto& [task, attempt, node, process] = record;
+        const auto& [task, attempt, node, process, is_first] = record;
         journal_.run(
-            "INSERT INTO running (job, position, rank, attempt, node, worker, pid, started) VALUES "
-            "(?, ?, 0, ?, ?, ?, ?, ?)",
-            task.job, task.position, attempt, node, process.worker, process.pid, process.started);
-        counts_[task.job].move(TaskState::kWaiting, TaskState::kRunning);
+            "INSERT INTO running (job, position, rank, attempt, node, worker, pid, started) "
+            "VALUES (?, ?, coalesce(?, -1), ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET pid = "
+            "excluded.pid",
+            task.job, task.position, process.rank, attempt, node, process.worker, process.pid,
+            process.started);
+        if (is_first) counts_[task.job].move(TaskState::kWaiting, TaskState::kRunning);
+    }
+
+    void operator()(const core::record::GangChanged& record) {
+        journal_.run("INSERT OR REPLACE INTO gangs (job, position, gang) VALUES (?, ?, ?)",
+                     record.task.job, record.task.position,
+                     message_of(record.gang).SerializeAsString());
+    }
+
+    void operator()(const core::record::Disbanded& record) {
+        journal_.run("DELETE FROM gangs WHERE job = ? AND position = ?", record.task.job,
+                     record.task.position);
     }
 
     void operator()(const core::record::Ended& record) {

@@ -4,8 +4,10 @@
 
 #include "common/error.h"
 #include "coordinator/core/model.h"
+#include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/output_pages.h"
 #include "coordinator/journal/task_rows.h"
+#include "proto/journal.pb.h"
 
 namespace pilot {
 namespace {
@@ -69,22 +71,9 @@ bool has_unfinished(Journal& journal, const Selection& selection) {
            std::ranges::any_of(selection.tasks, task_is_unfinished);
 }
 
-/// Whether unfinished tasks can still hope for a worker. If not, the reply says why.
-bool is_worth_waiting(Journal& journal, wire::Reply& reply) {
-    if (journal.value<BlockId>("SELECT id FROM blocks WHERE state < ? ORDER BY id DESC",
-                               core::BlockState::kEnded))
-        return true;
-    const auto last =
-        journal.first_row<BlockId, std::string>("SELECT id, reason FROM blocks ORDER BY id DESC");
-    reply.set_stranded(last ? fmt::format("block {}: {}", std::get<0>(*last), std::get<1>(*last))
-                            : "the pilot has never had a block");
-    return false;
-}
-
 void list_jobs(Journal& journal, const Selection& selection, JobId from, wire::Reply& reply) {
-    RangeSet jobs = selection.jobs;
-    for (const TaskId& task : selection.tasks) jobs.insert(Range::of(task.job));
-    for (const Range& ids : jobs.within({from, Range::everything().end})) {
+    Prospects prospects(journal);
+    for (const Range& ids : selection.concerned_jobs().within({from, Range::everything().end})) {
         for (const auto& [id, name] : journal.rows<JobId, std::string>(
                  "SELECT id, name FROM jobs WHERE id >= ? AND id < ? ORDER BY id", ids.begin,
                  ids.end)) {
@@ -96,6 +85,11 @@ void list_jobs(Journal& journal, const Selection& selection, JobId from, wire::R
             row.set_id(id);
             row.set_name(name);
             add_counts(journal, Range::of(id), *row.mutable_counts());
+            if (row.counts().waiting() == 0) continue;
+            const wire::JobSpec spec = spec_of(journal, id);
+            row.set_obstacle(prospects.obstacle_to(spec));
+            row.set_priority(spec.priority());
+            *row.mutable_shape() = spec.shape();
         }
     }
 }
@@ -135,22 +129,32 @@ void list_nodes(Journal& journal, wire::Reply& reply) {
         row.set_block(block);
         *row.mutable_info() = parse_stored<wire::Hello>(hello).info();
     }
-    for (const auto [node, worker] :
-         journal.rows<NodeId, std::uint32_t>("SELECT node, worker FROM running")) {
+    for (const auto [node, worker] : journal.rows<NodeId, std::uint32_t>(
+             "SELECT node, worker FROM running WHERE (job, position) NOT IN (SELECT job, position "
+             "FROM gangs)")) {
         rows.at(node)->add_busy_workers(worker);
+    }
+    for (const auto& [stored] : journal.rows<std::string>("SELECT gang FROM gangs")) {
+        const auto gang = parse_stored<wire::Gang>(stored);
+        for (const wire::Gang::Part& part : gang.parts()) {
+            if (!part.is_done())
+                rows.at(part.node())->mutable_busy_workers()->MergeFrom(part.workers());
+        }
     }
 }
 
 void list_processes(Journal& journal, const Selection& selection, wire::Reply& reply) {
     for (const auto& [job, position, rank, node, pid] :
-         journal.rows<JobId, Position, std::uint32_t, std::string, std::int32_t>(
-             "SELECT job, position, rank, name, pid FROM running JOIN nodes ON nodes.id = node "
-             "ORDER BY job, position, rank")) {
+         journal.rows<JobId, Position, std::int64_t, std::string, std::int32_t>(
+             "SELECT coalesce(host_job, job), coalesce(host_position, position), rank, nodes.name, "
+             "pid "
+             "FROM running JOIN nodes ON nodes.id = node JOIN jobs ON jobs.id = job "
+             "WHERE pid != 0 ORDER BY 1, 2, job, rank")) {
         if (!selection.jobs.contains(job) && !selection.tasks.contains({job, position})) continue;
         wire::ProcessRow& row = *reply.add_processes();
         row.set_job(job);
         row.set_task(journal.numbering(job).number_at(position));
-        if (rank > 0) row.set_rank(rank);
+        if (rank >= 0) row.set_rank(static_cast<std::uint32_t>(rank));
         row.set_node(node);
         row.set_pid(pid);
     }
@@ -192,6 +196,17 @@ bool report_results(Journal& journal, const Selection& selection, const Request&
 
 }  // namespace
 
+bool is_worth_waiting(Journal& journal, wire::Reply& reply) {
+    if (journal.value<BlockId>("SELECT id FROM blocks WHERE state < ? ORDER BY id DESC",
+                               core::BlockState::kEnded))
+        return true;
+    const auto last =
+        journal.first_row<BlockId, std::string>("SELECT id, reason FROM blocks ORDER BY id DESC");
+    reply.set_stranded(last ? fmt::format("block {}: {}", std::get<0>(*last), std::get<1>(*last))
+                            : "the pilot has never had a block");
+    return false;
+}
+
 bool is_report(const Request& request) {
     return request.has_jobs() || request.has_blocks() || request.has_tasks() ||
            request.has_output() || request.has_progress() || request.has_results() ||
@@ -232,6 +247,9 @@ std::optional<wire::Reply> report(Journal& journal, const Selection& selection,
             fail("the coordinator does not know this kind of request");
     }
     if (may_wait && !has_news) return std::nullopt;
+    const bool has_waited =
+        !may_wait && (request.has_progress() || (!has_news && !request.has_blocks()));
+    if (has_waited) reply.set_obstacle(first_obstacle(journal, selection));
     return reply;
 }
 

@@ -6,6 +6,9 @@
 
 namespace pilot {
 
+/// Whether unfinished tasks can still hope for a worker. If not, the reply says why.
+bool is_worth_waiting(Journal& journal, wire::Reply& reply);
+
 bool is_report(const wire::Request& request);
 
 /// With `may_wait`, there is no reply until there is news.

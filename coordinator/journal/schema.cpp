@@ -11,12 +11,17 @@ constexpr int kApplicationId = 0x50494C54;  // "PILT"
 constexpr int kFormatVersion = 1;
 
 constexpr const char* kTables = R"sql(
+-- The last ids that jobs and guests were given. Those of forgotten ones are never used again.
+CREATE TABLE counters (first INTEGER PRIMARY KEY, last INTEGER NOT NULL);
+
 CREATE TABLE environments (id INTEGER PRIMARY KEY, variables BLOB NOT NULL UNIQUE);
 
 -- The counts change in the same commit as the tasks, so that no report has to scan history.
 CREATE TABLE jobs (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    id INTEGER PRIMARY KEY,
     name BLOB NOT NULL,
+    host_job INTEGER, -- of a guest, with the next
+    host_position INTEGER,
     key BLOB UNIQUE,
     token BLOB UNIQUE,
     submitted REAL NOT NULL,
@@ -36,6 +41,7 @@ CREATE TABLE specs (
     spec BLOB NOT NULL,
     lines BLOB NOT NULL
 );
+CREATE INDEX specs_by_environment ON specs (environment);
 
 -- Runs of tasks, from `first` up to `stop`, that are queued, granted or cancelled. The state of
 -- every other task is that of its latest attempt.
@@ -49,6 +55,14 @@ CREATE TABLE spans (
     PRIMARY KEY (job, stop)
 ) WITHOUT ROWID;
 
+CREATE TABLE gangs (
+    job INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    gang BLOB NOT NULL,
+    PRIMARY KEY (job, position)
+) WITHOUT ROWID;
+
+-- The rank is -1 for a process that has none, and the pid is 0 once it has exited.
 CREATE TABLE running (
     job INTEGER NOT NULL,
     position INTEGER NOT NULL,
@@ -109,6 +123,7 @@ CREATE TABLE blocks (
     scheduler_id BLOB NOT NULL DEFAULT x'',
     reason BLOB NOT NULL DEFAULT x'',
     submitted REAL NOT NULL,
+    promise BLOB NOT NULL,
     spec BLOB NOT NULL
 );
 
@@ -119,9 +134,11 @@ CREATE TABLE nodes (
     workers INTEGER NOT NULL,
     cores INTEGER NOT NULL,
     joined REAL NOT NULL,
+    leaves REAL,
     gone REAL,
     hello BLOB NOT NULL
 );
+CREATE INDEX nodes_by_block ON nodes (block, name);
 CREATE INDEX live_nodes ON nodes (block) WHERE gone IS NULL;
 
 -- The last report of each live node that is in this journal.

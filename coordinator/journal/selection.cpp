@@ -7,13 +7,16 @@
 namespace pilot {
 namespace {
 
+constexpr Range kUsersJobs{0, kFirstGuestJob};
+
 std::optional<JobId> first_job_in(Journal& journal, Range ids) {
     return journal.value<JobId>("SELECT id FROM jobs WHERE id >= ? AND id < ? ORDER BY id LIMIT 1",
                                 ids.begin, ids.end);
 }
 
 Range existing_jobs(Journal& journal, JobId first, JobId last) {
-    const Range ids{first, std::min(last, Range::everything().end - 1) + 1};
+    const Range ids{first,
+                    std::min(last, (first == last ? Range::everything() : kUsersJobs).end - 1) + 1};
     if (ids.empty() || !first_job_in(journal, ids)) {
         fail("there is no job {}; `pilot status` lists the jobs",
              first == last ? std::to_string(first) : fmt::format("from {} to {}", first, last));
@@ -24,12 +27,13 @@ Range existing_jobs(Journal& journal, JobId first, JobId last) {
 }  // namespace
 
 Selection::Selection(Journal& journal, const wire::Request& request) {
-    if (request.selectors().empty()) jobs.insert(Range::everything());
+    if (request.selectors().empty()) jobs.insert(kUsersJobs);
     for (const wire::Selector& selector : request.selectors()) {
         if (selector.kind() == wire::Selector::ALL) {
-            jobs.insert(Range::everything());
+            jobs.insert(kUsersJobs);
         } else if (selector.kind() == wire::Selector::LAST) {
-            last_job = journal.value<JobId>("SELECT max(id) FROM jobs").value_or(0);
+            last_job = journal.value<JobId>("SELECT max(id) FROM jobs WHERE id < ?", kUsersJobs.end)
+                           .value_or(0);
             if (last_job == 0) fail("there is no last job: none has been submitted");
             jobs.insert(Range::of(last_job));
         } else if (selector.kind() == wire::Selector::TASK) {
@@ -58,6 +62,12 @@ std::optional<Slice> Selection::slice_from(Journal& journal, TaskId from) const 
     }
     if (task == tasks.end()) return std::nullopt;
     return Slice{task->job, Range::of(task->position)};
+}
+
+RangeSet Selection::concerned_jobs() const {
+    RangeSet all = jobs;
+    for (const TaskId& task : tasks) all.insert(Range::of(task.job));
+    return all;
 }
 
 bool Selection::touches(JobId job) const {

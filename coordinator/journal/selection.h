@@ -22,6 +22,8 @@ struct Selection {
     /// The first selected tasks at or after `from`.
     std::optional<Slice> slice_from(Journal& journal, TaskId from) const;
     bool touches(JobId job) const;
+    /// Those of which any task is selected.
+    RangeSet concerned_jobs() const;
 
     RangeSet jobs;
     std::set<TaskId> tasks;  // of other jobs

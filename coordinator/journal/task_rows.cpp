@@ -22,7 +22,7 @@ void read_latest_attempt(Journal& journal, TaskId task, wire::TaskRow& row) {
                           std::uint64_t, std::string, std::string>(
             "SELECT attempt, state, cause, name, interruption, exit_code, signal, started, ended, "
             "cpu_seconds, "
-            "max_rss_bytes, reason, stderr_tail FROM attempts JOIN nodes ON nodes.id = node "
+            "max_rss_bytes, reason, stderr_tail FROM attempts LEFT JOIN nodes ON nodes.id = node "
             "WHERE job = ? AND position = ? ORDER BY attempt DESC LIMIT 1",
             task.job, task.position);
     if (!found) return;

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, Pilot, until
+from harness import BINARY, ROOT, Pilot, until
 
 TESTCLUSTER = Path(__file__).with_name("testcluster")
 TESTER_UID = 47000
@@ -47,6 +47,58 @@ class ClusterUser(Pilot):
             until(lambda: not self.queue())
         finally:
             self.execute("scancel", "--me")
+
+
+class Probes:
+    """probe.c, compiled on demand with each MPI."""
+
+    DEBIAN = (("openmpi4", "openmpi"), ("mpich4", "mpich"), ("lam", "lam"))
+
+    def __init__(self, directory):
+        self.directory = directory
+
+    def __call__(self, flavour):
+        program = self.directory / f"probe-{flavour}"
+        if not program.exists():
+            source = Path(__file__).with_name("probe.c")
+            subprocess.run([*self.compiler(flavour), "-g", source, "-o", program], check=True)
+        return program
+
+    def compiler(self, flavour):
+        if suffix := dict(self.DEBIAN).get(flavour):
+            return [f"mpicc.{suffix}"]
+        prefix = self.conda_prefix(flavour)
+        return [
+            "env",
+            "OMPI_CC=gcc",
+            "MPICH_CC=gcc",
+            prefix / "bin/mpicc",
+            f"-Wl,-rpath,{prefix}/lib",
+        ]
+
+    def launcher(self, flavour):
+        suffix = dict(self.DEBIAN).get(flavour)
+        return f"mpiexec.{suffix}" if suffix else self.conda_prefix(flavour) / "bin/mpiexec"
+
+    @staticmethod
+    def conda_prefix(flavour):
+        prefix = ROOT / "build/mpi" / flavour
+        if not prefix.exists():
+            pytest.skip(f"scripts/test needs micromamba to install {flavour}")
+        return prefix
+
+
+@pytest.fixture(scope="session")
+def probe(cluster):
+    return Probes(cluster.directory)
+
+
+@pytest.fixture
+def root(cluster):
+    """For programs that lie in the checkout, which an ordinary user may be unable to read."""
+    person = cluster.login("root")
+    yield person
+    person.close()
 
 
 @pytest.fixture(scope="session")

@@ -100,12 +100,21 @@ def test_two_blocks_serve_one_queue(user):
 
 
 def test_a_cancelled_job_ends_its_block_and_keeps_the_tasks(user):
-    user("start", "--site", "slurm", "--wait")
-    job = user.submit("sleep", 600)
-    user.running()
+    user("start", "--site", "slurm", "--nodes", 2, "--per-node", 8, "--wait")
+    user.submit("--array", "1-6", "sleep", 600)
+    user.submit_sh("trap 'exit 0' TERM; sleep 600 & wait", "--array", "1-8")
+    user.submit("-n", 2, "sleep", 600)
+    user.running(16)
     user.execute("scancel", *user.queue())
-    assert "CANCELLED" in user.refusal("wait", job)
-    assert user.task(job)["state"] == "waiting"
+    assert "CANCELLED" in user.refusal("wait", "all")
+    assert {row["state"] for row in user.rows("tasks", "all")} == {"waiting"}
+    assert "nothing is left to run it" in user.refusal("run", "true")
+    assert len(user.status()["jobs"]) == 3
+
+
+def test_memory_is_counted_against_the_jobs_limit(user):
+    user("start", "--site", "slurm", "--memory-per-node", "1G", "--wait")
+    assert "no node has more than 1G" in user.refusal("run", "--memory", "2G", "true")
 
 
 def test_run_with_a_site_gives_its_nodes_back(user):

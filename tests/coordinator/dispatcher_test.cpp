@@ -9,7 +9,8 @@ class DispatcherTest : public testing::Test {
 protected:
     void join(NodeId id, std::uint32_t workers, Time deadline = kNever) {
         dispatcher_.node_joined(
-            id, {.block = 1, .workers = workers, .lease = 10s, .deadline = deadline}, now_);
+            id, {.block = 1, .capacity = {{workers}, workers}, .lease = 10s, .deadline = deadline},
+            now_);
         dispatcher_.reconcile(id, {});
     }
 
@@ -124,7 +125,7 @@ TEST_F(DispatcherTest, ReconcilingGrantsAgainOnlyWhatNeverArrived) {
     join(1, 2);
     submit(1, 2);
     advance();
-    dispatcher_.node_joined(1, {.workers = 2}, now_);
+    dispatcher_.node_joined(1, {.block = 1, .capacity = {{2}, 2}}, now_);
     std::map<JobId, RangeSet> holdings;
     holdings[1].insert(Range::of(0));
     dispatcher_.reconcile(1, holdings);

@@ -197,7 +197,7 @@ def test_a_local_pilot_listens_on_loopback_only(started):
 def test_state_and_keys_are_private(pilot):
     pilot("start", umask=0)
     pilot("run", "seq", 100000)
-    paths = [pilot.dir, *pilot.dir.rglob("*")]
+    paths = [pilot.dir, *(path for path in pilot.dir.rglob("*") if not path.is_symlink())]
     assert [path for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
     keys = [
         json.loads(path.read_text())["secret_key"] for path in pilot.dir.rglob("connection.json")

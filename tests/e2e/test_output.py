@@ -62,6 +62,26 @@ def test_output_goes_to_files_afresh_for_each_attempt(started):
     }
 
 
+def test_two_names_of_one_file_share_it(started):
+    code = "echo first; echo second >&2; echo third"
+    started("run", "--stdout", "log", "--stderr", "./log", "sh", "-c", code)
+    assert (started.home / "log").read_text() == "first\nsecond\nthird\n"
+    assert started("run", "--stdout", "/dev/stdout", "echo", "hi").stdout == "hi\n"
+
+
+def test_forget_gives_the_space_back(started):
+    def size():
+        return sum(path.lstat().st_size for path in started.dir.rglob("*"))
+
+    started("run", "--array", "1-500", "seq", 10000)
+    started("stop")
+    before = size()
+    assert started.rows("forget", "all") == [{"forgotten": 1}]
+    assert size() < before / 50
+    started("start")
+    assert started.submit("true") == 2
+
+
 def test_a_filter_that_outlives_the_script_keeps_its_output(started):
     assert started("run", "bash", "-c", "exec > >(cat); echo kept").stdout == "kept\n"
 

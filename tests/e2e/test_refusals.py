@@ -33,6 +33,14 @@ from harness import script
         ("run --array 1-2 --stdout out true", "every task would overwrite out"),
         ("run --array 1-2 --stderr {job}.log true", "every task would overwrite"),
         ("run --each-line /etc/passwd env bash -o pipefail -ec echo{}", '"$PILOT_LINE"'),
+        ("run --stderr /dev/stdout true", "a stream of the worker"),
+        ("run --launcher true", "give -n"),
+        ("mpiexec true", "how many ranks"),
+        ("mpiexec -n 1 a : b", "b has none"),
+        ("start --here", "not inside one"),
+        ("start --site /dev/null", "does not say who hands out the nodes"),
+        ("stat", "did you mean 'status'"),
+        ("signal NOPE 1", "not a signal"),
         ("submit true", "no pilot in"),
         ("tasks seven", "not a selector"),
         ("wait", "SELECTOR is required"),
@@ -60,6 +68,11 @@ def test_selectors_that_name_nothing(started):
 def test_a_directory_that_others_can_write_to(pilot):
     script(pilot.home / "open/file", "").parent.chmod(0o777)
     assert "chmod go-w" in pilot.refusal("start", "--dir", "open")
+
+
+def test_a_directory_whose_files_would_be_overwritten(pilot):
+    (pilot.home / "output").mkdir()
+    assert "output is not a pilot's" in pilot.refusal("start", "--dir", ".")
 
 
 def test_a_node_list_that_cannot_be_read_is_never_one_node(pilot):

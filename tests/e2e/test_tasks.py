@@ -131,6 +131,11 @@ def test_files_have_the_submitters_umask(started):
     }
 
 
+def test_setup_has_the_starters_umask(pilot):
+    pilot("start", "--wait", "--setup", "touch made", umask=0o002)
+    assert stat.S_IMODE((pilot.home / "made").stat().st_mode) == 0o664
+
+
 def test_stdin_is_given_only_when_asked_for(started):
     assert started("run", "cat", input="text").stdout == ""
     assert (

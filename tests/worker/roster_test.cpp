@@ -1,8 +1,8 @@
 #include "worker/core/roster.h"
 
 #include "tests/support.h"
+#include "worker/hardware.h"
 #include "worker/outbox.h"
-#include "worker/topology.h"
 
 namespace pilot::node {
 namespace {

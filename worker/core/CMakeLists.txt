@@ -1,3 +1,3 @@
 pilot_library(worker_core
-  SOURCES roster.cpp
+  SOURCES roster.cpp seating.cpp
   PUBLIC pilot_common)

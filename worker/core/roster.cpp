@@ -33,7 +33,17 @@ std::vector<Assignment> Roster::close() {
 
 void Roster::worker_up(WorkerIndex worker) {
     workers_.at(worker).is_up = true;
-    free_.push_back(worker);
+    if (!workers_[worker].is_booked) free_.push_back(worker);
+}
+
+void Roster::book(WorkerIndex worker) {
+    workers_.at(worker).is_booked = true;
+    std::erase(free_, worker);
+}
+
+void Roster::release(WorkerIndex worker) {
+    workers_.at(worker).is_booked = false;
+    if (workers_[worker].is_up) free_.push_back(worker);
 }
 
 void Roster::worker_down(WorkerIndex worker) {
@@ -58,14 +68,15 @@ void Roster::declined(WorkerIndex worker) {
 
 RosterEffects Roster::advance(Time now) {
     RosterEffects effects;
-    for (; !free_.empty(); free_.pop_front()) {
+    for (; !free_.empty() && !is_paused_; free_.pop_front()) {
         const std::optional<Task>& task = workers_[free_.front()].task = take_next(now);
         if (!task) break;
         effects.start.push_back({free_.front(), *task});
     }
     for (const WorkerIndex worker : std::exchange(quick_, {})) {
         Worker& post = workers_[worker];
-        if (is_short_of_work() || !post.is_up || !post.task || post.follower) continue;
+        if (is_paused_ || is_short_of_work() || !post.is_up || !post.task || post.follower)
+            continue;
         const Task& next = queue_.front();
         if (next.id.job != post.task->id.job || next.terms.counts_failures ||
             now + next.terms.time_limit > deadline_)

@@ -66,7 +66,16 @@ public:
     void ended(WorkerIndex worker, bool failed, bool was_short);
     void declined(WorkerIndex worker);
 
+    // For gangs, whose workers are chosen elsewhere.
+
+    std::vector<WorkerIndex> free_workers() const { return {free_.begin(), free_.end()}; }
+    void book(WorkerIndex worker);
+    void release(WorkerIndex worker);
+    /// Starts no task meanwhile, so that workers become free.
+    void pause(bool is_paused) { is_paused_ = is_paused; }
+
     RosterEffects advance(Time now);
+    std::vector<Assignment> assigned() const;
 
     const std::optional<Task>& task_of(WorkerIndex worker) const {
         return workers_.at(worker).task;
@@ -79,11 +88,11 @@ public:
 private:
     struct Worker {
         bool is_up = false;
+        bool is_booked = false;
         std::optional<Task> task;
         std::optional<Task> follower;
     };
 
-    std::vector<Assignment> assigned() const;
     /// Nothing once the queue is empty.
     std::optional<Task> take_next(Time now);
     void give_back(TaskId task) { returned_[task.job].insert(Range::of(task.position)); }
@@ -96,6 +105,7 @@ private:
     TaskSets returned_;
     Time deadline_;
     bool closed_ = false;
+    bool is_paused_ = false;
 };
 
 }  // namespace pilot::node

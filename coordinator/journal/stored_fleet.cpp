@@ -1,12 +1,15 @@
-#include "coordinator/journal/resources.h"
+#include "coordinator/journal/stored_fleet.h"
 
 #include "common/system.h"
 
 namespace pilot {
 
-void add_block(Journal& journal, BlockId id, const wire::BlockSpec& spec, std::uint32_t nodes) {
-    journal.run("INSERT INTO blocks (id, site, nodes, submitted, spec) VALUES (?, ?, ?, ?, ?)", id,
-                spec.site_name(), nodes, unix_time(), spec.SerializeAsString());
+void add_block(Journal& journal, BlockId id, const wire::BlockSpec& spec, std::uint32_t nodes,
+               const wire::Promise& promise) {
+    journal.run(
+        "INSERT INTO blocks (id, site, nodes, submitted, promise, spec) VALUES (?, ?, ?, ?, ?, ?)",
+        id, spec.site_name(), nodes, unix_time(), promise.SerializeAsString(),
+        spec.SerializeAsString());
 }
 
 void update_block(Journal& journal, const core::BlockStatus& status,
@@ -20,31 +23,32 @@ void update_block(Journal& journal, const core::BlockStatus& status,
 void put_node(Journal& journal, NodeId id, BlockId block, const wire::Hello& hello) {
     const wire::NodeInfo& info = hello.info();
     journal.run(
-        "INSERT INTO nodes (id, block, name, workers, cores, joined, hello) VALUES (?, ?, ?, ?, ?, "
-        "?, ?) "
+        "INSERT INTO nodes (id, block, name, workers, cores, joined, leaves, hello) "
+        "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6 + ?7, ?8) "
         "ON CONFLICT (id) DO UPDATE SET hello = excluded.hello",
         id, block, info.name(), info.workers_size(), info.cores(), unix_time(),
+        hello.has_seconds_left() ? std::optional(hello.seconds_left()) : std::nullopt,
         hello.SerializeAsString());
 }
 
-Resources load_resources(Journal& journal) {
-    Resources resources{
+StoredFleet load_fleet(Journal& journal) {
+    StoredFleet stored{
         .last_block = journal.value<BlockId>("SELECT max(id) FROM blocks").value_or(0),
         .last_node = journal.value<NodeId>("SELECT max(id) FROM nodes").value_or(0)};
     for (const auto& [id, state, ticket, reason, had_nodes, spec] :
          journal.rows<BlockId, core::BlockState, std::string, std::string, bool, std::string>(
              "SELECT id, state, ticket, reason, had_nodes, spec FROM blocks WHERE state < ?",
              core::BlockState::kEnded)) {
-        resources.blocks.push_back(
+        stored.blocks.push_back(
             {{id, state, ticket, reason, had_nodes}, parse_stored<wire::BlockSpec>(spec)});
     }
     for (const auto& [id, block, hello, last_report] :
          journal.rows<NodeId, BlockId, std::string, std::uint64_t>(
              "SELECT id, block, hello, sequence FROM nodes LEFT JOIN receipts ON node = id WHERE "
              "gone IS NULL")) {
-        resources.nodes.push_back({id, block, parse_stored<wire::Hello>(hello), last_report});
+        stored.nodes.push_back({id, block, parse_stored<wire::Hello>(hello), last_report});
     }
-    return resources;
+    return stored;
 }
 
 }  // namespace pilot

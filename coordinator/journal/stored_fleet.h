@@ -4,6 +4,7 @@
 #include "coordinator/core/fleet.h"
 #include "coordinator/journal/journal.h"
 #include "proto/client.pb.h"
+#include "proto/journal.pb.h"
 
 namespace pilot {
 
@@ -20,18 +21,19 @@ struct StoredNode {
 };
 
 /// Those that are not over, and the highest ids ever given.
-struct Resources {
+struct StoredFleet {
     std::vector<StoredBlock> blocks;
     std::vector<StoredNode> nodes;
     BlockId last_block = 0;
     NodeId last_node = 0;
 };
 
-void add_block(Journal& journal, BlockId id, const wire::BlockSpec& spec, std::uint32_t nodes);
+void add_block(Journal& journal, BlockId id, const wire::BlockSpec& spec, std::uint32_t nodes,
+               const wire::Promise& promise);
 void update_block(Journal& journal, const core::BlockStatus& status,
                   const std::string& scheduler_id);
 /// Adds the node, or updates its description.
 void put_node(Journal& journal, NodeId id, BlockId block, const wire::Hello& hello);
-Resources load_resources(Journal& journal);
+StoredFleet load_fleet(Journal& journal);
 
 }  // namespace pilot

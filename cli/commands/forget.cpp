@@ -1,0 +1,44 @@
+#include "cli/commands.h"
+#include "cli/lifecycle.h"
+#include "cli/terminal.h"
+#include "cli/wording.h"
+#include "common/text.h"
+
+namespace pilot::commands {
+
+int forget(Options& options) {
+    const Target target(options);
+    wire::Request request;
+    bool as_json = false;
+    add_selectors(options, 1, Options::kAnyNumber, request);
+    options.flag("--json", "Print JSON", as_json);
+    options.parse();
+
+    Remote pilot(target);
+    const std::uint64_t unfinished = unfinished_of(await_tasks(pilot, request, Time()).counts());
+    // Only a coordinator may write to the journal, and freeing space should need no block.
+    const auto owner = pilot.owner();
+    const bool is_borrowed = owner && owner->released && launch_coordinator(target.directory());
+    request.mutable_forget();
+    std::uint64_t count = 0;
+    std::exception_ptr failure;
+    try {
+        count = pilot.ask(request).affected();
+    } catch (const Error&) {
+        failure = std::current_exception();
+    }
+    if (is_borrowed) stop_pilot(pilot, wire::Request::Stop::KEEP);
+    if (failure) std::rethrow_exception(failure);
+
+    if (count == 0 && unfinished > 0)
+        fail("only finished jobs can be forgotten; wait for it, or cancel it");
+    if (as_json) {
+        print(fmt::format("{{\"forgotten\":{}}}\n", count));
+    } else {
+        tell(fmt::format("forgot {}{}", counted(count, "job"),
+                         unfinished > 0 ? "; unfinished ones are kept" : ""));
+    }
+    return 0;
+}
+
+}  // namespace pilot::commands

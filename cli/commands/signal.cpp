@@ -1,0 +1,40 @@
+#include <csignal>
+
+#include "cli/commands.h"
+#include "cli/remote.h"
+#include "cli/terminal.h"
+#include "common/system.h"
+#include "common/text.h"
+
+namespace pilot::commands {
+namespace {
+
+int parse_signal(const std::string& text) {
+    const std::string name = to_upper(text);
+    for (int number = 1; number <= SIGRTMAX; ++number) {
+        if (name == signal_name(number) || name == "SIG" + signal_name(number) ||
+            name == std::to_string(number))
+            return number;
+    }
+    fail("'{}' is not a signal; write a name such as USR1 or CONT, or a number", text);
+}
+
+}  // namespace
+
+int signal(Options& options) {
+    const Target target(options);
+    wire::Request request;
+    bool as_json = false;
+    options.operands("SIG", 1, 1, "A signal's name or number",
+                     [&](const std::string& name) { request.set_signal(parse_signal(name)); });
+    add_selectors(options, 1, Options::kAnyNumber, request);
+    options.flag("--json", "Print JSON", as_json);
+    options.parse();
+
+    const std::uint64_t count = Remote(target).ask(request).affected();
+    if (count == 0) fail("none of those tasks is running; `pilot ps` lists those that are");
+    if (as_json) print(fmt::format("{{\"signalled\":{}}}\n", count));
+    return 0;
+}
+
+}  // namespace pilot::commands

@@ -1,0 +1,112 @@
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/overview.h"
+#include "cli/terminal.h"
+#include "cli/wording.h"
+#include "common/text.h"
+
+namespace pilot::commands {
+namespace {
+
+constexpr std::size_t kFailuresExplained = 3;
+
+std::string explain_blocks(const Overview& overview, const Remote& pilot) {
+    const auto& blocks = overview.blocks.blocks();
+    if (!overview.blocks.has_coordinator())
+        return "the coordinator is not running. " + how_to_go_on(pilot);
+    const auto pending = std::ranges::find_if(blocks, [](const wire::BlockRow& block) {
+        return block.state() <= wire::BlockRow::QUEUED;
+    });
+    if (std::ranges::any_of(blocks,
+                            [](const wire::BlockRow& block) { return block.nodes_up() > 0; }))
+        return "";
+    if (pending != blocks.end()) {
+        return fmt::format("no worker is up yet: block {} is {}{}.", pending->id(),
+                           name_of(pending->state()),
+                           pending->reason().empty() ? "" : " (" + pending->reason() + ")");
+    }
+    if (blocks.empty()) return "the pilot has no block. " + how_to_go_on(pilot);
+    return fmt::format("no block is left; the last one, {}: {}\n{}", blocks.rbegin()->id(),
+                       blocks.rbegin()->reason(), how_to_go_on(pilot));
+}
+
+std::string explain_wait(const wire::JobRow& job, const Overview& everything, const Remote& pilot) {
+    if (std::string of_blocks = explain_blocks(everything, pilot);
+        !of_blocks.empty() && job.obstacle().empty())
+        return of_blocks;
+    if (!job.obstacle().empty())
+        return job.obstacle() + ".\nStart a block that can hold it, or cancel it and ask for less.";
+    std::uint64_t running = 0;
+    std::uint64_t ahead = 0;
+    for (const wire::JobRow& other : everything.jobs) {
+        running += other.counts().running();
+        if (other.obstacle().empty() &&
+            std::pair(other.priority(), job.id()) > std::pair(job.priority(), other.id()))
+            ahead += other.counts().waiting();
+    }
+    const bool is_wide =
+        job.shape().ranks() > 1 || job.shape().ranks_per_node() > 0 || job.shape().cores() > 1;
+    return fmt::format(
+        "what it needs is busy, with {} running and {} ahead of it in the queue.{}\n"
+        "Wait, add a block with `pilot start`, or submit with a higher --priority.",
+        counted(running, "task"), ahead,
+        is_wide ? " When its turn comes, workers are held for it as they become free." : "");
+}
+
+std::string advice_for(const wire::TaskRow& task) {
+    const std::string name = fmt::format("{}.{}", task.job(), task.task());
+    if (task.state() == wire::CANCELLED)
+        return fmt::format("`pilot retry {} --state cancelled` queues it again.", name);
+    if (task.outcome().interruption() == wire::Outcome::TIME_LIMIT)
+        return "Submit it with a longer --time.";
+    return fmt::format(
+        "{}`pilot output {} --stderr` shows all that it said, and `pilot retry {}` queues it "
+        "again.",
+        task.reason().empty() && task.outcome().signal() == 9
+            ? "Pilot did not send that; it often means too little memory. "
+            : "",
+        name, name);
+}
+
+void say(const std::string& text) {
+    std::string shown;
+    for (const std::string_view line : split(text, '\n'))
+        shown += (shown.empty() ? "" : "  ") + printable(line) + "\n";
+    print(shown);
+}
+
+}  // namespace
+
+int why(Options& options) {
+    const Target target(options);
+    wire::Request selection;
+    add_selectors(options, 1, 1, selection);
+    options.parse();
+
+    Remote pilot(target);
+    const Overview selected = survey(pilot, selection);
+    const Overview everything = survey(pilot, {});
+    const bool is_one_task = selection.selectors(0).kind() == wire::Selector::TASK;
+    for (const wire::JobRow& job : selected.jobs) {
+        const std::string name =
+            is_one_task ? fmt::format("task {}.{}", job.id(), selection.selectors(0).task())
+                        : fmt::format("job {}", job.id());
+        wire::Request request = selection;
+        if (!is_one_task) *request.mutable_selectors(0) = select_job(job.id());
+        request.mutable_progress();
+        const wire::Counts counts = pilot.ask(request).counts();
+        say(counts.waiting() > 0 ? fmt::format("{} ({}) waits because {}", name, describe(counts),
+                                               explain_wait(job, everything, pilot))
+                                 : fmt::format("{}: {}.", name, describe(counts)));
+        const wire::TaskState ill = counts.failed() > 0 ? wire::FAILED : wire::CANCELLED;
+        const std::uint64_t wanted =
+            counts.failed() > 0 ? std::min<std::uint64_t>(counts.failed(), kFailuresExplained)
+                                : std::min<std::uint64_t>(counts.cancelled(), 1);
+        for (const wire::TaskRow& task : first_tasks(pilot, request, ill, wanted))
+            say(describe_failure(task, kTailLinesShown) + "\n" + advice_for(task));
+    }
+    return 0;
+}
+
+}  // namespace pilot::commands

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <termios.h>
+
+#include <thread>
+
+#include "cli/remote.h"
+
+namespace pilot {
+
+/// Whether there is any point in sending our stdin: it is not /dev/null.
+bool has_live_stdin();
+
+/// The size of the terminal on stdin; that of a plain one if there is none.
+wire::Window terminal_size();
+
+/// Sends our stdin to a job's first process as it comes, for as long as this object lives.
+class InputPump {
+public:
+    /// With `is_terminal`, keys and changes of size reach the job's terminal untouched.
+    InputPump(Remote pilot, JobId job, bool is_terminal);
+    InputPump(const InputPump&) = delete;
+    InputPump& operator=(const InputPump&) = delete;
+    ~InputPump();
+
+private:
+    void run();
+    /// False if there is nothing to send yet.
+    bool read_next(wire::Input& input);
+    void pause(Duration duration) const;
+
+    Remote pilot_;
+    JobId job_;
+    bool is_terminal_;
+    std::optional<termios> saved_mode_;
+    Pipe stop_ = make_pipe();
+    std::thread thread_;
+};
+
+}  // namespace pilot

@@ -1,0 +1,23 @@
+// Questions that several commands ask.
+#pragma once
+
+#include <vector>
+
+#include "cli/remote.h"
+#include "client/selector.h"
+
+namespace pilot {
+
+struct Overview {
+    wire::Reply blocks;
+    std::vector<wire::JobRow> jobs;
+};
+
+/// All blocks, and the selected jobs.
+Overview survey(Remote& pilot, wire::Request selection);
+
+/// The first `count` selected tasks that are in a state.
+std::vector<wire::TaskRow> first_tasks(Remote& pilot, wire::Request selection,
+                                       wire::TaskState state, std::uint64_t count);
+
+}  // namespace pilot

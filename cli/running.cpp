@@ -1,0 +1,47 @@
+#include "cli/running.h"
+
+#include "cli/private_pilot.h"
+#include "cli/spectator.h"
+#include "common/environment.h"
+#include "common/text.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+
+int run_job(const Target& target, const BlockOptions& block_options, wire::Request submission) {
+    submission.mutable_submit()->set_must_fit(true);
+    if (!block_options.any_given()) {
+        Remote pilot(target);
+        const auto owner = pilot.owner();
+        if (!target.connection_file().empty() || (owner && !owner->released)) {
+            const StopSignals signals;
+            return submit_and_watch(pilot, std::move(submission), signals);
+        }
+    }
+    const wire::BlockSpec spec = block_options.spec();
+    const StopSignals signals;
+    PrivatePilot pilot(target.home_of_private_pilots());
+    if (!pilot.start(spec, signals)) return signals.exit_status();
+    return submit_and_watch(pilot.remote(), std::move(submission), signals);
+}
+
+int run_guest(const Target& target, wire::Request submission) {
+    Remote pilot(target);
+    const StopSignals signals;
+    return submit_and_watch(pilot, std::move(submission), signals);
+}
+
+std::optional<wire::AttemptId> enclosing_subjob() {
+    const std::string text = value_of(current_environment(), "PILOT_SUBJOB");
+    if (text.empty()) return std::nullopt;
+    std::vector<std::uint64_t> numbers;
+    for (const std::string_view field : split(text, '.')) {
+        if (const auto number = parse_number<std::uint64_t>(field)) numbers.push_back(*number);
+    }
+    if (numbers.size() != 3) fail("PILOT_SUBJOB is '{}', which pilot has not set", text);
+    wire::AttemptId id;
+    set_attempt(id, {numbers[0], numbers[1]}, static_cast<std::uint32_t>(numbers[2]));
+    return id;
+}
+
+}  // namespace pilot

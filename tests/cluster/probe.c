@@ -1,0 +1,59 @@
+// An MPI program that shows where it runs, and misbehaves on request: probe [MODE [RANK]]
+#define _GNU_SOURCE
+#include <mpi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void misbehave(const char* mode, char* program) {
+    if (strcmp(mode, "abort") == 0) MPI_Abort(MPI_COMM_WORLD, 7);
+    if (strcmp(mode, "crash") == 0) raise(SIGKILL);
+    if (strcmp(mode, "exit") == 0) exit(5);
+    if (strcmp(mode, "vanish") == 0) _exit(0);
+    if (strcmp(mode, "spawn") == 0) {
+        MPI_Comm child;
+        MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+        const int error = MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF,
+                                         &child, MPI_ERRCODES_IGNORE);
+        exit(error == MPI_SUCCESS ? 0 : 1);
+    }
+    if (strcmp(mode, "hold") != 0) return;
+    FILE* const held = fopen("held", "a");
+    fputs("\n", held);
+    fclose(held);
+    while (access("go", F_OK) != 0) usleep(20000);
+}
+
+int main(int argc, char** argv) {
+    int rank = 0;
+    int size = 0;
+    int neighbours = 0;
+    int sum = 0;
+    int has_number = 0;
+    int* number = NULL;
+    char host[256] = "";
+
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &number, &has_number);
+#if MPI_VERSION >= 3
+    MPI_Comm node;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_size(node, &neighbours);
+    MPI_Comm_free(&node);
+#endif
+    if (argc == 2 || (argc > 2 && atoi(argv[2]) == rank)) misbehave(argv[1], argv[0]);
+
+    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    gethostname(host, sizeof host - 1);
+    printf(
+        "{\"rank\": %d, \"size\": %d, \"sum\": %d, \"host\": \"%s\", \"neighbours\": %d, "
+        "\"program\": %d}\n",
+        rank, size, sum, host, neighbours, has_number ? *number : -1);
+    fflush(stdout);
+    MPI_Finalize();
+    return 0;
+}

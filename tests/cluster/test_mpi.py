@@ -1,0 +1,223 @@
+"""Real MPI libraries, on a real Slurm, with no mpirun unless a test says so."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import gate, is_alive, lines_of, script, until
+
+NODES = ["node1", "node2", "node3", "node4"]
+# Debian's MPICH hangs at exit across nodes, under its own launcher too.
+ACROSS_NODES = ["openmpi4", "openmpi5", "mpich5"]
+ALL = [*ACROSS_NODES, "mpich4"]
+
+
+def hold(user, nodes, per_node=2):
+    # The nodes really share two cores, which pilot cannot see.
+    user.env |= {"OMPI_MCA_mpi_yield_when_idle": 1, "OMPI_ALLOW_RUN_AS_ROOT": 1}
+    user.env |= {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
+    user("start", "--site", "slurm", "--nodes", nodes, "--per-node", per_node, "--wait")
+
+
+def ranks_in(result):
+    rows = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
+    return sorted(rows, key=lambda row: row["rank"])
+
+
+def assert_one_world(result, hosts):
+    size = len(hosts)
+    assert [
+        (r["rank"], r["size"], r["sum"], r["host"], r["neighbours"]) for r in ranks_in(result)
+    ] == [
+        (rank, size, sum(range(size)), host, hosts.count(host)) for rank, host in enumerate(hosts)
+    ]
+
+
+def scratch_on(user, node):
+    return user(
+        "exec", node, "find", "/dev/shm", "-mindepth", 1, "-newer", user.dir / "server.key"
+    ).stdout.split()
+
+
+@pytest.mark.parametrize("flavour", ACROSS_NODES)
+def test_one_world_across_four_hosts(root, probe, flavour):
+    hold(root, 4)
+    assert_one_world(root("run", "-n", 8, probe(flavour)), sorted(NODES * 2))
+    assert_one_world(root("mpiexec", "-pernode", probe(flavour)), NODES)
+    assert len(root.slurm("squeue", "--noheader", "--steps")) == 2  # the script, and pilot's one
+
+
+@pytest.mark.parametrize("flavour", ["openmpi4", "mpich4"])
+def test_an_ordinary_user_runs_subjobs_between_serial_tasks(user, probe, flavour):
+    hold(user, 1, per_node=4)
+    serial = user.submit("--array", "1-300", "true")
+    assert len(ranks_in(user("run", "-n", 2, "--array", "1-8", probe(flavour)))) == 16
+    user("wait", serial)
+    assert_one_world(user("run", "-n", 3, probe(flavour)), ["node1"] * 3)
+
+
+@pytest.mark.parametrize("flavour", ["openmpi4", "openmpi5"])
+def test_ranks_can_fetch_each_others_data_on_demand(root, probe, flavour):
+    hold(root, 2)
+    on_demand = {"OMPI_MCA_pmix_base_async_modex": 1, "OMPI_MCA_pmix_base_collect_data": 0}
+    assert_one_world(
+        root("run", "-n", 3, probe(flavour), env=on_demand), ["node1", "node1", "node2"]
+    )
+
+
+def test_mpi4py(user):
+    hold(user, 2)
+    code = "from mpi4py.MPI import COMM_WORLD as world; print(world.allreduce(world.rank))"
+    assert user("mpiexec", "-n", 4, "/usr/bin/python3", "-c", code).stdout == "6\n" * 4
+
+
+@pytest.mark.parametrize("flavour", ["openmpi4", "mpich5"])
+def test_several_programs_form_one_world(root, probe, flavour):
+    hold(root, 2)
+    result = root("mpiexec", "-n", 1, probe(flavour), ":", "-np", 2, probe(flavour))
+    assert [(row["size"], row["program"]) for row in ranks_in(result)] == [(3, 0), (3, 1), (3, 1)]
+
+
+@pytest.mark.parametrize("flavour", ALL)
+def test_the_first_rank_at_fault_ends_all_and_is_named(root, probe, flavour):
+    nodes = 2 if flavour in ACROSS_NODES else 1
+    hold(root, nodes, per_node=4 // nodes)
+    for mode, status, words in [
+        ("abort", 7, "called MPI_Abort with code 7"),
+        ("crash", 137, "was ended by signal KILL"),
+        ("exit", 5, "ended with exit 5"),
+        ("vanish", 1, "exited without calling MPI_Finalize"),
+        # Debian's MPICH gives the error itself.
+        ("spawn", 1, "ended with exit 1" if flavour == "mpich4" else "asked for MPI_Comm_spawn"),
+    ]:
+        message = root("run", "-n", 4, probe(flavour), mode, 3, status=status).stderr
+        assert f"rank 3 on node{nodes} {words}" in message
+    assert root.rows("ps") == []
+
+
+@pytest.mark.parametrize("flavour", ["openmpi4", "mpich5"])
+@pytest.mark.parametrize("ranks", [3, 4])
+def test_a_rank_that_never_joins_is_not_waited_for(root, probe, flavour, ranks):
+    hold(root, 2)
+    code = f"[ $PILOT_RANK = 2 ] || exec {probe(flavour)}"
+    message = root("run", "-n", ranks, "sh", "-c", code, status=1).stderr
+    assert "rank 2 " in message
+    assert "exited while the others waited" in message
+
+
+def test_ranks_never_run_silently_as_worlds_of_one(user, probe):
+    hold(user, 2)
+    deaf = ["env", "-i", probe("mpich4")]
+    result = user("run", "-n", 3, *deaf, status=1)
+    assert [row["size"] for row in ranks_in(result)] == [1, 1, 1]
+    assert "--launcher" in result.stderr
+    assert "--launcher" in user("run", "-n", 2, probe("lam"), status=None).stderr
+    user("run", "-n", 1, *deaf)
+
+
+@pytest.mark.parametrize("flavour", ["openmpi4", "mpich4"])
+def test_a_task_does_not_mistake_an_outer_launcher_for_its_own(user, probe, flavour):
+    outer = {"PMI_FD": 9, "PMI_RANK": 3, "PMI_SIZE": 8, "PMIX_RANK": 3, "OMPI_COMM_WORLD_SIZE": 8}
+    user.env |= outer
+    hold(user, 1)
+    assert_one_world(user("run", probe(flavour)), ["node1"])
+    assert_one_world(user("run", "-n", 2, probe(flavour)), ["node1"] * 2)
+
+
+def test_subjobs_need_no_job_step(user, probe):
+    script(user.home / "bin/srun", 'mkdir stepped || exec sleep 600; exec /usr/bin/srun "$@"')
+    hold(user, 2, per_node=1)
+    assert_one_world(user("run", "-n", 2, probe("openmpi4")), NODES[:2])
+
+
+def test_concurrent_subjobs_keep_to_their_own_cores(user, probe):
+    hold(user, 1)
+    user.submit("-n", 1, "--array", "1-2", probe("openmpi4"), "hold")
+    pids = [row["pid"] for row in user.running(2)]
+    until(lambda: len(lines_of(user.home / "held")) == 2)
+    assert sorted(sorted(os.sched_getaffinity(pid)) for pid in pids) == [
+        row["cpus"] for row in user.rows("workers")
+    ]
+
+
+def test_a_killed_rank_ends_its_subjob_and_not_its_twin(user, probe):
+    hold(user, 4)
+    jobs = [
+        user.submit("-n", 4, "--ranks-per-node", 1, probe("openmpi4"), "hold") for _ in range(2)
+    ]
+    rows = user.running(8)
+    until(lambda: len(lines_of(user.home / "held")) == 8)
+    assert [(row["job"], row["rank"], row["node"]) for row in rows] == [
+        (job, rank, node) for job in jobs for rank, node in enumerate(NODES)
+    ]
+    os.kill(rows[2]["pid"], signal.SIGKILL)
+    assert "rank 2 on node3 was ended by signal KILL" in user("wait", jobs[0], status=1).stderr
+    assert [is_alive(row["pid"]) for row in rows] == [False] * 4 + [True] * 4
+    (user.home / "go").touch()
+    user("wait", jobs[1])
+    left = [Path(path).name for node in NODES for path in scratch_on(user, node)]
+    assert all(name.startswith(("pilot-", "pmix", "topology")) for name in left), left
+
+
+def test_a_subjob_runs_again_when_one_of_its_workers_dies(user):
+    hold(user, 2, per_node=1)
+    job = user.submit_sh("[ $PILOT_ATTEMPT = 2 ] || exec sleep 600", "-n", 2)
+    rows = user.running(2)
+    os.kill(user.rows("workers")[1]["pid"], signal.SIGKILL)
+    user("wait", job)
+    assert not any(is_alive(row["pid"]) for row in rows)
+
+
+def test_ranks_on_several_nodes_can_share_a_file(user):
+    hold(user, 2)
+    user.execute("sh", "-c", "echo stale >out")
+    user("run", "-n", 4, "--stdout", "out", "sh", "-c", "yes rank $PILOT_RANK | head -n 50000")
+    assert sorted(lines_of(user.home / "out")) == [
+        f"rank {rank}" for rank in range(4) for _ in range(50000)
+    ]
+
+
+@pytest.mark.parametrize("flavour", ACROSS_NODES)
+def test_an_mpis_own_launcher_starts_ranks_on_the_subjobs_workers(root, probe, flavour):
+    hold(root, 3)
+    root.submit_sh(gate(), "-n", 2)
+    root.running(2)
+    result = root("run", "-n", 4, "--launcher", probe.launcher(flavour), "-n", 4, probe(flavour))
+    assert_one_world(result, sorted(NODES[1:3] * 2))
+    assert len(root.slurm("squeue", "--noheader", "--steps")) == 2
+
+
+def test_lam_through_the_helper(user, probe):
+    hold(user, 2)
+    before = set(user.processes())
+    # LAM passes the kernel an uninitialised pointer, which lazy binding makes an invalid one.
+    code = f"lamboot $PILOT_HOSTFILE && mpirun.lam -x LD_BIND_NOW=1 -np 4 {probe('lam')}"
+    rows = ranks_in(user("run", "-n", 4, "--launcher", "sh", "-c", code))
+    assert sorted((row["host"], row["sum"]) for row in rows) == [
+        (node, 6) for node in sorted(NODES[:2] * 2)
+    ]
+    assert set(user.processes()) == before
+
+
+def test_killing_a_launcher_ends_all_that_it_started(user, probe):
+    hold(user, 2)
+    before = set(user.processes())
+    job = user.submit("-n", 4, "--launcher", "mpirun.openmpi", probe("openmpi4"), "hold")
+    rows = user.running(2)
+    assert [(row["job"], row["node"]) for row in rows] == [(job, "node1"), (job, "node2")]
+    os.kill(rows[0]["pid"], signal.SIGKILL)
+    user("wait", job, status=1)
+    assert set(user.processes()) == before
+
+
+def test_a_script_prepares_runs_mpi_and_tidies_up(user, probe):
+    hold(user, 2)
+    code = f"echo before; pilot mpiexec {probe('openmpi4')} && pilot mpiexec -pernode hostname; echo after"
+    result = user("run", "-n", 4, "--launcher", "sh", "-c", code)
+    assert_one_world(result, sorted(NODES[:2] * 2))
+    lines = result.stdout.splitlines()
+    assert (lines[0], sorted(lines[5:7]), lines[7]) == ("before", NODES[:2], "after")
+    assert len(user.status()["jobs"]) == 1

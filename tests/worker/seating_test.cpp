@@ -1,0 +1,145 @@
+#include <fmt/ranges.h>
+
+#include <fstream>
+
+#include "tests/support.h"
+#include "worker/hardware.h"
+
+namespace pilot::node {
+namespace {
+
+using testing::ElementsAre;
+
+// As hwloc describes two-socket machines of today's clusters. Linux numbers second threads last.
+constexpr const char* kXeonGold6248 = "pack:2 [numa] l3:1 core:20 pu:2(indexes=2*40:1*2)";
+constexpr const char* kEpyc7742 = "pack:2 group:4 [numa] l3:4 core:4 pu:1";
+
+// NOLINTBEGIN(concurrency-mt-unsafe): tests have one thread
+Hardware hardware_of(const char* variable, const std::string& machine,
+                     const NodeSettings& settings = {}, const Environment& environment = {},
+                     const Path& root = "/nonexistent") {
+    ::setenv(variable, machine.c_str(), 1);
+    const Topology topology;
+    ::unsetenv(variable);
+    return survey_hardware(topology, settings, environment, root);
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
+Seat everything_of(const Hardware& hardware) {
+    Seat all;
+    for (std::uint32_t index = 0; index < hardware.workers.size(); ++index)
+        all.workers.insert(index);
+    for (std::uint32_t index = 0; index < hardware.gpus.size(); ++index) all.gpus.insert(index);
+    return all;
+}
+
+std::set<int> domains_of(const Hardware& hardware, const Seat& seat) {
+    std::set<int> domains;
+    for (const std::uint32_t worker : seat.workers) domains.insert(hardware.workers[worker].domain);
+    for (const std::uint32_t gpu : seat.gpus) domains.insert(hardware.gpus[gpu].domain);
+    return domains;
+}
+
+void put(const Path& file, const std::string& text) {
+    std::filesystem::create_directories(file.parent_path());
+    std::ofstream(file) << text;
+}
+
+TEST(Seating, WorkersGetWholeCoresOfOneSocket) {
+    const Hardware hardware = hardware_of("HWLOC_SYNTHETIC", kXeonGold6248, {.workers = 40});
+    EXPECT_THAT(hardware.workers[1].cpus, ElementsAre(1, 41));
+    EXPECT_EQ(hardware.workers[19].domain, 0);
+    EXPECT_EQ(hardware.workers[20].domain, 1);
+}
+
+TEST(Seating, RanksAreDisjointAndWithinADomainWheneverOneHasRoom) {
+    Dice dice(7);
+    for (const char* const machine : {kXeonGold6248, kEpyc7742}) {
+        const Hardware hardware = hardware_of("HWLOC_SYNTHETIC", machine);
+        for (int round = 0; round < 300; ++round) {
+            Seat free = everything_of(hardware);
+            std::erase_if(free.workers, [&](std::uint32_t /*worker*/) { return dice.one_in(3); });
+            const SeatingWish wish{static_cast<std::uint32_t>(1 + dice.below(3)),
+                                   static_cast<std::uint32_t>(1 + dice.below(12)), 0};
+            const std::vector<Seat> seats = choose_seats(hardware, free, wish);
+            ASSERT_EQ(seats.size(), wish.ranks);
+            for (const Seat& seat : seats) {
+                std::map<int, std::uint32_t> room;
+                bool could_stay_whole = false;
+                for (const std::uint32_t worker : free.workers)
+                    could_stay_whole |= ++room[hardware.workers[worker].domain] >= wish.workers;
+                ASSERT_EQ(domains_of(hardware, seat).size() == 1, could_stay_whole);
+                ASSERT_EQ(std::erase_if(
+                              free.workers,
+                              [&](std::uint32_t worker) { return seat.workers.contains(worker); }),
+                          wish.workers);
+            }
+        }
+    }
+}
+
+TEST(Seating, RanksSitNearTheirGpus) {
+    Hardware hardware = hardware_of("HWLOC_SYNTHETIC", kEpyc7742);
+    hardware.gpus = {{"a", 3}, {"b", 1}, {"c", 7}, {"d", 5}};
+    std::set<int> used;
+    for (const Seat& seat :
+         choose_seats(hardware, everything_of(hardware), {.ranks = 4, .workers = 8, .gpus = 1})) {
+        ASSERT_EQ(domains_of(hardware, seat).size(), 1);
+        used.merge(domains_of(hardware, seat));
+    }
+    EXPECT_THAT(used, ElementsAre(1, 3, 5, 7));
+}
+
+TEST(Hardware, MemoryIsTheJobsLimitAndNotTheMachines) {
+    const TemporaryDirectory root;
+    put(root.path() / "proc/self/cgroup", "0::/job/step\n");
+    put(root.path() / "sys/fs/cgroup/job/step/memory.max", "max\n");
+    put(root.path() / "sys/fs/cgroup/job/memory.max", "4096\n");
+    EXPECT_EQ(hardware_of("HWLOC_SYNTHETIC", kEpyc7742, {}, {}, root.path()).memory, 4096);
+    EXPECT_EQ(
+        hardware_of("HWLOC_SYNTHETIC", kEpyc7742, {.granted_memory = 1024}, {}, root.path()).memory,
+        1024);
+}
+
+/// Two sockets of one CPU, each with a GPU.
+std::string machine_with_gpus() {
+    const auto sets = [](int mask) {
+        return fmt::format(
+            R"(cpuset="{0:#x}" complete_cpuset="{0:#x}" nodeset="{0:#x}" complete_nodeset="{0:#x}")",
+            mask);
+    };
+    std::string xml = fmt::format(
+        R"(<topology version="2.0"><object type="Machine" {} allowed_cpuset="0x3" allowed_nodeset="0x3">)",
+        sets(3));
+    for (const int socket : {0, 1}) {
+        xml += fmt::format(
+            R"(<object type="Package" os_index="{0}" {1}><object type="NUMANode" os_index="{0}" {1}/><object type="PU" os_index="{0}" {1}/>)"
+            R"(<object type="PCIDev" pci_busid="0000:{0}b:00.0" pci_type="0302 [10de:2330] [10de:16c1] a1"/></object>)",
+            socket, sets(1 << socket));
+    }
+    return xml + "</object></topology>";
+}
+
+TEST(Hardware, GpusAreThoseOnTheBusThatWeMayOpen) {
+    const TemporaryDirectory root;
+    const Path xml = root.path() / "machine.xml";
+    put(xml, machine_with_gpus());
+    put(root.path() / "proc/driver/nvidia/gpus/0000:0b:00.0/information",
+        "GPU UUID: \t GPU-aa\nDevice Minor: \t 1\n");
+    put(root.path() / "proc/driver/nvidia/gpus/0000:1b:00.0/information",
+        "GPU UUID: \t GPU-bb\nDevice Minor: \t 0\n");
+    put(root.path() / "dev/nvidia0", "");
+    const auto gpus_given = [&](const Environment& environment) {
+        std::vector<std::string> found;
+        for (const auto& [token, domain] :
+             hardware_of("HWLOC_XMLFILE", xml, {}, environment, root.path()).gpus)
+            found.push_back(fmt::format("{}@{}", token, domain));
+        return found;
+    };
+    EXPECT_THAT(gpus_given({}), ElementsAre("GPU-bb@1"));
+    EXPECT_THAT(gpus_given({{"CUDA_VISIBLE_DEVICES", "0,MIG-x"}}), ElementsAre("0@1", "MIG-x@-1"));
+    EXPECT_THAT(gpus_given({{"CUDA_VISIBLE_DEVICES", ""}}), ElementsAre());
+}
+
+}  // namespace
+}  // namespace pilot::node

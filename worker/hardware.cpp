@@ -1,0 +1,134 @@
+#include "worker/hardware.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+using Gpu = node::Hardware::Gpu;
+using Vendor = Topology::Gpu::Vendor;
+
+std::string read_if_there(const Path& path) {
+    return ::access(path.c_str(), R_OK) == 0 ? read_file(path) : "";
+}
+
+/// The lowest limit of our control group and those above it, in either version of the hierarchy.
+std::uint64_t memory_limit(const Path& root) {
+    auto limit = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
+                 static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+    const std::string memberships = read_if_there(root / "proc/self/cgroup");
+    for (const std::string_view line : split(memberships, '\n')) {
+        const auto fields = split(line, ':');
+        if (fields.size() != 3 || (!fields[1].empty() && fields[1] != "memory")) continue;
+        const bool is_unified = fields[1].empty();
+        for (Path group = Path(fields[2]).relative_path();; group = group.parent_path()) {
+            const Path file = root / "sys/fs/cgroup" / fields[1] / group /
+                              (is_unified ? "memory.max" : "memory.limit_in_bytes");
+            limit = std::min(
+                limit, parse_number<std::uint64_t>(trim(read_if_there(file))).value_or(limit));
+            if (group.empty()) break;
+        }
+    }
+    return limit;
+}
+
+bool can_open(const Path& device) {
+    return static_cast<bool>(Fd(::open(device.c_str(), O_RDONLY | O_CLOEXEC)));
+}
+
+/// From lines such as "GPU UUID: \t GPU-1b2c".
+std::string field_of(const std::string& text, std::string_view name) {
+    for (const std::string_view line : split(text, '\n')) {
+        if (line.starts_with(name)) return std::string(trim(line.substr(name.size())));
+    }
+    return "";
+}
+
+/// Those on the bus that have a driver and that we may open, as the vendor's runtime counts them.
+std::vector<Gpu> usable_gpus(const Topology& topology, Vendor vendor, const Path& root) {
+    std::vector<Gpu> gpus;
+    for (const Topology::Gpu& found : topology.gpus()) {
+        if (found.vendor != vendor) continue;
+        if (vendor == Vendor::kAmd) {
+            if (can_open(root / "dev/kfd"))
+                gpus.push_back({std::to_string(gpus.size()), found.domain});
+            continue;
+        }
+        // CUDA's own numbers depend on which card is fastest; a UUID is always right.
+        const std::string information =
+            read_if_there(root / "proc/driver/nvidia/gpus" / found.bus_id / "information");
+        const std::string uuid = field_of(information, "GPU UUID:");
+        if (!can_open(root / ("dev/nvidia" + field_of(information, "Device Minor:")))) continue;
+        gpus.push_back({uuid.starts_with("GPU-") && uuid.find('?') == std::string::npos
+                            ? uuid
+                            : std::to_string(gpus.size()),
+                        found.domain});
+    }
+    return gpus;
+}
+
+void survey_gpus(const Topology& topology, const Environment& environment, const Path& root,
+                 node::Hardware& hardware) {
+    hardware.gpus = usable_gpus(topology, Vendor::kAmd, root);
+    // Slurm sets the variables of all vendors at once.
+    std::vector<std::string_view> variables(kGpuVariables.begin(), kGpuVariables.end());
+    if (hardware.gpus.empty()) {
+        hardware.gpus = usable_gpus(topology, Vendor::kNvidia, root);
+    } else {
+        std::swap(variables[0], variables[1]);
+    }
+    if (!hardware.gpus.empty()) hardware.gpu_variable = variables.front();
+
+    const auto own = std::ranges::find_if(
+        variables, [&](std::string_view name) { return environment.contains(name); });
+    if (own == variables.end()) return;
+    hardware.gpu_variable = *own;
+    const std::vector<Gpu> found = std::exchange(hardware.gpus, {});
+    const std::string list = value_of(environment, *own);
+    for (const std::string_view entry : split(list, ',')) {
+        const std::string token(trim(entry));
+        if (token.empty() || token == "-1" || token == "NoDevFiles")
+            break;  // ways to say "no more"
+        // The token is only ever handed on. Reading it is a guess at where the GPU is.
+        const auto named = std::ranges::find(found, token, &Gpu::token);
+        const auto index = parse_number<std::size_t>(token).value_or(
+            static_cast<std::size_t>(named - found.begin()));
+        hardware.gpus.push_back({token, index < found.size() ? found[index].domain : -1});
+    }
+}
+
+}  // namespace
+
+node::Hardware survey_hardware(const Topology& topology, const NodeSettings& settings,
+                               const Environment& environment, const Path& root) {
+    const Cpus cpus = topology.usable_cpus(settings.granted_cores);
+    node::Hardware hardware{.cores = static_cast<std::uint32_t>(cpus.size()),
+                            .memory = memory_limit(root)};
+    hardware.memory = std::min(hardware.memory, settings.granted_memory.value_or(hardware.memory));
+    for (const Cpus& share : share_out(cpus, settings.workers.value_or(hardware.cores))) {
+        hardware.workers.push_back({share, topology.domain_of(share.front())});
+    }
+    Environment prepared = environment;
+    settings.setup.apply_to(prepared);
+    survey_gpus(topology, prepared, root, hardware);
+    return hardware;
+}
+
+std::vector<Cpus> share_out(const Cpus& cpus, std::uint32_t workers) {
+    std::vector<Cpus> shares(workers);
+    if (workers > cpus.size()) {
+        for (std::size_t worker = 0; worker < workers; ++worker)
+            shares[worker] = {cpus[worker % cpus.size()]};
+    } else {
+        for (std::size_t index = 0; index < cpus.size(); ++index)
+            shares[index * workers / cpus.size()].push_back(cpus[index]);
+    }
+    return shares;
+}
+
+}  // namespace pilot

@@ -1,0 +1,23 @@
+// Finding out what the job owns of this machine.
+#pragma once
+
+#include <array>
+
+#include "worker/node.h"
+#include "worker/topology.h"
+
+namespace pilot {
+
+/// Variables that list the GPUs that a process may use. The first that is set is the job's own.
+inline constexpr auto kGpuVariables = std::to_array<std::string_view>(
+    {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+     "ZE_AFFINITY_MASK"});
+
+/// `root` is where /proc, /sys and /dev are.
+node::Hardware survey_hardware(const Topology& topology, const NodeSettings& settings,
+                               const Environment& environment, const Path& root = "/");
+
+/// Disjoint runs of `cpus`, as even as can be. Where workers outnumber CPUs, each has one.
+std::vector<Cpus> share_out(const Cpus& cpus, std::uint32_t workers);
+
+}  // namespace pilot

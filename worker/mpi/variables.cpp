@@ -1,0 +1,103 @@
+#include "worker/mpi/variables.h"
+
+#include "common/spawn.h"
+#include "common/text.h"
+#include "worker/mpi/pmix_server.h"
+
+namespace pilot {
+namespace {
+
+std::string dotted_id(const wire::AttemptId& id) {
+    return fmt::format("{}.{}.{}", id.job(), id.position(), id.attempt());
+}
+
+void add_common_variables(const Subjob& subjob, wire::Role& role) {
+    *role.mutable_variables() += pack({{"PILOT_SIZE", std::to_string(subjob.roll.size())},
+                                       {"PILOT_HOSTFILE", subjob.hostfile()}});
+    // Open MPI names these files by a short hash, which subjobs on one node could share; and a rank
+    // that is killed leaves them behind.
+    const std::string directory = subjob.directory();
+    Environment defaults{{"OMPI_MCA_btl_vader_backing_directory", directory},
+                         {"OMPI_MCA_osc_sm_backing_directory", directory},
+                         {"OMPI_MCA_osc_rdma_backing_directory", directory}};
+    // Ranks that share a core and spin take hundreds of times as long.
+    if (subjob.hardware.is_oversubscribed()) defaults.emplace("OMPI_MCA_mpi_yield_when_idle", "1");
+    *role.mutable_defaults() += pack(defaults);
+}
+
+}  // namespace
+
+std::string Subjob::name() const {
+    return fmt::format("pilot-{}-{}", node.world_token, replace_all(dotted_id(id), ".", "-"));
+}
+
+Path Subjob::directory() const { return node.scratch / dotted_id(id); }
+
+void add_rank_variables(const Subjob& subjob, std::uint32_t local, wire::Role& role) {
+    add_common_variables(subjob, role);
+    const std::string rank = std::to_string(subjob.roll.first_local() + local);
+    const std::string size = std::to_string(subjob.roll.size());
+    const std::string local_size = std::to_string(subjob.roll.local_count());
+    const std::size_t key = std::hash<std::string>()(subjob.name());
+    *role.mutable_variables() += pack({
+        {"PILOT_RANK", rank},
+        {"PMI_FD", std::to_string(kExtraDescriptor)},
+        {"PMI_RANK", rank},
+        {"PMI_SIZE", size},
+        {"MPI_LOCALRANKID", std::to_string(local)},
+        {"MPI_LOCALNRANKS", local_size},
+        // Wrapper scripts read these.
+        {"OMPI_COMM_WORLD_RANK", rank},
+        {"OMPI_COMM_WORLD_SIZE", size},
+        {"OMPI_COMM_WORLD_LOCAL_RANK", std::to_string(local)},
+        {"OMPI_COMM_WORLD_LOCAL_SIZE", local_size},
+        // Without it, Open MPI 4 takes each rank for a world of its own.
+        {"OMPI_MCA_schizo", "ompi"},
+        // Omni-Path wants a key that all ranks of a world share.
+        {"OMPI_MCA_orte_precondition_transports", fmt::format("{:016x}-{:016x}", key, ~key)},
+    });
+    *role.mutable_defaults() += pack({
+        // MPICH 5 refuses to choose when it is offered both protocols.
+        {"MPIR_CVAR_PMI_VERSION", "1"},
+        // Saves each rank from discovering the machine again.
+        {"HWLOC_XMLFILE", topology_file(subjob.node)},
+        {"HWLOC_THISSYSTEM", "1"},
+    });
+}
+
+void add_launcher_variables(const Subjob& subjob, wire::Role& role) {
+    add_common_variables(subjob, role);
+    const std::string helper = subjob.node.remote_shell;
+    const std::string hosts = subjob.hostfile();
+    *role.mutable_variables() +=
+        pack({{"PILOT_RSH", helper}, {"PILOT_SUBJOB", dotted_id(subjob.id)}});
+    *role.mutable_defaults() += pack({
+        // Open MPI 4, which must neither use the scheduler's launcher nor bind ranks anew.
+        {"OMPI_MCA_plm", "rsh"},
+        {"OMPI_MCA_plm_rsh_agent", helper},
+        {"OMPI_MCA_ras", "^slurm,tm,lsf,gridengine"},
+        {"OMPI_MCA_orte_default_hostfile", hosts},
+        {"OMPI_MCA_orte_tmpdir_base", subjob.directory()},
+        {"OMPI_MCA_orte_leave_session_attached", "1"},
+        {"OMPI_MCA_hwloc_base_binding_policy", "none"},
+        // Open MPI 5.
+        {"PRTE_MCA_plm", "ssh"},
+        {"PRTE_MCA_plm_ssh_agent", helper},
+        {"PRTE_MCA_ras", "^slurm,pbs,lsf,gridengine"},
+        {"PRTE_MCA_prte_default_hostfile", hosts},
+        {"PRTE_MCA_prte_tmpdir_base", subjob.directory()},
+        {"PRTE_MCA_hwloc_default_binding_policy", "none"},
+        // MPICH.
+        {"HYDRA_RMK", "user"},
+        {"HYDRA_LAUNCHER", "rsh"},
+        {"HYDRA_LAUNCHER_EXEC", helper},
+        {"HYDRA_HOST_FILE", hosts},
+        // LAM.
+        {"LAM_MPI_SSI_boot", "rsh"},
+        {"LAMRSH", helper},
+        {"LAMBHOST", hosts},
+        {"LAM_MPI_SESSION_PREFIX", subjob.directory()},
+    });
+}
+
+}  // namespace pilot

@@ -1,0 +1,31 @@
+// The variables by which MPI libraries and their launchers learn where they are.
+#pragma once
+
+#include "proto/worker.pb.h"
+#include "worker/core/seating.h"
+#include "worker/mpi/roll.h"
+#include "worker/node.h"
+
+namespace pilot {
+
+/// One attempt of a subjob, on this node.
+struct Subjob {
+    const NodeSettings& node;
+    const node::Hardware& hardware;
+    wire::AttemptId id;
+    Roll roll;
+
+    /// The same on all nodes, and known to no other user.
+    std::string name() const;
+    /// Removed when the subjob ends.
+    Path directory() const;
+    /// A line for each rank, with its node.
+    Path hostfile() const { return directory() / "hosts"; }
+};
+
+void add_rank_variables(const Subjob& subjob, std::uint32_t local, wire::Role& role);
+
+/// They also make Open MPI, MPICH and LAM use the subjob's hosts and helper without being told.
+void add_launcher_variables(const Subjob& subjob, wire::Role& role);
+
+}  // namespace pilot

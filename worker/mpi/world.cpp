@@ -1,0 +1,185 @@
+#include "worker/mpi/world.h"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+namespace pilot {
+namespace {
+
+/// An MPI library aborts by itself when a peer goes away, and may be quicker to say so than that
+/// peer is to finish dying. The peer is then the one to blame.
+constexpr Duration kAbortDelay = 500ms;
+
+}  // namespace
+
+World::World(std::string name, const wire::ToPmix::Register& description,
+             std::shared_ptr<PmixLink> pmix, Meetings& meetings, Handlers handlers)
+    : name_(std::move(name)),
+      roll_(description.launch()),
+      pmix_(std::move(pmix)),
+      meetings_(meetings),
+      handlers_(std::move(handlers)),
+      pmi1_(name_, roll_,
+            {description.program_starts().begin(), description.program_starts().end()}),
+      ranks_(roll_.local_count()) {
+    pmix_->join(name_, description, [this](const wire::FromPmix* message) {
+        if (message != nullptr) return hear_pmix(*message);
+        if (!is_ready_ || uses_pmix_) blame(0, wire::Outcome::LOST, "lost its PMIx server");
+    });
+}
+
+void World::serve(const wire::Exchange::Fetch& question) {
+    wire::ToPmix message;
+    message.set_nspace(name_);
+    *message.mutable_serve() = question;
+    pmix_->send(message);
+}
+
+void World::rank_exited(std::uint32_t local, bool has_succeeded) {
+    pmix_->hear();  // its last words came by another way
+    if (abort_ && abort_->local == local) return blame_aborter();
+    if (!has_succeeded) return;
+    if (ranks_.at(local).is_connected)
+        return blame(local, wire::Outcome::FAULT, "exited without calling MPI_Finalize", 0);
+    ranks_[local].has_exited = true;
+    check_attendance();
+}
+
+void World::hear_pmix(const wire::FromPmix& message) {
+    const std::uint32_t local = message.rank() - roll_.first_local();
+    switch (message.kind_case()) {
+        case wire::FromPmix::kRegistered:
+            return take_registration(message.registered());
+        case wire::FromPmix::kConnected:
+            uses_pmix_ = true;
+            return note_connection(local);
+        case wire::FromPmix::kFinalized:
+            ranks_.at(local).is_connected = false;
+            return;
+        case wire::FromPmix::kAborted:
+            return note_abort(local, message.aborted());
+        case wire::FromPmix::kSpawnRefused:
+            return act({{Pmi1Server::Event::Kind::kRefused, local, "MPI_Comm_spawn"}});
+        case wire::FromPmix::kFence:
+            return join_fence(message);
+        case wire::FromPmix::kFetch:
+            if (message.rank() >= roll_.size()) return answer_to(message.call())("");
+            return meetings_.fetch(message.rank(), roll_.part_of(message.rank()),
+                                   answer_to(message.call()));
+        case wire::FromPmix::kServed:
+            return meetings_.answer(message.served(), message.data());
+        case wire::FromPmix::KIND_NOT_SET:
+            return;
+    }
+}
+
+void World::take_registration(const wire::FromPmix::Registered& registered) {
+    if (!registered.failure().empty())
+        return blame(0, wire::Outcome::FAULT, "could not be started: " + registered.failure());
+    for (std::uint32_t local = 0; local < ranks_.size(); ++local)
+        ranks_[local].pmix_variables = registered.variables().at(static_cast<int>(local));
+    is_ready_ = true;
+    handlers_.on_ready();
+}
+
+void World::join_fence(const wire::FromPmix& message) {
+    const std::set<std::uint32_t> ranks(message.fence().ranks().begin(),
+                                        message.fence().ranks().end());
+    std::vector<std::uint32_t> parts =
+        ranks.empty() ? roll_.all_parts() : std::vector<std::uint32_t>();
+    for (const std::uint32_t rank : ranks) {
+        if (rank < roll_.size() && (parts.empty() || parts.back() != roll_.part_of(rank)))
+            parts.push_back(roll_.part_of(rank));
+    }
+    meetings_.fence(fmt::format("pmix {}", fmt::join(ranks, ",")), parts, message.data(),
+                    answer_to(message.call()));
+}
+
+Meetings::Callback World::answer_to(std::uint64_t call) {
+    return [this, call](const std::string& data) {
+        wire::ToPmix message;
+        message.set_nspace(name_);
+        message.mutable_answer()->set_call(call);
+        message.mutable_answer()->set_data(data);
+        pmix_->send(message);
+    };
+}
+
+void World::act(const Pmi1Server::Events& events) {
+    using Kind = Pmi1Server::Event::Kind;
+    for (const auto& [kind, local, text, code] : events) {
+        switch (kind) {
+            case Kind::kReply:
+                handlers_.send_pmi(local, text);
+                break;
+            case Kind::kConnected:
+                note_connection(local);
+                break;
+            case Kind::kFinalized:
+                ranks_.at(local).is_connected = false;
+                break;
+            case Kind::kAborted:
+                note_abort(local, code);
+                break;
+            case Kind::kRefused:
+                blame(local, wire::Outcome::FAULT,
+                      fmt::format("asked for {}, which pilot does not offer; use --launcher, with "
+                                  "the MPI's own mpirun",
+                                  text));
+                break;
+            case Kind::kBarrier:
+                meetings_.fence("pmi", roll_.all_parts(), text, [this](const std::string& texts) {
+                    act(pmi1_.end_barrier(texts));
+                });
+                break;
+        }
+    }
+}
+
+void World::note_connection(std::uint32_t local) {
+    Rank& rank = ranks_.at(local);
+    if (std::exchange(rank.is_connected, true)) return;
+    most_connections_ = std::max(most_connections_, ++rank.connections);
+    check_attendance();
+}
+
+void World::note_abort(std::uint32_t local, std::int32_t code) {
+    if (!abort_) abort_ = {local, code};
+}
+
+Time World::advance(Time now) {
+    if (!abort_) return kNever;
+    abort_->counts_at = std::min(abort_->counts_at, now + kAbortDelay);
+    if (now < abort_->counts_at) return abort_->counts_at;
+    blame_aborter();
+    return kNever;
+}
+
+void World::blame_aborter() {
+    const auto [local, code, counts_at] = std::exchange(abort_, std::nullopt).value();
+    const std::int32_t status = static_cast<std::uint8_t>(code);
+    blame(local, wire::Outcome::NONE, fmt::format("called MPI_Abort with code {}", code),
+          status == 0 && code != 0 ? 1 : status);
+}
+
+// Ranks on other nodes that wait for it are noticed by the coordinator.
+void World::check_attendance() const {
+    for (std::uint32_t local = 0; local < ranks_.size(); ++local) {
+        if (ranks_[local].has_exited && ranks_[local].connections < most_connections_) {
+            return blame(local, wire::Outcome::FAULT,
+                         "exited while the others waited for it in MPI", 0);
+        }
+    }
+}
+
+void World::blame(std::uint32_t local, wire::Outcome::Interruption kind, const std::string& deed,
+                  std::optional<std::int32_t> code) const {
+    wire::Outcome outcome;
+    outcome.set_interruption(kind);
+    outcome.set_reason(deed);
+    if (code) outcome.set_exit_code(*code);
+    handlers_.on_fault(local, std::move(outcome));
+}
+
+}  // namespace pilot

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <poll.h>
+
+#include <array>
+
+#include "worker/recipe.h"
+
+namespace pilot {
+
+/// A task's standard streams and its PMI-1 socket, from the worker's side. The task's ends stay
+/// open here as well, so that its exit wakes the worker once, and no write can hit a closed pipe.
+class Streams {
+public:
+    using Watches = std::array<pollfd, 4>;
+
+    Streams(const Recipe& recipe, const wire::ToWorker::Run& run) : recipe_(recipe), run_(run) {}
+
+    /// Opens them, and gives `launch` the task's ends. Throws an Error.
+    void connect(Launch& launch, int null_device);
+
+    Watches watches(bool takes_output) const;
+    /// Does what the watches have found possible. Throws an Error if a file cannot be written.
+    void serve(const Watches& found, wire::FromWorker& news);
+    /// Takes what the task has written so far, to the last byte.
+    void drain(wire::FromWorker& news);
+
+    void feed(wire::Input input, wire::FromWorker& news);
+    void answer_pmi(const std::string& reply) const;
+
+    std::string stderr_tail() const;
+
+private:
+    struct Capture {
+        Pipe pipe;
+        Fd shared_file;
+        std::uint64_t offset = 0;
+        std::string unfinished_line;
+    };
+
+    void connect_output(wire::Stream stream, Launch& launch);
+    void connect_terminal(Launch& launch);
+    void read(wire::Stream stream, wire::FromWorker& news);
+    void emit(wire::Stream stream, std::string_view data, wire::FromWorker& news);
+    void write_input(wire::FromWorker& news);
+    void read_pmi(wire::FromWorker& news);
+    Capture& capture_of(wire::Stream stream) {
+        return captures_.at(static_cast<std::size_t>(stream));
+    }
+
+    const Recipe& recipe_;
+    const wire::ToWorker::Run& run_;
+    std::array<Capture, 2> captures_;
+    std::string stderr_tail_;
+    Pipe input_;
+    std::optional<wire::Input> pending_input_;
+    std::uint64_t input_offset_ = 0;  // of the next byte to write
+    std::pair<Fd, Fd> pmi_;
+};
+
+}  // namespace pilot
