@@ -44,16 +44,18 @@ std::string LocalHost::start(const std::vector<std::string>& argv, const Path& l
     return handle.empty() ? std::to_string(pid) : handle;
 }
 
-bool LocalHost::is_running(const std::string& handle) {
+Sighting::State LocalHost::look_for(const std::string& handle) {
     const pid_t pid = pid_in(handle);
-    if (pid <= 0) return false;
-    if (handle_of(pid) == handle) return true;
+    if (pid <= 0) return Sighting::State::kGone;
+    if (handle_of(pid) == handle) return Sighting::State::kRunning;
+    if (const auto fields = split(handle, ' '); fields.size() > 1 && fields.back() != host_name())
+        return Sighting::State::kOutOfSight;
     ::waitpid(pid, nullptr, WNOHANG);
-    return false;
+    return Sighting::State::kGone;
 }
 
 void LocalHost::terminate(const std::string& handle) {
-    if (is_running(handle)) ::kill(pid_in(handle), SIGTERM);
+    if (look_for(handle) == Sighting::State::kRunning) ::kill(pid_in(handle), SIGTERM);
 }
 
 std::string LocalHost::usable_directory() const {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "common/block_news.h"
 #include "common/command.h"
 #include "common/file.h"
 
@@ -24,7 +25,7 @@ public:
 
     /// Starts a process that outlives us, and returns a handle that no other will ever have.
     virtual std::string start(const std::vector<std::string>& argv, const Path& log) = 0;
-    virtual bool is_running(const std::string& handle) = 0;
+    virtual Sighting::State look_for(const std::string& handle) = 0;
     virtual void terminate(const std::string& handle) = 0;
 };
 
@@ -38,7 +39,7 @@ public:
     CommandResult run(const std::vector<std::string>& argv,
                       const Environment& environment) override;
     std::string start(const std::vector<std::string>& argv, const Path& log) override;
-    bool is_running(const std::string& handle) override;
+    Sighting::State look_for(const std::string& handle) override;
     void terminate(const std::string& handle) override;
 
 private:

@@ -22,6 +22,11 @@ struct BatchJob {
     Path log;
 };
 
+struct JobQuery {
+    std::string name;
+    std::string ticket;  // empty if the reply to its submission was lost
+};
+
 /// The job that this process is part of.
 struct Allocation {
     std::string id;   // as the scheduler shows it
@@ -53,10 +58,10 @@ public:
                                             const BatchJob& job) const = 0;
     virtual Submission submit(Host& host, const std::vector<std::string>& argv,
                               const BatchJob& job) const = 0;
-    /// Without a ticket, looks for the job by its name.
-    virtual Sighting poll(Host& host, const BatchJob& job, const std::string& ticket) const = 0;
+    /// One sighting for each job, from as few commands as can be.
+    virtual std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const = 0;
     /// Only a later poll tells whether it worked.
-    virtual void cancel(Host& host, const std::string& ticket) const = 0;
+    virtual void cancel(Host& host, const std::vector<std::string>& tickets) const = 0;
     /// What users know the job by.
     virtual std::string display_id(const std::string& ticket) const = 0;
 

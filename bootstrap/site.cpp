@@ -71,6 +71,9 @@ constexpr auto kKeys = std::to_array<SiteKey>({
     {"pilot", "lease", "--lease", kText, "T",
      "How long a node works on without the coordinator (default 10m)",
      [](Site& site, Value value) { site.pilot.lease = lease(value); }},
+    {"pilot", "warn_before", "--warn-before", kText, "T",
+     "TERM to running tasks this long before the walltime (default 60s)",
+     [](Site& site, Value value) { site.pilot.warn_before = parse_duration(value); }},
 });
 
 }  // namespace

@@ -18,6 +18,7 @@ struct PilotOptions {
     std::vector<std::string> setup;
     std::vector<std::string> listen;
     Duration lease = 10min;
+    std::optional<Duration> warn_before;
 };
 
 struct Site {

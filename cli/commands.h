@@ -6,6 +6,7 @@
 namespace pilot::commands {
 
 int start(Options& options);
+int resume(Options& options);
 int stop(Options& options);
 int submit(Options& options);
 int run(Options& options);

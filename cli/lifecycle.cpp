@@ -40,12 +40,16 @@ bool is_inside_allocation() {
     return &enclosing_scheduler(current_environment()) != &local_scheduler();
 }
 
+bool has_coordinator(const StateDirectory& directory) {
+    const auto owner = find_owner(directory);
+    return owner && (owner->state() == Owner::State::kRunning ||
+                     (owner->state() == Owner::State::kElsewhere && has_pulse(directory)));
+}
+
 bool launch_coordinator(const StateDirectory& directory, int lifeline) {
-    const auto has_coordinator = [&] {
-        const auto owner = find_owner(directory);
-        return owner && owner->may_be_alive();
-    };
-    if (has_coordinator()) return false;
+    // The new one finds out by itself whether one on another host lives.
+    if (const auto owner = find_owner(directory); owner && owner->state() == Owner::State::kRunning)
+        return false;
 
     Command command{.argv = {own_executable(), "coordinator", "--dir", directory.root},
                     .environment = current_environment(),
@@ -53,7 +57,7 @@ bool launch_coordinator(const StateDirectory& directory, int lifeline) {
     if (lifeline >= 0) command.argv.emplace_back("--tethered");
     const Fd null_device = open_file("/dev/null", O_RDWR);
     Pipe complaints = make_pipe();
-    start_command(
+    const pid_t keeper = start_command(
         command,
         {lifeline >= 0 ? lifeline : null_device.get(), null_device.get(), complaints.write.get()},
         Isolation::kSession);
@@ -63,10 +67,12 @@ bool launch_coordinator(const StateDirectory& directory, int lifeline) {
     const std::string complaint =
         read_all(complaints.read.get(), "the coordinator's messages", kMiB);
     if (const auto own = complaint.find("pilot: "); own != std::string::npos) {
-        if (has_coordinator()) return false;  // another start was quicker
+        wait_for_child(keeper);
+        if (has_coordinator(directory)) return false;  // on another host, or quicker than ours
         fail("{}", trim(complaint.substr(complaint.find(' ', own))));
     }
-    if (!has_coordinator()) fail("the coordinator ended as it started: {}", trim(complaint));
+    if (!has_coordinator(directory))
+        fail("the coordinator ended as it started: {}", trim(complaint));
     return true;
 }
 
@@ -113,8 +119,8 @@ void stop_pilot(Remote& pilot, wire::Request::Stop::Unfinished unfinished) {
     if (!owner) return;
     const auto lingers = [&] {
         const Owner latest = pilot.owner().value_or(*owner);
-        const bool is_in_this_process = owner->has_process() && owner->pid == ::getpid();
-        return (latest.pid == owner->pid && latest.may_be_alive()) ||
+        const bool is_in_this_process = owner->has_process() && owner->process.pid == ::getpid();
+        return (latest.process.pid == owner->process.pid && latest.may_be_alive()) ||
                (owner->has_process() && !is_in_this_process);
     };
     for (const Time deadline = current_time() + kExitPatience;

@@ -8,6 +8,9 @@ namespace pilot {
 /// Whether a coordinator that starts in this process's environment must end with its allocation.
 bool is_inside_allocation();
 
+/// For one on another host, it takes a moment to find out.
+bool has_coordinator(const StateDirectory& directory);
+
 /// Starts a coordinator that outlives this process and its terminal, or with `lifeline`, one that
 /// stops when that pipe is closed. False if the directory has one already.
 bool launch_coordinator(const StateDirectory& directory, int lifeline = -1);

@@ -22,6 +22,7 @@ struct Entry {
 constexpr auto kCommands = std::to_array<Entry>({
     {"run", commands::run, "Run tasks, show their output, and wait for them"},
     {"start", commands::start, "Start a pilot, or add a block of nodes to it"},
+    {"resume", commands::resume, "Start the coordinator again, on this host, and add no block"},
     {"stop", commands::stop, "Give the nodes back and end the pilot"},
     {"submit", commands::submit, "Queue tasks, and print the id of their job"},
     {"mpiexec", commands::mpiexec, "Run an MPI program, with mpiexec's options"},

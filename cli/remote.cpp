@@ -1,6 +1,6 @@
 #include "cli/remote.h"
 
-#include <thread>
+#include <poll.h>
 
 #include "cli/terminal.h"
 #include "client/selector.h"
@@ -13,12 +13,12 @@ namespace {
 
 /// A coordinator has its directory a moment before it listens, and a moment after.
 constexpr Duration kReconnectPatience = 10s;
-constexpr Duration kReconnectInterval = 20ms;
+constexpr Duration kReconnectInterval = 50ms;
 
 std::string describe_absence(const Owner& owner, const StateDirectory& directory) {
     if (owner.state() == Owner::State::kStopped)
         return fmt::format("the pilot in {} has been stopped", directory.root.native());
-    return fmt::format("the coordinator (pid {}) has died; see {}", owner.pid,
+    return fmt::format("the coordinator (pid {}) has died; see {}", owner.process.pid,
                        directory.log().native());
 }
 
@@ -32,6 +32,14 @@ Remote::Remote(const Target& target) : connection_file_(target.connection_file()
 
 wire::Reply Remote::ask(wire::Request& request) {
     wire::Reply reply = dispatch(request);
+    lease_ = from_seconds(reply.lease_seconds());
+    if (!reply.trouble().empty()) {
+        if (!std::exchange(has_told_trouble_, true)) tell(reply.trouble());
+        const bool has_data = !reply.output().empty() || !reply.tasks().empty();
+        if (!has_data)
+            pause(std::min<Duration>(std::chrono::milliseconds(request.patience_milliseconds()),
+                                     500ms));
+    }
     const bool is_held_up = request.patience_milliseconds() > 0 && !reply.obstacle().empty();
     // Its figures may change; the job and the cause count.
     const std::string cause = reply.obstacle().substr(0, reply.obstacle().find(','));
@@ -63,31 +71,44 @@ std::string Remote::as_option() const {
                       : " --connect " + shell_quote(connection_file_.native());
 }
 
+// A command that has been talking to a coordinator waits for its return for as long as the nodes
+// do. Any other is answered from the journal, or refused, at once.
 wire::Reply Remote::dispatch(const wire::Request& request) {
-    std::optional<Time> deadline;
-    while (true) {
+    std::optional<Time> since;
+    for (bool has_told = false;; pause(kReconnectInterval)) {
         const auto current = client_ ? std::nullopt : owner();
-        if (!client_ && directory_) {
-            if (!current)
-                fail("there is no pilot in {}; `pilot start` starts one",
-                     directory_->root.native());
-            if (!current->may_be_alive()) return read_journal(request, *current);
-        }
+        if (!client_ && directory_ && !current)
+            fail("there is no pilot in {}; `pilot start` starts one", directory_->root.native());
+        const Duration waited = since ? current_time() - *since : 0s;
+        const bool may_return =
+            waited < lease_ && !request.has_stop() && current_time() < deadline_;
+        if (current && !current->may_be_alive() && (current->released || !may_return))
+            return read_journal(request, *current);
+        if (current && is_known_dead_ && current->state() == Owner::State::kElsewhere)
+            return read_journal(request, *current);
         try {
-            return call(request, current);
+            if (!current || current->may_be_alive()) return call(request, current);
         } catch (const Unreachable& error) {
             client_.reset();
-            if (!deadline) deadline = current_time() + kReconnectPatience;
-            if (current_time() < *deadline) {
-                std::this_thread::sleep_for(kReconnectInterval);
-            } else if (current) {
-                fail("{}. It was started on {}, with pid {}", error.what(), current->host,
-                     current->pid);
-            } else {
-                throw;
+            if (!may_return && !since && current && current->state() == Owner::State::kElsewhere) {
+                is_known_dead_ = !has_pulse(*directory_);
+                if (is_known_dead_) return read_journal(request, *current);
             }
+            if (!may_return && waited >= kReconnectPatience)
+                fail("{}{}", error.what(), current ? ". It runs on " + current->host : "");
+        }
+        if (!since) since = current_time();
+        if (may_return && waited >= 2s && !std::exchange(has_told, true)) {
+            tell(fmt::format(
+                "the coordinator is away; waiting up to {} for it. `pilot resume` starts it again",
+                format_duration(lease_)));
         }
     }
+}
+
+void Remote::pause(Duration duration) const {
+    pollfd interrupt{.fd = interrupt_, .events = POLLIN};
+    if (::poll(&interrupt, 1, poll_timeout(duration)) > 0) throw Interrupted();
 }
 
 wire::Reply Remote::call(const wire::Request& request, const std::optional<Owner>& owner) {
@@ -101,8 +122,9 @@ wire::Reply Remote::call(const wire::Request& request, const std::optional<Owner
                 return is_loopback(endpoint) != is_here;
             });
             if (connection.endpoints.empty())
-                fail("the pilot listens only on its own host, {}; run the command there",
-                     owner->host);
+                throw Unreachable(
+                    "the pilot listens on loopback only, so commands must be given on its own "
+                    "host");
         }
         client_ = std::make_unique<Client>(connection);
     }

@@ -19,6 +19,9 @@ public:
     /// one.
     int interrupt_on(int descriptor) { return std::exchange(interrupt_, descriptor); }
 
+    /// An absent coordinator is not waited for beyond this.
+    void set_deadline(Time deadline) { deadline_ = deadline; }
+
     /// Replaces `last` in the request by the job that it meant. If the request was kept waiting by
     /// a job that no block can hold, it says so, once.
     wire::Reply ask(wire::Request& request);
@@ -34,6 +37,7 @@ private:
     Remote(std::optional<StateDirectory> directory, Path connection_file)
         : directory_(std::move(directory)), connection_file_(std::move(connection_file)) {}
 
+    void pause(Duration duration) const;
     wire::Reply dispatch(const wire::Request& request);
     wire::Reply call(const wire::Request& request, const std::optional<Owner>& owner);
     wire::Reply read_journal(const wire::Request& request, const Owner& owner) const;
@@ -42,6 +46,10 @@ private:
     Path connection_file_;
     std::unique_ptr<Client> client_;
     std::string last_obstacle_;
+    bool has_told_trouble_ = false;
+    bool is_known_dead_ = false;  // of an owner on another host
+    Duration lease_{};
+    Time deadline_ = kNever;
     int interrupt_ = -1;
 };
 

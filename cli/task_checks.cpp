@@ -85,6 +85,11 @@ void check_tasks(const wire::Submit& submit) {
         check_splicing({spec.argv().begin(), spec.argv().end()});
     if (spec.shape().launcher() && !shape_of(spec).has_ranks())
         fail("--launcher needs to know how many workers to reserve; give -n or --ranks-per-node");
+    const Path program = spec.argv().empty() ? Path() : Path(spec.argv(0)).stem();
+    if (shape_of(spec).starts_ranks() &&
+        (program == "mpirun" || program == "mpiexec" || program == "srun")) {
+        fail("every rank would run {}; leave it out, or give --launcher", spec.argv(0));
+    }
     check_path("--stdout", spec.stdout_path(), submit);
     check_path("--stderr", spec.stderr_path(), submit);
 }

@@ -67,7 +67,8 @@ std::string cause_of(const wire::TaskRow& task) {
 std::string describe_failure(const wire::TaskRow& task, std::size_t tail_lines) {
     const std::string tail = last_lines(task.outcome().stderr_tail(), tail_lines);
     if (task.job() >= kFirstGuestJob) return cause_of(task);
-    const bool names_node = task.reason().starts_with("rank ") || task.node().empty();
+    const bool names_node =
+        task.node().empty() || task.reason().find(" on " + task.node()) != std::string::npos;
     const std::string failed = names_node ? "failed: " : fmt::format("failed on {}: ", task.node());
     return fmt::format("task {}.{} {}{}{}{}", task.job(), task.task(),
                        task.state() == wire::FAILED ? failed : "was ", cause_of(task),

@@ -25,11 +25,13 @@ struct Sighting {
         kQueued,
         kRunning,
         kGone,
-        kNoAnswer,  // evidence of nothing
+        kNoAnswer,    // evidence of nothing
+        kOutOfSight,  // a process on a host that the coordinator has left
     };
     State state = State::kNoAnswer;
     std::string ticket;
     std::string words;
+    bool is_certain = false;  // it is said to be over for good, and not merely missing
 };
 
 /// Polls start at `soonest` after something has happened, and slow down to `latest`.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <optional>
 #include <vector>
 
 namespace pilot {
@@ -33,6 +34,11 @@ public:
     std::vector<Range> ranges() const { return within(Range::everything()); }
     /// The first run of members. The set must not be empty.
     Range front() const { return {ends_.begin()->first, ends_.begin()->second}; }
+    /// The lowest member that is not below `number`.
+    std::optional<std::uint64_t> first_from(std::uint64_t number) const {
+        const auto run = first_ending_after(number);
+        return run == ends_.end() ? std::nullopt : std::optional(std::max(run->first, number));
+    }
     bool contains(std::uint64_t number) const;
     std::uint64_t size() const { return size_; }
     bool empty() const { return size_ == 0; }

@@ -37,9 +37,15 @@ void Blocks::adopt(const StoredFleet& stored, Time now) {
         const Block& block = *(blocks_[status.id] = std::make_shared<Block>(
                                    spec, services_.directory.block(status.id)));
         services_.fleet.adopt(status, block.plan.submitter->pace(), now);
+        had_nodes_ |= status.had_nodes;
         try {
-            admit(status.id, block,
-                  KeyPair::from_secret(read_connection_file(block.files.connection()).secret_key));
+            const KeyPair keys =
+                KeyPair::from_secret(read_connection_file(block.files.connection()).secret_key);
+            try {
+                admit(status.id, block, keys, block.plan.site.pilot.listen);
+            } catch (const Error&) {
+                admit(status.id, block, keys, {});  // those were another host's addresses
+            }
         } catch (const Error& error) {
             spdlog::error("block {}: its nodes cannot call in: {}", status.id,
                           printable(error.what()));
@@ -55,7 +61,7 @@ BlockId Blocks::add(wire::BlockSpec spec, Time now) {
     spec.set_job_name(job_name_for({services_.directory.block(id)}));
     const auto block = std::make_shared<Block>(std::move(spec), services_.directory.block(id));
     write_files(*block);
-    admit(id, *block, KeyPair::generate());
+    admit(id, *block, KeyPair::generate(), block->plan.site.pilot.listen);
 
     blocks_[last_id_ = id] = block;
     services_.fleet.add(id, block->plan.submitter->pace(), now);
@@ -67,11 +73,12 @@ BlockId Blocks::add(wire::BlockSpec spec, Time now) {
     return id;
 }
 
-void Blocks::admit(BlockId id, const Block& block, const KeyPair& keys) {
+void Blocks::admit(BlockId id, const Block& block, const KeyPair& keys,
+                   const std::vector<std::string>& listen) {
+    services_.gateway.note_lease(block.plan.site.pilot.lease);
     const bool is_local = block.plan.owner == &local_scheduler();
-    write_connection_file(
-        block.files.connection(),
-        services_.gateway.admit_block(id, keys, block.plan.site.pilot.listen, is_local));
+    write_connection_file(block.files.connection(),
+                          services_.gateway.admit_block(id, keys, listen, is_local));
 }
 
 void Blocks::write_files(const Block& block) const {
@@ -79,6 +86,8 @@ void Blocks::write_files(const Block& block) const {
     wire::BlockOptions options;
     options.set_scheduler(std::string(block.plan.owner->name()));
     options.set_pilot_directory(services_.directory.root);
+    if (site.pilot.warn_before)
+        options.set_warn_before_seconds(to_seconds(*site.pilot.warn_before));
     options.set_umask(block.spec.umask());
     options.set_per_node(site.pilot.per_node.value_or(0));
     options.set_lease_seconds(to_seconds(site.pilot.lease));
@@ -102,15 +111,17 @@ void Blocks::advance(Time now) {
                 return [this] { inquiries_.blocks_changed(); };
             });
         had_nodes_ |= status.had_nodes;
+        if (!status.reason.starts_with(core::kNoNews)) {
+            unheard_of_.erase(status.id);
+        } else if (unheard_of_.insert(status.id).second) {
+            spdlog::warn("block {}: {}", status.id, printable(status.reason));
+        }
         if (!status.is_over()) continue;
         spdlog::info("block {} is over: {}", status.id, printable(status.reason));
         blocks_.erase(status.id);
-        calls_.erase(status.id);
     }
     if (effects.calls.empty()) return;
-    services_.journal.then([this, calls = std::move(effects.calls)] {
-        for (const core::SchedulerCall& call : calls) start_call(call);
-    });
+    services_.journal.then([this, calls = std::move(effects.calls)] { start_calls(calls); });
 }
 
 std::vector<std::string> Blocks::scheduler_ids() const {
@@ -124,39 +135,68 @@ std::vector<std::string> Blocks::scheduler_ids() const {
     return ids;
 }
 
-void Blocks::start_call(const core::SchedulerCall& call) {
-    calls_[call.block] = std::jthread([this, call, block = blocks_.at(call.block)] {
-        services_.loop.post(perform(call, *block));
-    });
+void Blocks::start_calls(const std::vector<core::SchedulerCall>& calls) {
+    // Blocks that one scheduler has, and that were asked for alike, share their polls.
+    std::map<std::tuple<const Scheduler*, std::string_view, BlockId>, std::vector<Errand>> batches;
+    for (const core::SchedulerCall& call : calls) {
+        const std::shared_ptr<const Block>& block = blocks_.at(call.block);
+        const BlockId alone = call.kind == core::SchedulerCall::Kind::kSubmit ? call.block : 0;
+        batches[{block->plan.submitter, block->spec.environment(), alone}].push_back({call, block});
+    }
+    // Not joined: a scheduler that hangs holds up nothing else, not even the coordinator's end.
+    for (auto& [kind, batch] : batches) {
+        std::thread([postbox = postbox_, &fleet = services_.fleet, errands = std::move(batch)] {
+            const Block& first = *errands.front().block;
+            LocalHost host(unpack_environment(first.spec.environment()), first.spec.directory());
+            const bool submits = errands.front().call.kind == core::SchedulerCall::Kind::kSubmit;
+            EventLoop::Callback result =
+                submits ? submit(host, errands.front(), fleet) : poll(host, errands, fleet);
+            const std::scoped_lock lock(postbox->mutex);
+            if (postbox->loop != nullptr) postbox->loop->post(std::move(result));
+        }).detach();
+    }
 }
 
-EventLoop::Callback Blocks::perform(const core::SchedulerCall& call, const Block& block) {
-    using Kind = core::SchedulerCall::Kind;
-    const Scheduler& scheduler = *block.plan.submitter;
-    LocalHost host(unpack_environment(block.spec.environment()), block.spec.directory());
-    if (call.kind == Kind::kSubmit) {
-        Submission submission;
-        try {
-            submission = scheduler.submit(host, block.plan.argv, block.plan.job);
-        } catch (const Error& error) {
-            submission = {.verdict = Submission::Verdict::kRefused, .words = error.what()};
-        }
-        return [this, id = call.block, submission] {
-            services_.fleet.submitted(id, submission, current_time());
-        };
-    }
-    Sighting sighting;
+EventLoop::Callback Blocks::submit(Host& host, const Errand& errand, core::Fleet& fleet) {
+    const BlockPlan& plan = errand.block->plan;
+    Submission submission;
     try {
-        if (call.kind == Kind::kCancelAndPoll) scheduler.cancel(host, call.ticket);
-        sighting = scheduler.poll(host, block.plan.job, call.ticket);
+        submission = plan.submitter->submit(host, plan.argv, plan.job);
     } catch (const Error& error) {
-        sighting = {.words = error.what()};
+        submission = {.verdict = Submission::Verdict::kRefused, .words = error.what()};
     }
-    const bool is_gone = sighting.state == Sighting::State::kGone;
-    const std::string last_words =
-        is_gone ? last_lines(read_tail(block.files.log(), kLastWordsBytes), kLastWordsLines) : "";
-    return [this, id = call.block, sighting, last_words] {
-        services_.fleet.polled(id, sighting, last_words, current_time());
+    return [&fleet, id = errand.call.block, submission] {
+        fleet.submitted(id, submission, current_time());
+    };
+}
+
+EventLoop::Callback Blocks::poll(Host& host, const std::vector<Errand>& errands,
+                                 core::Fleet& fleet) {
+    const Scheduler& scheduler = *errands.front().block->plan.submitter;
+    std::vector<std::string> unwanted;
+    std::vector<JobQuery> queries;
+    for (const auto& [call, block] : errands) {
+        if (call.kind == core::SchedulerCall::Kind::kCancelAndPoll) unwanted.push_back(call.ticket);
+        queries.push_back({block->plan.job.name, call.ticket});
+    }
+    std::vector<Sighting> sightings;
+    try {
+        scheduler.cancel(host, unwanted);
+        sightings = scheduler.poll(host, queries);
+    } catch (const Error& error) {
+        sightings.assign(errands.size(), {.words = error.what()});
+    }
+    std::vector<std::tuple<BlockId, Sighting, std::string>> news;
+    for (std::size_t index = 0; index < errands.size(); ++index) {
+        const bool is_gone = sightings.at(index).state == Sighting::State::kGone;
+        const std::string log =
+            is_gone ? read_tail(errands[index].block->files.log(), kLastWordsBytes) : "";
+        news.emplace_back(errands[index].call.block, sightings[index],
+                          last_lines(log, kLastWordsLines));
+    }
+    return [&fleet, news = std::move(news)] {
+        for (const auto& [id, sighting, last_words] : news)
+            fleet.polled(id, sighting, last_words, current_time());
     };
 }
 

@@ -10,7 +10,15 @@ namespace pilot {
 class Blocks {
 public:
     Blocks(const Services& services, Inquiries& inquiries)
-        : services_(services), inquiries_(inquiries) {}
+        : services_(services), inquiries_(inquiries) {
+        postbox_->loop = &services.loop;
+    }
+    Blocks(const Blocks&) = delete;
+    Blocks& operator=(const Blocks&) = delete;
+    ~Blocks() {
+        const std::scoped_lock lock(postbox_->mutex);
+        postbox_->loop = nullptr;
+    }
 
     void adopt(const StoredFleet& stored, Time now);
     /// Refuses a block that cannot work. It is submitted once it has been stored.
@@ -34,19 +42,33 @@ private:
         BlockPlan plan;
     };
 
-    void admit(BlockId id, const Block& block, const KeyPair& keys);
+    struct Errand {
+        core::SchedulerCall call;
+        std::shared_ptr<const Block> block;
+    };
+
+    /// Where the threads that call schedulers leave their results, while there is someone to read.
+    struct Postbox {
+        std::mutex mutex;
+        EventLoop* loop = nullptr;
+    };
+
+    void admit(BlockId id, const Block& block, const KeyPair& keys,
+               const std::vector<std::string>& listen);
     void write_files(const Block& block) const;
-    void start_call(const core::SchedulerCall& call);
-    /// Blocks, and returns how to tell the fleet.
-    EventLoop::Callback perform(const core::SchedulerCall& call, const Block& block);
+    void start_calls(const std::vector<core::SchedulerCall>& calls);
+    // These block, and return how to tell the fleet.
+    static EventLoop::Callback submit(Host& host, const Errand& errand, core::Fleet& fleet);
+    static EventLoop::Callback poll(Host& host, const std::vector<Errand>& errands,
+                                    core::Fleet& fleet);
 
     Services services_;
     Inquiries& inquiries_;
     std::map<BlockId, std::shared_ptr<const Block>> blocks_;
     BlockId last_id_ = 0;
     bool had_nodes_ = false;
-    /// A thread for each call, so that one hanging scheduler holds up no other.
-    std::map<BlockId, std::jthread> calls_;
+    std::set<BlockId> unheard_of_;  // their scheduler does not answer, and the log has said so
+    std::shared_ptr<Postbox> postbox_ = std::make_shared<Postbox>();
 };
 
 }  // namespace pilot

@@ -5,6 +5,7 @@
 #include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -13,7 +14,9 @@
 #include "common/text.h"
 #include "coordinator/blocks.h"
 #include "coordinator/jobs_desk.h"
+#include "coordinator/journal/damage.h"
 #include "coordinator/journal/reports.h"
+#include "coordinator/limbo.h"
 #include "coordinator/ownership.h"
 #include "proto/protocol.h"
 
@@ -26,10 +29,11 @@ constexpr Duration kTick = 1s;
 
 class Coordinator {
 public:
-    explicit Coordinator(const CoordinatorOptions& options)
+    Coordinator(const CoordinatorOptions& options, Ownership& ownership, Gateway& gateway)
         : options_(options),
+          ownership_(ownership),
           journal_(options.directory, Journal::Access::kWrite),
-          gateway_(options.directory) {
+          gateway_(gateway) {
         const Time now = current_time();
         const StoredFleet stored = load_fleet(journal_);
         blocks_.adopt(stored, now);
@@ -66,37 +70,25 @@ private:
         const Time now = current_time();
         if (now >= next_tick_) {
             dispatcher_.tick(now);
+            jobs_.cancel_abandoned_guests(now);
             next_tick_ = now + kTick;
         }
         nodes_.advance(now);
         blocks_.advance(now);
         if (options_.ends_with_blocks && blocks_.all_ended())
             begin_stop("its allocation has ended");
+        if (ownership_.is_orphaned()) begin_stop("its directory has been deleted");
         if (stop_deadline_ && (fleet_.empty() || now >= *stop_deadline_)) finish_stop();
         return std::min({next_tick_, fleet_.next_due(), inquiries_.expire(now)});
     }
 
-    template <typename Message>
-    std::optional<Message> parse(const Listener::Message& received) {
-        Message message;
-        const bool is_sound = message.ParseFromString(received.bytes);
-        if (is_sound && message.protocol() == kProtocolVersion) return message;
-        gateway_.refuse(received.route, 0,
-                        message.protocol() == 0 || message.protocol() == kProtocolVersion
-                            ? "the coordinator cannot read the message"
-                            : fmt::format("the coordinator speaks protocol {}, not {}; use the "
-                                          "version of pilot that started it",
-                                          kProtocolVersion, message.protocol()));
-        return std::nullopt;
-    }
-
     void serve_agent(const Listener::Message& received) {
-        if (auto message = parse<wire::FromAgent>(received))
+        if (auto message = gateway_.parse<wire::FromAgent>(received))
             nodes_.receive(received.route, *received.block, std::move(*message), current_time());
     }
 
     void serve_client(const Listener::Message& received) {
-        auto request = parse<wire::Request>(received);
+        auto request = gateway_.parse<wire::Request>(received);
         if (!request) return;
         const std::uint64_t id = request->id();
         try {
@@ -107,6 +99,7 @@ private:
     }
 
     void route_request(const Route& route, wire::Request request) {
+        jobs_.note_follower(route, request, current_time());
         if (is_report(request)) return inquiries_.ask(route, std::move(request), current_time());
         if (request.has_cancel()) return jobs_.cancel(route, std::move(request));
         if (request.has_signal()) return jobs_.signal(route, std::move(request));
@@ -175,10 +168,11 @@ private:
     }
 
     const CoordinatorOptions& options_;
+    Ownership& ownership_;
     EventLoop loop_;
     Journal journal_;
-    Gateway gateway_;
-    JournalThread journal_thread_{loop_, journal_};
+    Gateway& gateway_;
+    JournalThread journal_thread_{loop_, journal_, [this] { ownership_.confirm(); }};
     core::Dispatcher dispatcher_;
     core::Fleet fleet_;
     Catalog catalog_;
@@ -198,30 +192,53 @@ private:
     std::vector<std::pair<Route, std::uint64_t>> stoppers_;
 };
 
+/// Nothing if `serve` has returned. A failure that more room would not cure is thrown on.
+std::optional<std::string> trouble_with(const std::function<void()>& serve,
+                                        const bool& has_served) try {
+    serve();
+    return std::nullopt;
+} catch (const StorageError& error) {
+    if (error.kind() != StorageError::Kind::kUnwritable || !has_served) throw;
+    return fmt::format("{}. Work goes on once there is room; `pilot forget` makes some",
+                       error.what());
+}
+
 }  // namespace
 
 void run_coordinator(const CoordinatorOptions& options, const std::function<void()>& on_ready) {
     ::umask(077);
     allow_many_descriptors();
     options.directory.create();
-    Ownership ownership(options.directory);
+    Ownership ownership(options.directory, options.keeper);
+    spdlog::drop_all();
     spdlog::set_default_logger(spdlog::basic_logger_mt("coordinator", options.directory.log()));
     spdlog::set_pattern("%Y-%m-%d %T.%e %l: %v");
     spdlog::flush_on(spdlog::level::info);
 
     bool has_served = false;
     try {
-        Coordinator coordinator(options);
-        spdlog::info("started on {}", host_name());
-        has_served = true;
-        on_ready();
-        coordinator.run();
+        check_journal(options.directory);
+        Gateway gateway(options.directory);
+        const auto serve = [&] {
+            Coordinator coordinator(options, ownership, gateway);
+            spdlog::info("started on {}", host_name());
+            if (!std::exchange(has_served, true)) on_ready();
+            keep_space_in_reserve(options.directory);
+            coordinator.run();
+        };
+        // After a failed write, all that is in memory is dropped, and read again from the journal.
+        while (const auto trouble = trouble_with(serve, has_served)) {
+            spdlog::error("{}", printable(*trouble));
+            gateway.drop_connections();
+            if (!wait_for_room(options.directory, gateway, *trouble)) fail("{}", *trouble);
+            gateway.drop_connections();
+        }
     } catch (const std::exception& error) {
         spdlog::error("{}", printable(error.what()));
-        if (!has_served) ownership.release();
         throw;
     }
     spdlog::info("stopped");
+    ::unlink(options.directory.reserve().c_str());
     ownership.release();
 }
 

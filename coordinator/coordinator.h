@@ -13,6 +13,8 @@ struct CoordinatorOptions {
     bool ends_with_blocks = false;
     /// Stops when this descriptor reaches its end. For one that serves a single command.
     int lifeline = -1;
+    /// The process that restarts it, if any.
+    int keeper = 0;
 };
 
 /// Takes the directory over and serves it until it is told to stop, by a client or by a signal.

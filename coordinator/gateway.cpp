@@ -1,9 +1,12 @@
 #include "coordinator/gateway.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "common/addresses.h"
 #include "common/error.h"
+#include "common/system.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 
@@ -11,6 +14,10 @@ namespace pilot {
 namespace {
 
 constexpr const char* kLoopback = "127.0.0.1";
+
+std::uint16_t port_of(std::string_view endpoint) {
+    return parse_number<std::uint16_t>(split(endpoint, ':').back()).value_or(0);
+}
 
 KeyPair load_keys(const Path& path) {
     if (!std::filesystem::exists(path)) write_private_file(path, KeyPair::generate().secret_key);
@@ -28,8 +35,7 @@ Gateway::Gateway(StateDirectory directory)
         const Connection former = read_connection_file(directory_.connection());
         for_clients_.secret_key = former.secret_key;
         for (const std::string& endpoint : former.endpoints) {
-            former_ports_[address_of(endpoint)] =
-                parse_number<std::uint16_t>(split(endpoint, ':').back()).value_or(0);
+            former_ports_[address_of(endpoint)] = port_of(endpoint);
         }
     }
     listener_.admit_client(KeyPair::from_secret(for_clients_.secret_key).public_key);
@@ -39,7 +45,38 @@ Gateway::Gateway(StateDirectory directory)
 void Gateway::reply(const Route& route, std::uint64_t request, wire::Reply reply) {
     reply.set_protocol(kProtocolVersion);
     reply.set_id(request);
+    reply.set_lease_seconds(to_seconds(lease_));
     listener_.send(route, reply.SerializeAsString());
+}
+
+void Gateway::reply(const Route& route, const wire::Request& request, wire::Reply reply) {
+    if (request.has_blocks()) {
+        reply.mutable_coordinator()->set_host(host_name());
+        reply.mutable_coordinator()->set_pid(::getpid());
+        reply.mutable_coordinator()->set_endpoint(
+            for_clients_.endpoints.back());  // it reaches furthest
+    }
+    this->reply(route, request.id(), std::move(reply));
+}
+
+void Gateway::send(const Route& route, wire::ToAgent message) {
+    message.set_protocol(kProtocolVersion);
+    if (!route.empty()) listener_.send(route, message.SerializeAsString());
+}
+
+void Gateway::drop_connections() {
+    listener_.reset(keys_);
+    for (const std::string& endpoint : for_clients_.endpoints)
+        listener_.bind(address_of(endpoint), port_of(endpoint));
+}
+
+void Gateway::refuse_unreadable(const Route& route, std::uint32_t protocol) {
+    refuse(route, 0,
+           protocol == 0 || protocol == kProtocolVersion
+               ? "the coordinator cannot read the message"
+               : fmt::format("the coordinator speaks protocol {}, not {}; use the version of pilot "
+                             "that started it",
+                             kProtocolVersion, protocol));
 }
 
 void Gateway::refuse(const Route& route, std::uint64_t request, const std::string& reason) {

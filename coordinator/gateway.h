@@ -5,6 +5,7 @@
 #include "coordinator/state_directory.h"
 #include "proto/client.pb.h"
 #include "proto/listener.h"
+#include "proto/protocol.h"
 
 namespace pilot {
 
@@ -16,6 +17,22 @@ public:
 
     Listener& listener() { return listener_; }
     void reply(const Route& route, std::uint64_t request, wire::Reply reply);
+    /// For a report, which may want to know who has answered.
+    void reply(const Route& route, const wire::Request& request, wire::Reply reply);
+    void send(const Route& route, wire::ToAgent message);
+    /// Nothing, and a refusal to the peer, if it is damaged or of another protocol.
+    template <typename Message>
+    std::optional<Message> parse(const Listener::Message& received) {
+        Message message;
+        if (message.ParseFromString(received.bytes) && message.protocol() == kProtocolVersion)
+            return message;
+        refuse_unreadable(received.route, message.protocol());
+        return std::nullopt;
+    }
+    /// Makes every peer call again.
+    void drop_connections();
+    /// Clients are told, so that they wait for an absent coordinator as long as the nodes do.
+    void note_lease(Duration lease) { lease_ = std::max(lease_, lease); }
     void refuse(const Route& route, std::uint64_t request, const std::string& reason);
 
     /// Lets a block's agents in, and returns how they reach us. `listen` holds interfaces,
@@ -23,16 +40,15 @@ public:
     Connection admit_block(BlockId block, const KeyPair& keys,
                            const std::vector<std::string>& listen, bool is_local);
 
-    /// The one that reaches furthest.
-    const std::string& endpoint() const { return for_clients_.endpoints.back(); }
-
 private:
+    void refuse_unreadable(const Route& route, std::uint32_t protocol);
     std::string listen_on(const std::string& address);
 
     StateDirectory directory_;
     KeyPair keys_;
     Listener listener_;
     Connection for_clients_;
+    Duration lease_{};
     std::map<std::string, std::uint16_t> former_ports_;  // by address
 };
 

@@ -1,7 +1,5 @@
 #include "coordinator/inquiries.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "common/error.h"
@@ -56,12 +54,7 @@ void Inquiries::look_up(Handle inquiry) {
             }
             if (!reply) return [this, inquiry] { held_.push_back(inquiry); };
             return [this, inquiry, reply = std::move(*reply)]() mutable {
-                if (inquiry->request.has_blocks()) {
-                    reply.mutable_coordinator()->set_host(host_name());
-                    reply.mutable_coordinator()->set_pid(::getpid());
-                    reply.mutable_coordinator()->set_endpoint(services_.gateway.endpoint());
-                }
-                services_.gateway.reply(inquiry->route, inquiry->request.id(), std::move(reply));
+                services_.gateway.reply(inquiry->route, inquiry->request, std::move(reply));
             };
         });
 }

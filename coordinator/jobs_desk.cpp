@@ -86,6 +86,28 @@ void JobsDesk::cancel(const Route& route, wire::Request request) {
     });
 }
 
+void JobsDesk::note_follower(const Route& route, const wire::Request& request, Time now) {
+    if (request.has_output() && request.selectors_size() == 1 &&
+        request.selectors(0).first() >= kFirstGuestJob) {
+        followers_[request.selectors(0).first()] = {route, now};
+    }
+}
+
+void JobsDesk::cancel_abandoned_guests(Time now) {
+    constexpr Duration kTimeToReconnect = 3s;
+    wire::Reply probe;  // to no request, so the client ignores it
+    probe.set_id(std::numeric_limits<std::uint64_t>::max());
+    std::erase_if(followers_, [&](const auto& entry) {
+        return services_.dispatcher.jobs_within(Range::of(entry.first)).empty();
+    });
+    for (auto& [job, follower] : followers_) {
+        auto& [route, seen] = follower;
+        if (services_.gateway.listener().send(route, probe.SerializeAsString())) seen = now;
+        if (now - seen >= kTimeToReconnect)
+            services_.dispatcher.cancel(job, Range::everything(), core::CancelCause::kUser);
+    }
+}
+
 void JobsDesk::signal(const Route& route, wire::Request request) {
     const std::int32_t number = request.signal();
     act_on_tasks(route, std::move(request), [this, number](JobId job, Range tasks) {
@@ -96,11 +118,7 @@ void JobsDesk::signal(const Route& route, wire::Request request) {
 void JobsDesk::forget(const Route& route, wire::Request request) {
     with_journal(route, std::move(request),
                  [this, route](Journal& journal, wire::Request& asked) -> Then {
-                     const Selection selection(journal, asked);
-                     if (!selection.tasks.empty()) fail("only whole jobs can be forgotten");
-                     std::uint64_t count = 0;
-                     for (const Range& jobs : selection.jobs.ranges())
-                         count += forget_jobs(journal, jobs);
+                     const std::uint64_t count = forget_jobs(journal, Selection(journal, asked));
                      return [this, route, id = asked.id(), count] {
                          services_.gateway.reply(route, id, affecting(count));
                      };

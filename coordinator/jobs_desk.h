@@ -14,6 +14,10 @@ public:
 
     void submit(const Route& route, wire::Request request);
     void cancel(const Route& route, wire::Request request);
+    /// A guest lives only as long as the client that follows its output.
+    void note_follower(const Route& route, const wire::Request& request, Time now);
+    void cancel_abandoned_guests(Time now);
+
     void signal(const Route& route, wire::Request request);
     void retry(const Route& route, wire::Request request);
     void forget(const Route& route, wire::Request request);
@@ -30,6 +34,7 @@ private:
 
     Services services_;
     Nodes& nodes_;
+    std::map<JobId, std::pair<Route, Time>> followers_;  // with when each was last there
 };
 
 }  // namespace pilot

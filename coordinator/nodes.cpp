@@ -54,7 +54,7 @@ void Nodes::receive(const Route& route, BlockId block, wire::FromAgent message, 
         // Not after a commit: a slow disk must not cost a node its lease.
         wire::ToAgent renewal;
         renewal.set_renewed_microseconds(message.sent_microseconds());
-        send(route, std::move(renewal));
+        services_.gateway.send(route, std::move(renewal));
     }
 }
 
@@ -150,7 +150,7 @@ void Nodes::apply(NodeId id, wire::Report report) {
     if (report.leaving() || dismissing_) dispatcher.close_node(id);
     if (report.has_goodbye()) {
         node.farewell = report.goodbye();
-        dispatcher.node_gone(id, node.farewell);
+        dispatcher.node_gone(id, node.farewell, true);
     }
 }
 
@@ -178,6 +178,13 @@ void Nodes::advance(Time now) {
     for (const core::Order& order : effects.orders) address(order);
     for (const JobId job : effects.retired) retire(job);
     for (const core::Record& entry : effects.records) {
+        if (const auto* const aside = std::get_if<core::record::SetAside>(&entry);
+            aside != nullptr && nodes_.contains(aside->node)) {
+            spdlog::warn("{} {}", printable(nodes_.at(aside->node).hello.info().name()),
+                         aside->is_aside
+                             ? "is set aside: its tasks keep failing, and succeed elsewhere"
+                             : "works again");
+        }
         if (const auto* const over = std::get_if<core::record::Disbanded>(&entry))
             switchboard_.forget(over->task);
         if (const auto* const gone = std::get_if<core::record::NodeGone>(&entry))
@@ -189,7 +196,7 @@ void Nodes::advance(Time now) {
     services_.journal.post([this, progress = std::exchange(progress_, {}),
                             mail = std::exchange(mail_, {})](Journal& journal) mutable {
         return [this, changed = record(journal, progress), mail = std::move(mail)]() mutable {
-            for (auto& [route, message] : mail) send(route, std::move(message));
+            for (auto& [route, message] : mail) services_.gateway.send(route, std::move(message));
             inquiries_.jobs_changed(changed);
         };
     });
@@ -294,11 +301,6 @@ void Nodes::forget(NodeId id, Time now) {
     services_.fleet.node_left(node.block, node.farewell, now);
     spdlog::info("block {}: {} left: {}", node.block, printable(node.hello.info().name()),
                  node.farewell.empty() ? "without a word" : printable(node.farewell));
-}
-
-void Nodes::send(const Route& route, wire::ToAgent message) {
-    message.set_protocol(kProtocolVersion);
-    if (!route.empty()) services_.gateway.listener().send(route, message.SerializeAsString());
 }
 
 // After whatever the conversation is still owed, such as the receipt for a goodbye.

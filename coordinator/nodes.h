@@ -56,7 +56,7 @@ private:
     void confirm_input(const wire::Input& taken);
     void retire(JobId job);
     void forget(NodeId id, Time now);
-    void send(const Route& route, wire::ToAgent message);
+
     void refuse(const Route& route, const std::string& reason);
 
     Services services_;

@@ -1,23 +1,27 @@
 #include "coordinator/ownership.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <condition_variable>
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "common/error.h"
 #include "common/process_tree.h"
 #include "common/system.h"
 #include "common/text.h"
 
 namespace pilot {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Owner, host, boot, pid, start_ticks, released)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessMark, pid, start_ticks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Owner, host, boot, process, keeper, released)
 
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr Duration kBeatInterval = 1s;
 
 std::set<std::uint64_t> generations(const StateDirectory& directory) {
     std::set<std::uint64_t> numbers;
@@ -40,6 +44,8 @@ Path record_of(const StateDirectory& directory, std::uint64_t generation) {
     return directory.owners() / std::to_string(generation);
 }
 
+Path pulse_of(const StateDirectory& directory) { return directory.owners() / "pulse"; }
+
 Owner read_owner(const Path& record) try {
     return nlohmann::json::parse(read_file(record)).get<Owner>();
 } catch (const nlohmann::json::exception& error) {
@@ -58,7 +64,21 @@ bool try_link(const Path& draft, const Path& record) {
     return is_linked;
 }
 
+/// A predecessor that was only frozen may finish a write when it thaws. Its descriptors then lead
+/// to files that are no longer the journal.
+void replace_by_copy(const Path& file) {
+    if (!fs::exists(file)) return;
+    const Path copy = file.native() + ".copy";
+    fs::copy_file(file, copy, fs::copy_options::overwrite_existing);
+    if (::fsync(open_file(copy, O_WRONLY).get()) != 0) fail_errno("cannot write {}", copy.native());
+    fs::rename(copy, file);
+}
+
 }  // namespace
+
+ProcessMark ProcessMark::of(pid_t pid) { return {pid, process_start_ticks(pid).value_or(0)}; }
+
+bool ProcessMark::is_alive() const { return pid != 0 && process_start_ticks(pid) == start_ticks; }
 
 Owner::State Owner::state() const {
     if (released) return State::kStopped;
@@ -67,7 +87,7 @@ Owner::State Owner::state() const {
 }
 
 bool Owner::has_process() const {
-    return host == host_name() && boot == boot_id() && process_start_ticks(pid) == start_ticks;
+    return host == host_name() && boot == boot_id() && (process.is_alive() || keeper.is_alive());
 }
 
 std::optional<Owner> find_owner(const StateDirectory& directory) {
@@ -76,36 +96,87 @@ std::optional<Owner> find_owner(const StateDirectory& directory) {
     return read_owner(record_of(directory, generation));
 }
 
-Ownership::Ownership(const StateDirectory& directory)
-    : self_{.host = host_name(),
+bool has_pulse(const StateDirectory& directory) {
+    const std::string first = read_tail(pulse_of(directory), kKiB);
+    for (const Time end = current_time() + kPulsePatience; current_time() < end;
+         std::this_thread::sleep_for(kBeatInterval / 10)) {
+        if (read_tail(pulse_of(directory), kKiB) != first) return true;
+    }
+    return false;
+}
+
+Ownership::Ownership(StateDirectory directory, pid_t keeper)
+    : directory_(std::move(directory)),
+      self_{.host = host_name(),
             .boot = boot_id(),
-            .pid = ::getpid(),
-            .start_ticks = process_start_ticks(::getpid()).value_or(0)} {
-    make_private_directory(directory.owners());
-    std::uint64_t generation = 0;
-    while (true) {
-        generation = latest_generation(directory);
-        if (generation > 0) {
-            const Owner owner = read_owner(record_of(directory, generation));
-            if (owner.may_be_alive())
-                fail("{} belongs to the coordinator with pid {} on {}", directory.root.native(),
-                     owner.pid, owner.host);
-        }
-        record_ = record_of(directory, ++generation);
-        const Path draft = directory.owners() / ("draft-" + random_token());
-        write_private_file(draft, nlohmann::json(self_).dump());
-        // A number that was free only because it is long past wins nothing.
-        if (try_link(draft, record_) && latest_generation(directory) == generation) break;
+            .process = ProcessMark::of(::getpid()),
+            .keeper = ProcessMark::of(keeper)} {
+    make_private_directory(directory_.owners());
+    const bool has_taken_over = claim();
+    beat();
+    heart_ = std::jthread([this](const std::stop_token& stop) {
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        while (!std::condition_variable_any().wait_for(lock, stop, kBeatInterval,
+                                                       [&] { return stop.stop_requested(); }))
+            beat();
+    });
+    if (has_taken_over) {
+        replace_by_copy(directory_.journal_log());
+        replace_by_copy(directory_.journal());
     }
     // The one before stays, for whoever is reading it just now.
-    for (const std::uint64_t past : generations(directory)) {
-        if (past + 1 < generation) fs::remove(record_of(directory, past));
+    for (const std::uint64_t past : generations(directory_)) {
+        if (past + 1 < generation_) fs::remove(record_of(directory_, past));
     }
 }
 
+bool Ownership::claim() {
+    while (true) {
+        generation_ = latest_generation(directory_);
+        bool is_elsewhere = false;
+        if (generation_ > 0) {
+            const Owner owner = read_owner(record_of(directory_, generation_));
+            is_elsewhere = owner.state() == Owner::State::kElsewhere;
+            const bool is_our_turn = self_.keeper.pid != 0 &&
+                                     owner.keeper.pid == self_.keeper.pid &&
+                                     !owner.process.is_alive();
+            if (is_elsewhere ? has_pulse(directory_) : owner.may_be_alive() && !is_our_turn) {
+                fail("{} belongs to the coordinator with pid {} on {}", directory_.root.native(),
+                     owner.process.pid, owner.host);
+            }
+        }
+        const Path draft = directory_.owners() / ("draft-" + random_token());
+        write_private_file(draft, nlohmann::json(self_).dump());
+        // A number that was free only because it is long past wins nothing.
+        if (try_link(draft, record_of(directory_, ++generation_)) &&
+            latest_generation(directory_) == generation_)
+            return is_elsewhere;
+    }
+}
+
+void Ownership::confirm() {
+    if (current_time() - confirmed_at_.load() > kPulsePatience / 2) beat();
+}
+
+void Ownership::beat() try {
+    const Time now = current_time();
+    const std::uint64_t latest = latest_generation(directory_);
+    if (latest > generation_) ::_exit(kExitFailure);  // closing the journal would write to it
+    is_orphaned_ = latest < generation_;
+    if (is_orphaned_) return;
+    // In place, so that it needs no new space; and opened afresh, so that NFS passes it on.
+    write_all(open_file(pulse_of(directory_), O_WRONLY | O_CREAT).get(), random_token(),
+              "the pulse");
+    confirmed_at_ = now;
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next beat tries again
+}
+
 void Ownership::release() {
+    heart_ = {};
     self_.released = true;
-    write_private_file(record_, nlohmann::json(self_).dump());
+    if (latest_generation(directory_) == generation_)
+        write_private_file(record_of(directory_, generation_), nlohmann::json(self_).dump());
 }
 
 }  // namespace pilot

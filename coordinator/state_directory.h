@@ -14,6 +14,9 @@ struct StateDirectory {
     void create() const;
 
     Path journal() const { return root / "journal.db"; }
+    Path journal_log() const { return root / "journal.db-wal"; }
+    /// Space that is given up when the disk is full.
+    Path reserve() const { return root / "reserve"; }
     Path output() const { return root / "output"; }
     Path log() const { return root / "coordinator.log"; }
     Path owners() const { return root / "owner"; }

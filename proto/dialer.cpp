@@ -49,7 +49,7 @@ public:
         socket_.set(zmq::sockopt::tcp_keepalive, 1);
         socket_.set(zmq::sockopt::tcp_keepalive_idle, kKeepaliveSeconds);
         socket_.set(zmq::sockopt::tcp_keepalive_intvl, kKeepaliveSeconds);
-        socket_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(kLargestMessage));
+        socket_.set(zmq::sockopt::maxmsgsize, kLargestFrame);
         socket_.set(zmq::sockopt::reconnect_ivl, kRetryMilliseconds);
         socket_.set(zmq::sockopt::reconnect_ivl_max, kSlowestRetryMilliseconds);
         socket_.set(zmq::sockopt::ipv6, endpoint_.find('[') != std::string::npos);
@@ -73,12 +73,10 @@ public:
     }
 
     std::optional<std::string> receive() {
-        const auto frames = receive_frames(socket_);
-        return frames.empty() ? std::nullopt : std::optional(frames[0].to_string());
+        auto frames = receive_frames(socket_);
+        return frames.empty() ? std::nullopt : std::optional(join_frames(frames));
     }
-    void send(const std::string& bytes) {
-        socket_.send(zmq::buffer(bytes), zmq::send_flags::dontwait);
-    }
+    void send(const std::string& bytes) { send_in_frames(socket_, bytes); }
 
     bool established() const { return established_; }
     bool refused() const { return !refusal_.empty(); }

@@ -59,12 +59,18 @@ Listener::Listener(const KeyPair& keys) : sockets_(std::make_unique<Sockets>()) 
     router.set(zmq::sockopt::zap_domain, "pilot");
     router.set(zmq::sockopt::router_mandatory, true);
     router.set(zmq::sockopt::sndhwm, 0);  // each message answers one, or is bounded by a window
-    router.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(kLargestMessage));
+    router.set(zmq::sockopt::maxmsgsize, kLargestFrame);
     router.set(zmq::sockopt::backlog, 4096);
     router.set(zmq::sockopt::linger, kLingerMilliseconds);
 }
 
 Listener::~Listener() = default;
+
+void Listener::reset(const KeyPair& keys) {
+    Listener fresh(keys);
+    fresh.sockets_->roles = std::move(sockets_->roles);
+    sockets_ = std::move(fresh.sockets_);
+}
 
 void Listener::admit_client(const std::string& public_key) {
     sockets_->roles[decode_key(public_key)] = kClientRole;
@@ -92,11 +98,14 @@ std::optional<Listener::Message> Listener::receive() {
         auto frames = receive_frames(sockets_->router);
         if (frames.empty()) return std::nullopt;
         const char* const role = zmq_msg_gets(frames.back().handle(), "User-Id");
-        if (frames.size() != 2 || role == nullptr) continue;
+        if (frames.size() < 2 || frames.size() > (kLargestMessage / kFrameBytes) + 2 ||
+            role == nullptr)
+            continue;
         const auto block = parse_number<BlockId>(role);
         if (block || role == kClientRole) {
-            return Message{
-                .route = frames[0].to_string(), .block = block, .bytes = frames[1].to_string()};
+            return Message{.route = frames[0].to_string(),
+                           .block = block,
+                           .bytes = join_frames(std::span(frames).subspan(1))};
         }
     }
 }
@@ -104,7 +113,7 @@ std::optional<Listener::Message> Listener::receive() {
 bool Listener::send(const Route& route, const std::string& bytes) try {
     zmq::socket_t& router = sockets_->router;
     return router.send(zmq::buffer(route), zmq::send_flags::sndmore | zmq::send_flags::dontwait) &&
-           router.send(zmq::buffer(bytes), zmq::send_flags::dontwait);
+           send_in_frames(router, bytes);
 } catch (const zmq::error_t& error) {
     if (error.num() != EHOSTUNREACH) throw;
     return false;

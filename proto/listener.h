@@ -29,6 +29,10 @@ public:
     Listener& operator=(const Listener&) = delete;
     ~Listener();
 
+    /// Drops all connections and addresses, and keeps the keys that were admitted. The descriptor
+    /// changes.
+    void reset(const KeyPair& keys);
+
     void admit_client(const std::string& public_key);
     void admit_block(const std::string& public_key, BlockId block);
 

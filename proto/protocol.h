@@ -44,11 +44,12 @@ inline bool has_succeeded(const wire::Outcome& outcome) {
            outcome.exit_code() == 0;
 }
 
-inline Shape shape_of(const wire::JobSpec& spec) {
-    const wire::Shape& shape = spec.shape();
+inline Shape shape_of(const wire::Shape& shape) {
     return {shape.cores(), shape.gpus(),           shape.memory(),
             shape.ranks(), shape.ranks_per_node(), shape.launcher()};
 }
+
+inline Shape shape_of(const wire::JobSpec& spec) { return shape_of(spec.shape()); }
 
 inline Capacity capacity_of(const wire::NodeInfo& info) {
     return {.total = {static_cast<std::uint64_t>(info.workers_size()), info.gpus(), info.memory()},

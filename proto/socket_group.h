@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include <span>
 #include <vector>
 #include <zmq.hpp>
 
@@ -40,6 +41,27 @@ public:
 private:
     Fd epoll_;
 };
+
+/// ZeroMQ allocates for a frame as soon as a peer announces it, even one that has yet to show a
+/// key. So frames are small, and a large message is many.
+inline constexpr std::size_t kFrameBytes = 256 * kKiB;
+inline constexpr std::int64_t kLargestFrame = kFrameBytes + kKiB;
+
+inline bool send_in_frames(zmq::socket_t& socket, std::string_view bytes) {
+    for (; bytes.size() > kFrameBytes; bytes.remove_prefix(kFrameBytes)) {
+        if (!socket.send(zmq::buffer(bytes.substr(0, kFrameBytes)),
+                         zmq::send_flags::sndmore | zmq::send_flags::dontwait))
+            return false;
+    }
+    return socket.send(zmq::buffer(bytes), zmq::send_flags::dontwait).has_value();
+}
+
+inline std::string join_frames(std::span<zmq::message_t> frames) {
+    std::string bytes;
+    bytes.reserve(frames.size() > 1 ? frames.size() * kFrameBytes : 0);
+    for (zmq::message_t& frame : frames) bytes += std::exchange(frame, {}).to_string_view();
+    return bytes;
+}
 
 /// All frames of the next message; none if no message waits.
 inline std::vector<zmq::message_t> receive_frames(zmq::socket_t& socket) {

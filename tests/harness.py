@@ -33,6 +33,10 @@ def is_alive(pid):
     return stat.rpartition(b")")[2].split()[0] not in (b"Z", b"X")
 
 
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+
+
 def lines_of(path):
     return path.read_text().splitlines() if path.exists() else []
 
@@ -117,6 +121,13 @@ class Pilot:
     def running(self, count=1):
         """The rows of `ps`, once there are so many."""
         return until(lambda: len(rows := self.rows("ps")) == count and rows)
+
+    def kill_coordinator(self):
+        """And its keeper, so that it stays dead."""
+        pid = self.status()["coordinator"]["pid"]
+        for victim in (parent_of(pid), pid):
+            os.kill(victim, signal.SIGKILL)
+            until(lambda victim=victim: not is_alive(victim))
 
     def processes(self):
         found = []

@@ -19,11 +19,17 @@ using Interruption = wire::Outcome::Interruption;
 /// How long a leaving agent waits, beyond its tasks' grace, for its goodbye to be stored.
 constexpr Duration kGoodbyePatience = 5s;
 
-/// Early enough to end the tasks and to say so, before the scheduler ends everything.
-Time time_to_leave(Time deadline, Time now) {
-    return deadline == kNever
-               ? kNever
-               : deadline - std::clamp<Duration>((deadline - now) / 10, 0s, kKillGrace + 1s);
+constexpr Duration kUsualWarning = 60s;
+/// Tasks that have been warned are killed this long before the walltime, so that it can be said.
+constexpr Duration kTimeToReport = 2s;
+
+/// The warning never takes up most of a short allocation.
+Time time_to_leave(const NodeSettings& settings, Time now) {
+    if (settings.deadline == kNever) return kNever;
+    const Duration left = std::max<Duration>(settings.deadline - now, 0s);
+    return settings.deadline - (settings.warn_before
+                                    ? std::min(*settings.warn_before, left * 9 / 10)
+                                    : std::min(kUsualWarning, left / 5));
 }
 
 void add_ranges(const node::TaskSets& sets,
@@ -66,7 +72,7 @@ public:
 
     void run() {
         for (Time now = take_turn(); !is_done(now); now = take_turn()) {
-            if (!outbox().is_full() || farewell_) crew_.listen();
+            if (uplink_.takes_output(now)) crew_.listen();
             coordinator_.when_readable([this] { may_have_mail_ = true; });
             loop_.run_once(std::min(
                 {uplink_.next_due(), parts_.next_due(), farewell_ ? give_up_at_ : leave_at_}));
@@ -79,7 +85,11 @@ private:
 
     Time take_turn() {
         const Time now = current_time();
-        if (now >= leave_at_) leave(wire::Outcome::LOST, "it reached its walltime");
+        if (now >= leave_at_) {
+            const Duration left = commission_.settings.deadline - now;
+            leave(wire::Outcome::LOST, "it reached its walltime",
+                  std::max(left - kTimeToReport, left / 2));
+        }
         do {
             if (may_have_mail_) uplink_.receive(now);
             advance(now);
@@ -114,10 +124,11 @@ private:
                              (has_said_goodbye_ && outbox().is_empty()));
     }
 
-    void leave(Interruption cause, const std::string& reason) {
+    void leave(Interruption cause, const std::string& reason, Duration grace = kKillGrace) {
         if (farewell_) return;
         farewell_ = reason;
-        give_up_at_ = current_time() + kKillGrace + kGoodbyePatience;
+        give_up_at_ = current_time() + std::max(grace, kKillGrace) + kGoodbyePatience;
+        crew_.set_grace(grace);
         for (const auto& [worker, task] : roster_.close())
             crew_.interrupt(worker, attempt_of(task), cause, reason);
         parts_.close(cause, reason);
@@ -205,13 +216,20 @@ private:
         const wire::JobSpec& spec = jobs_.at(grant.job())->spec();
         const node::JobTerms terms{.time_limit = from_seconds(spec.time_limit_seconds()),
                                    .counts_failures = spec.max_fails() > 0};
+        // A grant that has crossed the report of a failure may be one that the failure cancels.
+        const bool is_outdated =
+            terms.counts_failures && !outbox().is_stored(last_counted_failure_);
         for (int index = 0; index < grant.numbers_size(); ++index) {
-            roster_.grant(
-                {.id = {grant.job(), grant.first_position() + static_cast<Position>(index)},
-                 .attempt = grant.attempt(),
-                 .number = grant.numbers(index),
-                 .line = grant.lines().empty() ? "" : grant.lines(index),
-                 .terms = terms});
+            const TaskId task{grant.job(), grant.first_position() + static_cast<Position>(index)};
+            if (is_outdated) {
+                roster_.give_back(task);
+                continue;
+            }
+            roster_.grant({.id = task,
+                           .attempt = grant.attempt(),
+                           .number = grant.numbers(index),
+                           .line = grant.lines().empty() ? "" : grant.lines(index),
+                           .terms = terms});
         }
     }
 
@@ -270,7 +288,10 @@ private:
 
     void finish(WorkerIndex worker, wire::Ended ended) {
         const bool was_short = std::exchange(started_[worker], 0) == 0;
-        roster_.ended(worker, !has_succeeded(ended.outcome()), was_short);
+        const bool has_failed = !has_succeeded(ended.outcome());
+        if (has_failed && roster_.task_of(worker).value().terms.counts_failures)
+            last_counted_failure_ = outbox().next_sequence();
+        roster_.ended(worker, has_failed, was_short);
         *outbox().draft().add_ended() = std::move(ended);
         if (roster_.is_short_of_work()) outbox().hurry();
     }
@@ -293,7 +314,7 @@ private:
     const Commission& commission_;
     WorkerIndex size_ = static_cast<WorkerIndex>(commission_.hardware.workers.size());
     EventLoop loop_;
-    Time leave_at_ = time_to_leave(commission_.settings.deadline, current_time());
+    Time leave_at_ = time_to_leave(commission_.settings, current_time());
     node::Roster roster_{size_, leave_at_};
     Crew crew_;
     Uplink uplink_;
@@ -302,6 +323,7 @@ private:
     std::unordered_map<JobId, std::shared_ptr<const wire::JobDefinition>> jobs_;
     std::vector<double> started_ = std::vector<double>(size_);  // each worker's plain task
     std::optional<std::string> farewell_;                       // why it is leaving
+    std::uint64_t last_counted_failure_ = 0;                    // the report that tells of it
     bool may_have_mail_ = true;
     bool has_said_goodbye_ = false;
     Time give_up_at_ = kNever;

@@ -104,21 +104,23 @@ void Attempt::forewarn(Time now) {
     if (doubt_until_ != kNever) doubt_until_ = now + kLongestDoubt;
 }
 
-void Attempt::lose(const std::string& reason, Time now) {
-    interrupt(wire::Outcome::LOST, reason, now);
+void Attempt::lose(const std::string& reason, Time now, Duration grace) {
+    interrupt(wire::Outcome::LOST, reason, now, grace);
     if (std::exchange(doubt_until_, kNever) == kNever) return;
     outcome_.set_interruption(wire::Outcome::LOST);
     outcome_.set_reason(reason);
 }
 
-void Attempt::interrupt(wire::Outcome::Interruption cause, const std::string& reason, Time now) {
+void Attempt::interrupt(wire::Outcome::Interruption cause, const std::string& reason, Time now,
+                        Duration grace) {
+    if (kill_at_ != kNever) kill_at_ = std::min(kill_at_, now + grace);
     if (!has_processes_ || kill_at_ != kNever || terminate_at_ != kNever) return;
     if (pid_ != 0) {
         outcome_.set_interruption(cause);
         outcome_.set_reason(reason);
     }
     limit_at_ = kNever;
-    terminate(now);
+    terminate(now, grace);
 }
 
 void Attempt::signal(int number) const {
@@ -127,11 +129,11 @@ void Attempt::signal(int number) const {
     if (pid_ != 0) ::kill(is_job_control ? -pid_ : pid_, number);
 }
 
-void Attempt::terminate(Time now) {
+void Attempt::terminate(Time now, Duration grace) {
     // Shells on a terminal ignore TERM, and a stopped process notices nothing.
     signal_descendants({recipe_.spec().has_terminal() ? SIGHUP : SIGTERM, SIGCONT});
     terminate_at_ = kNever;
-    kill_at_ = now + kKillGrace;
+    kill_at_ = now + grace;
 }
 
 void Attempt::advance(Time now, wire::FromWorker& news) {

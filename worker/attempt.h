@@ -26,9 +26,10 @@ public:
     /// Collects the children that have ended.
     void reap(Time now);
     /// TERM, and KILL after the grace. Its outcome stands if the first process has exited already.
-    void interrupt(wire::Outcome::Interruption cause, const std::string& reason, Time now);
+    void interrupt(wire::Outcome::Interruption cause, const std::string& reason, Time now,
+                   Duration grace = kKillGrace);
     /// The node is being ended. This also overrules an exit that is still in doubt.
-    void lose(const std::string& reason, Time now);
+    void lose(const std::string& reason, Time now, Duration grace = kKillGrace);
     /// The node may be about to be ended.
     void forewarn(Time now);
     void signal(int number) const;
@@ -40,7 +41,7 @@ public:
 private:
     void note_exit(int status, Time now);
     void announce(wire::FromWorker& news);
-    void terminate(Time now);
+    void terminate(Time now, Duration grace = kKillGrace);
     void look_for_mpi(Time now);
     void conclude(wire::FromWorker& news);
 

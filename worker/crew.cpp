@@ -43,6 +43,7 @@ void Crew::interrupt(Index index, const wire::AttemptId& id, wire::Outcome::Inte
                      const std::string& reason) {
     wire::ToWorker message;
     *message.mutable_interrupt()->mutable_id() = id;
+    message.mutable_interrupt()->set_grace_seconds(to_seconds(grace_));
     message.mutable_interrupt()->set_cause(cause);
     message.mutable_interrupt()->set_reason(reason);
     send(index, message);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "proto/protocol.h"
 #include "proto/worker.pb.h"
 #include "worker/core/roster.h"
 #include "worker/peer.h"
@@ -37,6 +38,8 @@ public:
     void run(Index index, wire::ToWorker::Run run, const wire::JobDefinition& job);
     void interrupt(Index index, const wire::AttemptId& id, wire::Outcome::Interruption cause,
                    const std::string& reason);
+    /// Between TERM and KILL, for the interruptions that follow.
+    void set_grace(Duration grace) { grace_ = grace; }
     /// To a worker that is gone, nothing is sent.
     void send(Index index, const wire::ToWorker& message);
 
@@ -63,6 +66,7 @@ private:
     EventLoop::Watch supervisor_watch_{loop_, supervisor_.get()};
     std::unordered_map<Index, std::unique_ptr<Member>> members_;
     Index next_helper_;
+    Duration grace_ = kKillGrace;
     Handlers handlers_;
     std::vector<Index> heard_;
 };

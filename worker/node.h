@@ -34,6 +34,7 @@ struct NodeSettings {
         world_token;  // a secret of the block, which makes names of MPI worlds hard to guess
     Path remote_shell;
     Duration lease{};
+    std::optional<Duration> warn_before;
     Time deadline = kNever;  // when the allocation ends
     EnvironmentChange setup;
 };

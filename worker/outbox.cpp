@@ -1,6 +1,7 @@
 #include "worker/outbox.h"
 
-#include "common/size.h"
+#include <fcntl.h>
+#include <unistd.h>
 
 namespace pilot {
 namespace {
@@ -8,13 +9,10 @@ namespace {
 /// Results that share a commit cost a tenth as much each.
 constexpr Duration kPace = 25ms;
 constexpr std::size_t kLargeReport = kMiB;
-constexpr std::size_t kCapacity = 8 * kMiB;
-
-std::size_t output_bytes(const wire::Report& report) {
-    std::size_t bytes = 0;
-    for (const wire::Output& piece : report.output()) bytes += piece.data().size();
-    return bytes;
-}
+constexpr std::size_t kMostInMemory = 8 * kMiB;
+/// More on its way would keep heartbeats waiting behind it.
+constexpr std::size_t kMostInFlight = 4 * kMiB;
+constexpr std::uint64_t kMostInSpool = 512 * kMiB;
 
 bool continues(const wire::Output& first, const wire::Output& second) {
     return first.id().job() == second.id().job() &&
@@ -43,28 +41,78 @@ Time Outbox::next_due() const {
     return is_urgent_ ? last_sealed_ : last_sealed_ + kPace;
 }
 
-const wire::Report* Outbox::seal(Time now) {
-    if (now < next_due()) return nullptr;
-    draft().set_sequence(++sequence_);
-    sealed_.push_back(std::move(draft()));
+void Outbox::seal(Time now) {
+    if (now < next_due()) return;
+    wire::Report report = std::move(draft());
     draft_.reset();
-    sealed_bytes_ += std::exchange(draft_bytes_, 0);
+    draft_bytes_ = 0;
     is_urgent_ = false;
     last_sealed_ = now;
-    return &sealed_.back();
+
+    Sealed& sealed = sealed_.emplace_back(Sealed{.sequence = ++sequence_});
+    if (report.has_holdings()) sealed.holdings = report.holdings();
+    report.clear_holdings();
+    report.set_sequence(sequence_);
+    sealed.bytes = report.SerializeAsString();
+    sealed.size = sealed.bytes.size();
+    if (bytes_in_memory_ >= kMostInMemory) spool(sealed);
+    bytes_in_memory_ += sealed.bytes.size();
+}
+
+std::optional<wire::Report> Outbox::take_unsent() {
+    if (sent_ == sealed_.size() || bytes_in_flight_ >= kMostInFlight) return std::nullopt;
+    const Sealed& sealed = sealed_[sent_++];
+    bytes_in_flight_ += sealed.size;
+    std::string spooled(sealed.bytes.empty() ? sealed.size : 0, '\0');
+    const bool is_whole =
+        spooled.empty() || std::cmp_equal(::pread(spool_.get(), spooled.data(), sealed.size,
+                                                  static_cast<off_t>(sealed.offset)),
+                                          sealed.size);
+    wire::Report report;
+    if (!is_whole || !report.ParseFromString(spooled.empty() ? sealed.bytes : spooled))
+        fail("cannot read back what was spooled to the node's disk");
+    if (sealed.holdings) *report.mutable_holdings() = *sealed.holdings;
+    return report;
 }
 
 void Outbox::acknowledge(std::uint64_t sequence) {
-    for (; !sealed_.empty() && sealed_.front().sequence() <= sequence; sealed_.pop_front())
-        sealed_bytes_ -= output_bytes(sealed_.front());
+    for (; !sealed_.empty() && sealed_.front().sequence <= sequence; sealed_.pop_front()) {
+        const Sealed& stored = sealed_.front();
+        bytes_in_memory_ -= stored.bytes.size();
+        if (sent_ > 0) {
+            --sent_;
+            bytes_in_flight_ -= stored.size;
+        }
+        if (stored.bytes.empty() && --spooled_ == 0) {
+            spool_.reset();
+            spool_size_ = 0;
+        }
+    }
 }
 
-const std::deque<wire::Report>& Outbox::unacknowledged() {
+void Outbox::rewind() {
+    sent_ = bytes_in_flight_ = 0;
     // A list of holdings is true only for the conversation that it opened.
-    for (wire::Report& report : sealed_) report.clear_holdings();
-    return sealed_;
+    for (Sealed& sealed : sealed_) sealed.holdings.reset();
 }
 
-bool Outbox::is_full() const { return sealed_bytes_ + draft_bytes_ >= kCapacity; }
+bool Outbox::is_full(bool may_spool) const {
+    if (bytes_in_memory_ + draft_bytes_ < kMostInMemory) return false;
+    // Memory goes past its limit only where the spool has failed.
+    return !may_spool || spool_directory_.empty() || spool_size_ >= kMostInSpool ||
+           bytes_in_memory_ >= 2 * kMostInMemory;
+}
+
+void Outbox::spool(Sealed& report) {
+    if (!spool_)
+        spool_ = Fd(::open(spool_directory_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+    if (std::cmp_not_equal(::pwrite(spool_.get(), report.bytes.data(), report.size,
+                                    static_cast<off_t>(spool_size_)),
+                           report.size))
+        return;
+    report.offset = std::exchange(spool_size_, spool_size_ + report.size);
+    std::string().swap(report.bytes);
+    ++spooled_;
+}
 
 }  // namespace pilot

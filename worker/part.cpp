@@ -130,7 +130,8 @@ void Part::open_world() {
                     message.set_pmi(reply);
                     if (processes_[local].state == Process::State::kRunning)
                         context_.crew.send(processes_[local].worker, message);
-                }});
+                },
+            .freeze = [this](std::uint32_t local) { signal(processes_[local], SIGSTOP); }});
 }
 
 // Where all ranks append to one file, the others start once rank 0 has emptied it.
@@ -265,12 +266,14 @@ void Part::decide(wire::Outcome verdict) {
 }
 
 void Part::signal(std::int32_t number) {
+    for (const Process& process : processes_) signal(process, number);
+}
+
+void Part::signal(const Process& process, std::int32_t number) {
     wire::ToWorker message;
     set_range(*message.mutable_signal()->mutable_tasks(), id().job(), Range::of(id().position()));
     message.mutable_signal()->set_number(number);
-    for (const Process& process : processes_) {
-        if (process.state == Process::State::kRunning) context_.crew.send(process.worker, message);
-    }
+    if (process.state == Process::State::kRunning) context_.crew.send(process.worker, message);
 }
 
 void Part::feed(wire::Input input) {

@@ -69,6 +69,7 @@ private:
     void open_world();
     void start_ranks();
     void start_process(std::uint32_t local);
+    void signal(const Process& process, std::int32_t number);
     void meet_for_files();
     void note_exit(std::uint32_t local, wire::Outcome outcome);
     void note_end(std::uint32_t local, const wire::Ended& ended);

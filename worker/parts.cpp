@@ -162,9 +162,11 @@ bool Parts::seat(TaskId task) {
 void Parts::seat_guest(Entry& entry) {
     const wire::Visit& visit = entry.part->spec().visit();
     Entry* const host = visit.has_host() ? find(visit.host()) : nullptr;
-    if (visit.has_host() && (host == nullptr || host->seats.empty() || host->part->is_ending())) {
+    if (visit.has_host() && (host == nullptr || host->part->is_ending()))
         return entry.part->interrupt(wire::Outcome::CANCELLED, kHostHasEnded);
-    }
+    if (host != nullptr && host->seats.empty())
+        return entry.part->interrupt(wire::Outcome::LOST,
+                                     "a worker of its subjob was being replaced");
     std::vector<node::Seat> seats;
     for (const std::uint32_t lent : entry.part->launch().seats())
         seats.push_back(host->seats.at(lent));

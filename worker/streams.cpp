@@ -65,6 +65,9 @@ void Streams::connect_output(wire::Stream stream, Launch& launch) {
     if (path.empty()) {
         capture.pipe = make_pipe();
     } else if (ranks_share_file(recipe_.spec(), stream)) {
+        // The worker itself writes there, and must never be held up by a reader.
+        if (std::error_code absent; std::filesystem::is_fifo(path, absent))
+            fail("ranks cannot share the pipe {}; put {{rank}} in the path", path.native());
         capture.pipe = make_pipe();
         capture.shared_file = open_output(path, run_.role().rank() == 0, O_APPEND);
     } else if (std::error_code absent;

@@ -25,7 +25,7 @@
 namespace pilot {
 namespace {
 
-constexpr std::uint32_t kMostGenerations = 5;
+constexpr std::uint32_t kMostGenerations = 20;
 constexpr Duration kSweepInterval = 20ms;
 /// A process can be stuck in the kernel, as on a dead file server.
 constexpr Duration kLongestSweep = 60s;

@@ -57,21 +57,29 @@ bool Uplink::send(Time now) {
         beat_at_ = now + kHeartbeat;
         check_connection(now);
     }
-    if (!is_welcome_) return is_beat;
-    wire::FromAgent message;
-    if (is_beat) message.set_sent_microseconds(now.time_since_epoch().count());
-    if (const wire::Report* const report = outbox_.seal(now)) *message.mutable_report() = *report;
-    if (is_beat || message.has_report()) passing_.push_back(std::move(message));
-    const bool has_news = !passing_.empty();
+    if (is_beat && dialer_.connected())
+        passing_.emplace_back().set_sent_microseconds(now.time_since_epoch().count());
+    outbox_.seal(now);
+    while (auto report = is_welcome_ ? outbox_.take_unsent() : std::nullopt)
+        *passing_.emplace_back().mutable_report() = std::move(*report);
+    const bool has_news = is_beat || !passing_.empty();
     for (wire::FromAgent& each : std::exchange(passing_, {})) transmit(std::move(each));
     return has_news;
 }
 
-Time Uplink::next_due() const {
-    return is_welcome_ ? std::min(beat_at_, outbox_.next_due()) : beat_at_;
+Time Uplink::next_due() const { return std::min(beat_at_, outbox_.next_due()); }
+
+bool Uplink::takes_output(Time now) const {
+    return !outbox_.is_full(!is_welcome_ || now - heard_at_ > 2 * kHeartbeat);
+}
+
+Path Uplink::spool_directory() {
+    std::error_code none;
+    return std::filesystem::temp_directory_path(none);
 }
 
 void Uplink::dial(Time now) {
+    passing_.clear();
     dialer_.dial(connection_);
     is_welcome_ = false;
     heard_at_ = now;
@@ -97,14 +105,10 @@ void Uplink::handle(const wire::ToAgent& message, Time now) {
     if (message.welcome() != 0) {
         node_ = message.welcome();
         is_welcome_ = true;
-        for (const wire::Report& report : outbox_.unacknowledged()) {
-            wire::FromAgent again;
-            *again.mutable_report() = report;
-            transmit(std::move(again));
-        }
+        outbox_.rewind();
         party_.list_holdings(now);
         outbox_.hurry();
-        send(now);  // before anything can be added that would come first
+        outbox_.seal(now);  // before anything can be added that would come first
     }
     for (const wire::Order& order : message.orders()) party_.obey(order);
 }

@@ -41,8 +41,11 @@ public:
     /// Returns whether it sent anything, after which receive() must be called again.
     bool send(Time now);
     Time next_due() const;
+    /// False while the tasks' writes must block.
+    bool takes_output(Time now) const;
 
 private:
+    static Path spool_directory();
     void dial(Time now);
     void greet(Time now);
     void handle(const wire::ToAgent& message, Time now);
@@ -54,7 +57,7 @@ private:
     Lease& lease_;
     Dialer dialer_;
     Connection connection_;
-    Outbox outbox_;
+    Outbox outbox_{spool_directory()};
     std::uint64_t node_ = 0;
     std::uint32_t conversation_ = 0;
     bool is_welcome_ = false;

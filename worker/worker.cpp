@@ -124,8 +124,9 @@ private:
     void interrupt(const wire::ToWorker::Interrupt& order, Time now) {
         if (follower_ && task_of(follower_->id()) == task_of(order.id())) decline_follower();
         if (!attempt_ || attempt_->task() != task_of(order.id())) return;
-        if (order.cause() == wire::Outcome::LOST) return attempt_->lose(order.reason(), now);
-        attempt_->interrupt(order.cause(), order.reason(), now);
+        const Duration grace = from_seconds(order.grace_seconds());
+        if (order.cause() == wire::Outcome::LOST) return attempt_->lose(order.reason(), now, grace);
+        attempt_->interrupt(order.cause(), order.reason(), now, grace);
     }
 
     void give_up(const std::string& reason, Time now) {

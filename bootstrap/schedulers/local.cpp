@@ -36,13 +36,19 @@ public:
         return {.verdict = Submission::Verdict::kAccepted, .ticket = host.start(argv, job.log)};
     }
 
-    Sighting poll(Host& host, const BatchJob& /*job*/, const std::string& ticket) const override {
-        return {
-            .state = host.is_running(ticket) ? Sighting::State::kRunning : Sighting::State::kGone,
-            .ticket = ticket};
+    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
+        std::vector<Sighting> sightings;
+        sightings.reserve(jobs.size());
+        for (const JobQuery& job : jobs)
+            sightings.push_back(
+                {.state = host.look_for(job.ticket), .ticket = job.ticket, .is_certain = true});
+        return sightings;
     }
 
-    void cancel(Host& host, const std::string& ticket) const override { host.terminate(ticket); }
+    void cancel(Host& host, const std::vector<std::string>& tickets) const override {
+        for (const std::string& ticket : tickets) host.terminate(ticket);
+    }
+
     std::string display_id(const std::string& /*ticket*/) const override { return ""; }
 
     std::optional<Allocation> allocation(const Environment& /*environment*/) const override {

@@ -98,10 +98,10 @@ std::string literal_file_name(const std::string& path) {
 
 std::string id_in(const std::string& ticket) { return std::string(split(ticket, ';').front()); }
 
-Words for_cluster(Words argv, const std::string& ticket) {
-    if (const auto fields = split(ticket, ';'); fields.size() == 2)
-        argv.push_back(fmt::format("--clusters={}", fields[1]));
-    return argv;
+/// The option that leads to the ticket's cluster; empty for the default one.
+std::string cluster_option(const std::string& ticket) {
+    const auto fields = split(ticket, ';');
+    return fields.size() == 2 ? fmt::format("--clusters={}", fields[1]) : "";
 }
 
 Sighting::State state_of(std::string_view name) {
@@ -111,6 +111,27 @@ Sighting::State state_of(std::string_view name) {
     if (std::ranges::find(kOver, name) != kOver.end()) return Sighting::State::kGone;
     return name == "PENDING" || name == "CONFIGURING" ? Sighting::State::kQueued
                                                       : Sighting::State::kRunning;
+}
+
+/// From lines of ID|STATE|REASON|NAME.
+Sighting find_in_listing(std::string_view listing, const JobQuery& job) {
+    for (const std::string_view line : split(listing, '\n')) {
+        const auto fields = split(trim(line), '|');
+        if (fields.size() < 4 ||
+            (job.ticket.empty() ? fields.back() != job.name : fields[0] != id_in(job.ticket)))
+            continue;
+        const Sighting::State state = state_of(fields[1]);
+        const bool is_gone = state == Sighting::State::kGone;
+        // A directory that was deleted and made again uses the old names again.
+        if (job.ticket.empty() && is_gone) continue;
+        const std::string_view words = is_gone ? fields[1] : fields[2];
+        return {
+            .state = state,
+            .ticket = job.ticket.empty() ? std::string(fields[0]) : job.ticket,
+            .words = std::string(words == "None" ? "" : words),
+            .is_certain = words != "PREEMPTED" && words != "NODE_FAIL"};  // these may be requeued
+    }
+    return {.state = Sighting::State::kGone};
 }
 
 class Slurm final : public Scheduler {
@@ -189,30 +210,43 @@ public:
     }
 
     // By name, since asking for an id that Slurm has forgotten is an error like any other.
-    Sighting poll(Host& host, const BatchJob& job, const std::string& ticket) const override {
-        const CommandResult result =
-            ask(host, for_cluster({"squeue", "--me", "--all", "--noheader", "--states=all",
-                                   "--name=" + job.name, "--format=%i|%T|%r"},
-                                  ticket));
-        // A time-out may come with status 0.
-        if (!result.ok() || mentions(result.err, {"error"}))
-            return {.words = words_of(result, "squeue")};
-        for (const std::string_view line : split(result.out, '\n')) {
-            const auto fields = split(trim(line), '|');
-            if (fields.size() < 3 || (!ticket.empty() && fields[0] != id_in(ticket))) continue;
-            const Sighting::State state = state_of(fields[1]);
-            // A directory that was deleted and made again uses the old names again.
-            if (ticket.empty() && state == Sighting::State::kGone) continue;
-            const std::string_view words = state == Sighting::State::kGone ? fields[1] : fields[2];
-            return {.state = state,
-                    .ticket = ticket.empty() ? std::string(fields[0]) : ticket,
-                    .words = std::string(words == "None" ? "" : words)};
+    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
+        std::map<std::string, Words> names;
+        for (const JobQuery& job : jobs) names[cluster_option(job.ticket)].push_back(job.name);
+        std::map<std::string, CommandResult> listings;
+        for (const auto& [cluster, own] : names) {
+            Words argv{"squeue",
+                       "--me",
+                       "--all",
+                       "--noheader",
+                       "--states=all",
+                       "--name=" + join(own, ","),
+                       "--format=%i|%T|%r|%j"};
+            if (!cluster.empty()) argv.push_back(cluster);
+            listings[cluster] = ask(host, argv);
         }
-        return {.state = Sighting::State::kGone};
+        std::vector<Sighting> sightings;
+        for (const JobQuery& job : jobs) {
+            const CommandResult& result = listings.at(cluster_option(job.ticket));
+            const bool has_failed =
+                !result.ok() ||
+                mentions(result.err, {"error"});  // a time-out may come with status 0
+            sightings.push_back(has_failed ? Sighting{.words = words_of(result, "squeue")}
+                                           : find_in_listing(result.out, job));
+        }
+        return sightings;
     }
 
-    void cancel(Host& host, const std::string& ticket) const override {
-        ask(host, for_cluster({"scancel", "--quiet", id_in(ticket)}, ticket));
+    void cancel(Host& host, const Words& tickets) const override {
+        std::map<std::string, Words> commands;
+        for (const std::string& ticket : tickets) {
+            commands.try_emplace(cluster_option(ticket), Words{"scancel", "--quiet"})
+                .first->second.push_back(id_in(ticket));
+        }
+        for (auto& [cluster, argv] : commands) {
+            if (!cluster.empty()) argv.insert(argv.begin() + 1, cluster);
+            ask(host, argv);
+        }
     }
 
     std::string display_id(const std::string& ticket) const override { return id_in(ticket); }

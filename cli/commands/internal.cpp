@@ -9,6 +9,7 @@
 #include "cli/lifecycle.h"
 #include "common/system.h"
 #include "coordinator/coordinator.h"
+#include "coordinator/keeper.h"
 #include "proto/block.pb.h"
 #include "worker/node.h"
 
@@ -32,12 +33,22 @@ int coordinator(Options& options) {
     options.parse();
 
     const StateDirectory directory = target.directory();
-    run_coordinator(
-        {.directory = directory,
-         .ends_with_blocks = is_inside_allocation(),
-         .lifeline = is_tethered ? STDIN_FILENO : -1},
-        [&] { ::dup2(open_file(directory.log(), O_WRONLY | O_APPEND).get(), STDERR_FILENO); });
-    return 0;
+    const CoordinatorOptions settings{.directory = directory,
+                                      .ends_with_blocks = is_inside_allocation(),
+                                      .lifeline = is_tethered ? STDIN_FILENO : -1,
+                                      .keeper = ::getpid()};
+    directory.create();
+    make_private_directory(directory.owners());
+    // Whoever has started us reads our stderr until it is closed, by both processes.
+    const auto write_to_log = [&] {
+        ::dup2(open_file(directory.log(), O_WRONLY | O_APPEND | O_CREAT).get(), STDERR_FILENO);
+    };
+    return keep_alive(
+        [&] {
+            run_coordinator(settings, write_to_log);
+            return 0;
+        },
+        write_to_log);
 }
 
 int bootstrap(Options& options) { pilot::bootstrap(parse_block_directory(options)); }
@@ -63,6 +74,9 @@ int agent(Options& options) {
         .world_token = briefing.world_token(),
         .remote_shell = files.remote_shell(),
         .lease = from_seconds(block.lease_seconds()),
+        .warn_before = block.has_warn_before_seconds()
+                           ? std::optional(from_seconds(block.warn_before_seconds()))
+                           : std::nullopt,
         .deadline = briefing.has_deadline()
                         ? current_time() + from_seconds(briefing.deadline() - unix_time())
                         : kNever,

@@ -146,6 +146,11 @@ int mpiexec(Options& options) {
                     .value_or(0));
         *given.mutable_visit()->mutable_host() = *host;
     }
+    if (!host && current_environment().contains("PILOT_RANK") && !block_options.any_given()) {
+        fail(
+            "this is a rank of a subjob, and each rank would start another; submit the outer task "
+            "with --launcher");
+    }
     if (!shape_of(given).has_ranks()) fail("say how many ranks to start, with -n or -ppn");
 
     wire::Request request = task_options.request(target);

@@ -23,20 +23,35 @@ wire::TaskState state_of(const wire::Counts& counts) {
     return counts.cancelled() > 0 ? wire::CANCELLED : wire::SUCCEEDED;
 }
 
+std::string reason_of(const wire::BlockRow& block) {
+    if (block.set_aside().empty()) return block.reason();
+    return fmt::format("set aside, since tasks keep failing there: {}{}{}", block.set_aside(),
+                       block.reason().empty() ? "" : "; ", block.reason());
+}
+
+std::string detail_of(const wire::BlockRow& block) {
+    const std::string reason = replace_all(reason_of(block), "\n", " | ");
+    return block.nodes_up() == 0 ? reason
+                                 : describe_workers(block) + (reason.empty() ? "" : "; " + reason);
+}
+
 std::string as_json(const Overview& overview) {
     const wire::CoordinatorRow& coordinator = overview.blocks.coordinator();
     Json blocks = Json::array();
     for (const wire::BlockRow& block : overview.blocks.blocks()) {
-        blocks.push_back({{"id", block.id()},
-                          {"site", block.site()},
-                          {"scheduler_id", text_or_null(block.scheduler_id())},
-                          {"state", name_of(block.state())},
-                          {"nodes", block.nodes()},
-                          {"reason", text_or_null(block.reason())},
-                          {"nodes_up", block.nodes_up()},
-                          {"workers", block.workers()},
-                          {"cores", block.cores()},
-                          {"oversubscribed", block.oversubscribed()}});
+        blocks.push_back(
+            {{"id", block.id()},
+             {"site", block.site()},
+             {"scheduler_id", text_or_null(block.scheduler_id())},
+             {"state", name_of(block.state())},
+             {"nodes", block.nodes()},
+             {"reason", text_or_null(reason_of(block))},
+             {"nodes_up", block.nodes_up()},
+             {"workers", block.workers()},
+             {"cores", block.cores()},
+             {"oversubscribed", block.oversubscribed()},
+             {"set_aside",
+              block.set_aside().empty() ? Json::array() : Json(split(block.set_aside(), ','))}});
     }
     Json jobs = Json::array();
     for (const wire::JobRow& job : overview.jobs) {
@@ -70,9 +85,7 @@ std::string tabulate_blocks(const Overview& overview) {
     Table table({"BLOCK", "SITE", "JOB", "STATE", "NODES", "DETAIL"});
     for (const wire::BlockRow& block : overview.blocks.blocks()) {
         table.add({std::to_string(block.id()), block.site(), block.scheduler_id(),
-                   name_of(block.state()), std::to_string(block.nodes()),
-                   block.nodes_up() > 0 ? describe_workers(block)
-                                        : replace_all(block.reason(), "\n", " | ")});
+                   name_of(block.state()), std::to_string(block.nodes()), detail_of(block)});
     }
     return "\n" + table.take();
 }

@@ -9,8 +9,10 @@ namespace {
 
 /// The cause, and the last line of the task's stderr.
 std::string reason_of(const wire::TaskRow& task) {
-    const std::string last_words =
-        task.state() == wire::CANCELLED ? "" : last_lines(task.outcome().stderr_tail(), 1);
+    std::string_view tail =
+        task.state() == wire::CANCELLED ? std::string_view() : task.outcome().stderr_tail();
+    tail = tail.substr(0, tail.find_last_not_of("-=* \r\n") + 1);  // a ruler says nothing
+    const std::string last_words = last_lines(tail, 1);
     return cause_of(task) + (last_words.empty() ? "" : ": " + last_words);
 }
 

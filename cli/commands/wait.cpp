@@ -26,10 +26,11 @@ int wait(Options& options) {
     options.parse();
 
     Remote pilot(target);
+    pilot.set_deadline(deadline);
     const wire::Reply reply = await_tasks(pilot, request, deadline);
     const wire::Counts& counts = reply.counts();
     if (as_json) print(json_line(json_of(counts)));
-    refuse_if_stranded(reply, pilot);
+    if (current_time() < deadline) refuse_if_stranded(reply, pilot);
     if (unfinished_of(counts) > 0) {
         tell("timed out: " + describe(counts));
         return kExitTimeout;

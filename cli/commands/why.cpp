@@ -5,6 +5,7 @@
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "common/text.h"
+#include "proto/protocol.h"
 
 namespace pilot::commands {
 namespace {
@@ -31,6 +32,10 @@ std::string explain_blocks(const Overview& overview, const Remote& pilot) {
                        blocks.rbegin()->reason(), how_to_go_on(pilot));
 }
 
+auto place_of(const wire::JobRow& job) {
+    return std::tuple(-std::int64_t{job.priority()}, shape_of(job.shape()).is_plain(), job.id());
+}
+
 std::string explain_wait(const wire::JobRow& job, const Overview& everything, const Remote& pilot) {
     if (std::string of_blocks = explain_blocks(everything, pilot);
         !of_blocks.empty() && job.obstacle().empty())
@@ -41,17 +46,16 @@ std::string explain_wait(const wire::JobRow& job, const Overview& everything, co
     std::uint64_t ahead = 0;
     for (const wire::JobRow& other : everything.jobs) {
         running += other.counts().running();
-        if (other.obstacle().empty() &&
-            std::pair(other.priority(), job.id()) > std::pair(job.priority(), other.id()))
+        if (other.obstacle().empty() && place_of(other) < place_of(job))
             ahead += other.counts().waiting();
     }
-    const bool is_wide =
-        job.shape().ranks() > 1 || job.shape().ranks_per_node() > 0 || job.shape().cores() > 1;
+    const bool is_wide = !shape_of(job.shape()).is_plain();
     return fmt::format(
         "what it needs is busy, with {} running and {} ahead of it in the queue.{}\n"
         "Wait, add a block with `pilot start`, or submit with a higher --priority.",
         counted(running, "task"), ahead,
-        is_wide ? " When its turn comes, workers are held for it as they become free." : "");
+        is_wide ? " The first such task in the queue has workers kept for it as they become free."
+                : "");
 }
 
 std::string advice_for(const wire::TaskRow& task) {

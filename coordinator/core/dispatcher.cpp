@@ -188,8 +188,7 @@ void Dispatcher::started(NodeId id, TaskId task, std::uint32_t attempt, const Pr
             gangs_.at(task).gang.totals.started = process.started;
         }
     } else {
-        const Time latest_end = node.heard + jobs_.at(task.job).rules.time_limit.value_or(0s);
-        is_first = node.running.emplace(task, Run{process.started, latest_end}).second;
+        is_first = node.running.emplace(task, Run{process.started, node.heard}).second;
     }
     effects_.records.emplace_back(record::Started{task, attempt, id, process, is_first});
 }
@@ -217,7 +216,14 @@ void Dispatcher::lose(NodeId id, TaskId task, const std::string& reason) {
 }
 
 void Dispatcher::conclude(NodeId id, TaskId task, Outcome outcome, bool was_started) {
+    note_result(id, task, outcome);
     Job& job = jobs_.at(task.job);
+    // The launcher would fail over it, and that would be counted against the user.
+    if (const auto& visit = job.rules.visit;
+        visit && visit->host && outcome.interruption == Interruption::kLost) {
+        faulted(id, *visit->host, visit->attempt,
+                Outcome{.interruption = Interruption::kLost, .reason = outcome.reason});
+    }
     History history = job.history_of(task.position);
     const CancelCause doom = job.take_doom(task.position);
     const TaskState state = judge(outcome, history, job.rules, doom != CancelCause::kNone);
@@ -230,6 +236,7 @@ void Dispatcher::conclude(NodeId id, TaskId task, Outcome outcome, bool was_star
         return;
     }
     job.history.erase(task.position);
+    job.failed_on.erase(task.position);
     settle(task.job, 1);
     if (state == TaskState::kFailed && job.rules.max_fails > 0 &&
         ++job.failed >= job.rules.max_fails) {
@@ -254,11 +261,29 @@ void Dispatcher::close_node(NodeId id) {
     classify(id);
 }
 
-void Dispatcher::node_gone(NodeId id, const std::string& reason) {
+// A task that kills its node at once is never reported as started. So a sudden death counts against
+// all that the node held, though as no attempt until it is the last that is allowed.
+void Dispatcher::suspect_unstarted(NodeId id, const std::string& reason) {
+    for (const auto& [job, held] : std::map(nodes_.at(id).tasks)) {
+        for (auto position = held.first_from(0); position;
+             position = held.first_from(*position + 1)) {
+            History& history = jobs_.at(job).history[*position];
+            if (history.losses + 1 < kMostLosses) {
+                ++history.losses;
+            } else {
+                lose(id, {job, *position}, reason);
+            }
+        }
+    }
+}
+
+void Dispatcher::node_gone(NodeId id, const std::string& reason, bool said_goodbye) {
     close_node(id);
     Node& node = nodes_.at(id);
     while (!node.running.empty()) lose(id, node.running.begin()->first, reason);
     while (!node.parts.empty()) lose(id, *node.parts.begin(), reason);
+    if (!said_goodbye) suspect_unstarted(id, reason);
+    ailing_.erase(id);
     while (!node.tasks.empty()) returned(id, node.tasks.begin()->first, Range::everything());
     workers_ -= node.traits.capacity.total.workers;
     blocks_.at(node.traits.block).erase({node.traits.name, id});

@@ -52,7 +52,7 @@ public:
     /// The node takes no more work in this conversation.
     void close_node(NodeId id);
     /// There is proof that nothing runs on the node any more.
-    void node_gone(NodeId id, const std::string& reason);
+    void node_gone(NodeId id, const std::string& reason, bool said_goodbye = false);
 
     // From the scheduler and the clock.
 
@@ -82,27 +82,46 @@ private:
         std::map<Position, History> history;
         std::map<CancelCause, RangeSet> doomed;  // held, and to be cancelled
 
+        std::map<Position, std::pair<NodeId, Time>> failed_on;  // of tasks that may be retried
+
         History history_of(Position position) const;
         bool is_doomed(Position position) const;
         CancelCause take_doom(Position position);
     };
 
-    // A `latest_end` is what a time limit promises. Without one it is the start: it may end any
-    // time.
-
     struct Run {
-        double started = 0;
-        Time latest_end;
+        double started = 0;  // on the node's clock
+        Time since;
+    };
+
+    /// When something that runs will give its resources back.
+    struct Release {
+        Time promised;  // by its time limit; without one it may end any time, so this is now
+        Time likely;
+        Resources resources;
     };
 
     struct LiveGang {
         Gang gang;
-        Time latest_end;
+        Time since;
         bool has_overtaken = false;  // older plain tasks
+    };
+
+    struct Health {
+        std::uint32_t failures = 0;  // in a row
+        bool has_succeeded = false;
+        JobId last_job = 0;  // that has failed
+        bool is_named = false;
+        Duration pause = 1s;
+        Time probe_at;
+
+        bool is_ailing() const { return failures >= 5; }
+        bool is_proven() const { return failures == 0 || (has_succeeded && !is_ailing()); }
     };
 
     struct Node {
         NodeTraits traits;
+        Health health;
         Time heard;
         bool open = false;
         bool silent = false;
@@ -141,6 +160,8 @@ private:
         JobId job;
         std::vector<Gang::Part> parts;
         Time start;  // it cannot be expected to be free sooner
+        Time since;
+        Time review_at;
     };
 
     /// Sorts node2 before node10.
@@ -155,6 +176,7 @@ private:
     void hold(NodeId id, JobId job, Range tasks);
     std::vector<Range> release(NodeId id, JobId job, Range tasks);
     void lose(NodeId id, TaskId task, const std::string& reason);
+    void suspect_unstarted(NodeId id, const std::string& reason);
     void conclude(NodeId id, TaskId task, Outcome outcome, bool was_started);
     void requeue(JobId id, Range tasks);
     void settle(JobId id, std::uint64_t count);
@@ -164,7 +186,7 @@ private:
     // In placement.cpp.
     static bool fits(const JobRules& rules, const Node& node, Time now);
     std::optional<Choice> choose(const std::function<bool(const JobRules&)>& will_do) const;
-    std::optional<Choice> choose(const Node& node, Time now) const;
+    std::optional<Choice> choose(NodeId id, Time now) const;
     std::uint64_t grant(NodeId id, const Choice& choice, std::uint64_t most);
     void place(Time now);
     void fill_idle_workers(Time now);
@@ -179,14 +201,25 @@ private:
     bool place_job(Urgency job, bool is_backfill, bool overtakes, Time now);
     std::vector<Gang::Part> find_room(const JobRules& rules,
                                       const std::function<Resources(const Node&)>& free_on,
-                                      Time now) const;
+                                      Time now, std::optional<TaskId> task = {}) const;
+    std::optional<Urgency> most_urgent_plain_job(Time now) const;
+
+    // In reservation.cpp.
     /// False if no block could ever hold it.
     bool reserve_for(JobId id, Time now);
-    std::vector<std::pair<Time, Resources>> promised_ends(const Node& node, Time now) const;
+    std::vector<Gang::Part> soonest_room(const JobRules& rules, Time now) const;
+    Time free_at(const std::vector<Gang::Part>& parts, Time Release::* when, Time now) const;
+    std::vector<Release> releases(const Node& node, Time now) const;
     void reserve(std::optional<Reservation> reservation);
     bool ends_before_reservation(const JobRules& rules, Time now) const;
     void backfill_plain_tasks(Time now);
-    std::optional<Urgency> most_urgent_plain_job(Time now) const;
+
+    // In health.cpp.
+    void note_result(NodeId id, TaskId task, const Outcome& outcome);
+    bool shuns(const Node& node, JobId job) const;
+    bool will_try(NodeId id, TaskId task, Time now) const;
+    /// The first of a job's waiting tasks that the node may have.
+    std::optional<Range> offer(NodeId id, JobId job, const RangeSet& waiting, Time now) const;
 
     // In guests.cpp.
     void place_guests(Time now);
@@ -195,7 +228,7 @@ private:
 
     // In gang_life.cpp.
     Gang& change_gang(TaskId task);
-    void book(TaskId task, Gang gang, Time latest_end);
+    void book(TaskId task, Gang gang, Time since);
     void launch(TaskId task, std::vector<Gang::Part> parts, Time now);
     void call_off(TaskId task);
     std::uint64_t cancel_gangs(JobId id, Range tasks, CancelCause cause);
@@ -215,6 +248,7 @@ private:
     std::set<NodeId> with_idle_workers_;
     std::set<NodeId> with_room_;
     std::set<NodeId> holding_ahead_;
+    std::set<NodeId> ailing_;
     std::uint64_t workers_ = 0;
     // For the next advance().
     std::set<JobId> finished_;

@@ -57,15 +57,20 @@ struct Ended {
     bool was_started;  // whether a Started record came before
 };
 
+struct SetAside {
+    NodeId node;
+    bool is_aside;
+};
+
 struct NodeGone {
     NodeId node;
 };
 
 }  // namespace record
 
-using Record =
-    std::variant<record::Queued, record::Granted, record::Cancelled, record::Started,
-                 record::GangChanged, record::Disbanded, record::Ended, record::NodeGone>;
+using Record = std::variant<record::Queued, record::Granted, record::Cancelled, record::Started,
+                            record::GangChanged, record::Disbanded, record::Ended, record::SetAside,
+                            record::NodeGone>;
 
 namespace order {
 

@@ -1,6 +1,9 @@
 #include "coordinator/core/fleet.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace pilot::core {
@@ -11,6 +14,9 @@ constexpr Duration kTimeToLeave = 8s;
 /// How long a busy scheduler may take to list a job whose submission it did not answer.
 constexpr Duration kTimeToAppear = 30s;
 
+/// How long a job must be missing from the scheduler's listings before that is believed.
+constexpr Duration kTimeToReappear = 15s;
+
 std::string with_detail(std::string summary, const std::string& detail) {
     return detail.empty() ? summary : summary.append(": ").append(detail);
 }
@@ -18,12 +24,17 @@ std::string with_detail(std::string summary, const std::string& detail) {
 }  // namespace
 
 void Fleet::add(BlockId id, PollPace pace, Time now) {
-    blocks_[id] = {
-        .status = {.id = id}, .stored = {.id = id}, .pace = pace, .due = now, .needs_submit = true};
+    blocks_[id] = {.status = {.id = id},
+                   .stored = {.id = id},
+                   .pace = pace,
+                   .due = now,
+                   .answered = now,
+                   .needs_submit = true};
 }
 
 void Fleet::adopt(const BlockStatus& status, PollPace pace, Time now) {
-    Block& block = blocks_[status.id] = {.status = status, .stored = status, .pace = pace};
+    Block& block =
+        blocks_[status.id] = {.status = status, .stored = status, .pace = pace, .answered = now};
     if (status.ticket.empty()) block.doubt_until = now + kTimeToAppear;
     if (status.state == BlockState::kDraining) block.cancel_after = now;
     hasten(block, now);
@@ -58,31 +69,57 @@ void Fleet::polled(BlockId id, const Sighting& sighting, const std::string& last
     block.due = now + block.interval;
     if (block.nodes > 0)
         block.due = std::min(block.due, std::max(block.cancel_after, now + block.pace.soonest));
+    if (sighting.state != Sighting::State::kNoAnswer) {
+        block.answered = now;
+        if (status.reason.starts_with(kNoNews)) status.reason.clear();
+    }
 
     switch (sighting.state) {
         case Sighting::State::kQueued:
         case Sighting::State::kRunning:
-            status.ticket = sighting.ticket;
-            if (status.state == BlockState::kSubmitting) status.state = BlockState::kQueued;
-            if (status.state == BlockState::kQueued) {
-                status.reason =
-                    sighting.state == Sighting::State::kQueued ? sighting.words : "starting";
-            }
-            break;
+            return note_presence(block, sighting);
         case Sighting::State::kGone:
-            if (block.nodes > 0) {
-                gone_.push_back(id);
-                block.due =
-                    std::min(block.due, now + std::max<Duration>(1s, block.pace.soonest * 8));
-            } else if (!sighting.ticket.empty() || !status.ticket.empty() ||
-                       now >= block.doubt_until) {
-                conclude(block, sighting, last_words);
-            }
-            break;
+            return note_absence(block, sighting, last_words, now);
+        case Sighting::State::kOutOfSight:
+            if (block.nodes == 0) conclude(block, sighting, "it was on another host");
+            return;
         case Sighting::State::kNoAnswer:
-            if (status.state != BlockState::kRunning)
-                status.reason = with_detail("no news from the scheduler", sighting.words);
-            break;
+            if (status.state == BlockState::kRunning && block.nodes == 0)
+                return;  // keep the node's last words
+            status.reason = with_detail(
+                fmt::format("{} for {}", kNoNews, format_duration(now - block.answered)),
+                sighting.words);
+            return;
+    }
+}
+
+void Fleet::note_presence(Block& block, const Sighting& sighting) {
+    BlockStatus& status = block.status;
+    status.ticket = sighting.ticket;
+    block.missing_since = kNever;
+    const bool is_queued = sighting.state == Sighting::State::kQueued;
+    const bool is_requeued = status.state == BlockState::kRunning && block.nodes == 0 && is_queued;
+    if (status.state == BlockState::kSubmitting || is_requeued) status.state = BlockState::kQueued;
+    if (status.state == BlockState::kQueued)
+        status.reason = is_queued ? sighting.words : "starting";
+}
+
+// One empty listing proves nothing, so a job must stay missing for a while. It is then cancelled
+// before it is given up, so that even a scheduler that has lied all along leaves nothing behind.
+void Fleet::note_absence(Block& block, const Sighting& sighting, const std::string& last_words,
+                         Time now) {
+    if (block.status.ticket.empty() && now < block.doubt_until) return;
+    block.missing_since = std::min(block.missing_since, now);
+    block.due = std::min(block.due, now + std::max<Duration>(1s, block.pace.soonest * 8));
+    const bool is_sure = sighting.is_certain || block.status.ticket.empty() || block.was_cancelled;
+    if (block.nodes > 0) {
+        if (sighting.is_certain || now >= block.missing_since + kTimeToReappear)
+            gone_.push_back(block.status.id);
+    } else if (is_sure) {
+        conclude(block, sighting, last_words);
+    } else if (now >= block.missing_since + kTimeToReappear) {
+        block.is_given_up = true;
+        block.due = now;
     }
 }
 
@@ -109,6 +146,8 @@ void Fleet::node_joined(BlockId id) {
     Block& block = blocks_.at(id);
     ++block.nodes;
     block.status.had_nodes = true;
+    block.is_given_up = false;
+    block.missing_since = kNever;
     if (block.status.state == BlockState::kDraining) return;
     block.status.state = BlockState::kRunning;
     block.status.reason.clear();
@@ -134,13 +173,22 @@ void Fleet::release_all(Time now) {
 FleetEffects Fleet::advance(Time now) {
     using enum SchedulerCall::Kind;
     FleetEffects effects{.gone = std::exchange(gone_, {})};
+    // When one block's poll is due, the others of its pace join in, and share the call.
+    std::set<Duration> due_paces;
+    for (const auto& [id, block] : blocks_) {
+        if (!block.calling && !block.needs_submit && now >= block.due)
+            due_paces.insert(block.pace.latest);
+    }
     for (auto& [id, block] : blocks_) {
         if (block.status != block.stored) effects.changed.push_back(block.stored = block.status);
-        if (block.status.is_over() || block.calling || now < block.due) continue;
-        const bool cancel = block.status.state == BlockState::kDraining &&
-                            !block.status.ticket.empty() &&
-                            (block.nodes == 0 || now >= block.cancel_after);
-        const auto check = cancel ? kCancelAndPoll : kPoll;
+        if (block.status.is_over() || block.calling ||
+            (now < block.due && !due_paces.contains(block.pace.latest)))
+            continue;
+        const bool is_released = block.status.state == BlockState::kDraining &&
+                                 (block.nodes == 0 || now >= block.cancel_after);
+        block.was_cancelled = !block.status.ticket.empty() &&
+                              (is_released || (block.is_given_up && block.nodes == 0));
+        const auto check = block.was_cancelled ? kCancelAndPoll : kPoll;
         effects.calls.push_back(
             {std::exchange(block.needs_submit, false) ? kSubmit : check, id, block.status.ticket});
         block.calling = true;

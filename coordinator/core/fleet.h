@@ -9,6 +9,9 @@
 
 namespace pilot::core {
 
+/// How a block's reason begins while its scheduler does not answer.
+inline constexpr std::string_view kNoNews = "no news from the scheduler";
+
 /// What is stored of a block.
 struct BlockStatus {
     BlockId id = 0;
@@ -69,12 +72,19 @@ private:
         Time due;
         Time cancel_after = kNever;
         Time doubt_until;  // a job that was not found may still turn up
+        Time answered;
+        Time missing_since = kNever;
+        bool is_given_up = false;
+        bool was_cancelled = false;  // by the latest call
         bool needs_submit = false;
         bool calling = false;
         std::uint32_t nodes = 0;
     };
 
     static void hasten(Block& block, Time now);
+    static void note_presence(Block& block, const Sighting& sighting);
+    void note_absence(Block& block, const Sighting& sighting, const std::string& last_words,
+                      Time now);
     static void conclude(Block& block, const Sighting& sighting, const std::string& last_words);
 
     std::map<BlockId, Block> blocks_;

@@ -31,7 +31,7 @@ Gang& Dispatcher::change_gang(TaskId task) {
     return gangs_.at(task).gang;
 }
 
-void Dispatcher::book(TaskId task, Gang gang, Time latest_end) {
+void Dispatcher::book(TaskId task, Gang gang, Time since) {
     for (const Gang::Part& part : gang.parts) {
         if (part.is_done) continue;
         Node& node = nodes_.at(part.node);
@@ -39,7 +39,7 @@ void Dispatcher::book(TaskId task, Gang gang, Time latest_end) {
         node.parts.insert(task);
         classify(part.node);
     }
-    gangs_[task] = {.gang = std::move(gang), .latest_end = latest_end};
+    gangs_[task] = {.gang = std::move(gang), .since = since};
 }
 
 void Dispatcher::launch(TaskId task, std::vector<Gang::Part> parts, Time now) {
@@ -50,7 +50,7 @@ void Dispatcher::launch(TaskId task, std::vector<Gang::Part> parts, Time now) {
     for (const Gang::Part& part : parts)
         effects_.orders.push_back({part.node, order::Launch{task}});
     book(task, {.attempt = job.history_of(task.position).attempts + 1, .parts = std::move(parts)},
-         now + job.rules.time_limit.value_or(0s));
+         now);
     changed_gangs_.insert(task);
 }
 

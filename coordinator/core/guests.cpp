@@ -13,7 +13,7 @@ namespace {
 
 /// Launchers may shorten a host's name to its first label, or know it by more.
 bool names_host(std::string_view asked, std::string_view name) {
-    return split(asked, '.').front() == split(name, '.').front();
+    return split(asked, '.').front() == name || asked == split(name, '.').front();
 }
 
 }  // namespace

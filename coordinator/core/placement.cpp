@@ -16,6 +16,7 @@ constexpr double kMostAheadPerWorker = 512;
 
 std::uint64_t Dispatcher::Node::window() const {
     if (reserved.workers > 0) return 0;  // a task that waits there could take a reserved worker
+    if (!health.is_proven()) return plain_workers();
     const double per_worker =
         mean_task_seconds ? kSecondsAhead / std::max(*mean_task_seconds, 1e-9) : 0;
     return plain_workers() + static_cast<std::uint64_t>(std::min(per_worker, kMostAheadPerWorker) *
@@ -42,8 +43,15 @@ bool Dispatcher::fits(const JobRules& rules, const Node& node, Time now) {
     return now + rules.time_limit.value_or(0s) + kStartMargin <= node.traits.deadline;
 }
 
-std::optional<Dispatcher::Choice> Dispatcher::choose(const Node& node, Time now) const {
-    return choose([&](const JobRules& rules) { return fits(rules, node, now); });
+std::optional<Dispatcher::Choice> Dispatcher::choose(NodeId id, Time now) const {
+    for (const auto& [priority, level] : queue_.levels()) {
+        for (const auto& [job, waiting] : level.jobs) {
+            if (!fits(jobs_.at(job).rules, nodes_.at(id), now)) continue;
+            if (const auto tasks = offer(id, job, waiting, now))
+                return Choice{job, *tasks, level.size};
+        }
+    }
+    return std::nullopt;
 }
 
 std::optional<Dispatcher::Choice> Dispatcher::choose(
@@ -60,9 +68,11 @@ std::uint64_t Dispatcher::grant(NodeId id, const Choice& choice, std::uint64_t m
     const Job& job = jobs_.at(choice.job);
     // One grant has one attempt number.
     const std::uint32_t attempts = job.history_of(choice.front.begin).attempts;
+    const std::uint32_t losses = job.history_of(choice.front.begin).losses;
     Range tasks = Range::of(choice.front.begin);
     while (tasks.size() < std::min(most, choice.front.size()) &&
-           job.history_of(tasks.end).attempts == attempts)
+           job.history_of(tasks.end).attempts == attempts &&
+           job.history_of(tasks.end).losses == losses)
         ++tasks.end;
     queue_.extract(job.rules.priority, choice.job, tasks);
     hold(id, choice.job, tasks);
@@ -77,7 +87,7 @@ void Dispatcher::fill_idle_workers(Time now) {
         const NodeId id = *next++;
         const Node& node = nodes_.at(id);
         while (node.idle_workers() > 0) {
-            const auto choice = choose(node, now);
+            const auto choice = choose(id, now);
             if (!choice) break;
             grant(id, *choice, node.idle_workers());
         }
@@ -88,7 +98,7 @@ void Dispatcher::grant_ahead(Time now) {
     for (auto next = with_room_.begin(); next != with_room_.end() && !queue_.empty();) {
         const NodeId id = *next++;
         const Node& node = nodes_.at(id);
-        auto choice = choose(node, now);
+        auto choice = choose(id, now);
         if (!choice || node.recalling) continue;
         // No more than its share, so that the last tasks and the urgent few wait here for whichever
         // worker is free first, and not behind another task.
@@ -97,7 +107,9 @@ void Dispatcher::grant_ahead(Time now) {
             std::min(node.window() - node.held,
                      choice->equally_urgent * node.traits.capacity.total.workers / workers_);
         for (; room > 0 && choice && jobs_.at(choice->job).rules.priority == priority;
-             choice = choose(node, now)) {
+             choice = choose(id, now)) {
+            // A suspect is held only while it runs, so that no task is blamed for its neighbour.
+            if (jobs_.at(choice->job).history_of(choice->front.begin).losses > 1) break;
             room -= grant(id, *choice, room);
         }
     }
@@ -107,8 +119,9 @@ void Dispatcher::rebalance(Time now) {
     if (with_idle_workers_.empty()) return;
     const auto is_wanted = [&](const auto& held) {
         const JobRules& rules = jobs_.at(held.first).rules;
-        return std::ranges::any_of(with_idle_workers_,
-                                   [&](NodeId idle) { return fits(rules, nodes_.at(idle), now); });
+        return std::ranges::any_of(with_idle_workers_, [&](NodeId idle) {
+            return fits(rules, nodes_.at(idle), now) && !shuns(nodes_.at(idle), held.first);
+        });
     };
     for (const NodeId id : holding_ahead_) {
         const Node& node = nodes_.at(id);

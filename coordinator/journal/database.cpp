@@ -2,6 +2,8 @@
 
 #include <sqlite3.h>
 
+#include <memory>
+
 #include "common/error.h"
 #include "common/text.h"
 
@@ -10,10 +12,25 @@ namespace {
 
 void check(sqlite3* handle, int status) {
     if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE) return;
+    const char* const file = sqlite3_db_filename(handle, "main");
+    if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB)
+        throw damage_in(file, sqlite3_errmsg(handle));
     const int code = sqlite3_system_errno(handle);
-    throw StorageError(fmt::format(
-        "the journal {}: {}{}", sqlite3_db_filename(handle, "main"), sqlite3_errmsg(handle),
-        status == SQLITE_IOERR && code != 0 ? " (" + describe_errno(code) + ")" : ""));
+    const bool is_unwritable =
+        status == SQLITE_FULL || status == SQLITE_IOERR || status == SQLITE_CANTOPEN;
+    throw StorageError(
+        fmt::format("the journal {}: {}{}", file, sqlite3_errmsg(handle),
+                    status == SQLITE_IOERR && code != 0 ? " (" + describe_errno(code) + ")" : ""),
+        is_unwritable ? StorageError::Kind::kUnwritable : StorageError::Kind::kOther);
+}
+
+using Prepared = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+
+/// Null if that fails.
+Prepared prepare_once(sqlite3* handle, const std::string& sql) {
+    sqlite3_stmt* statement = nullptr;
+    sqlite3_prepare_v2(handle, sql.c_str(), -1, &statement, nullptr);
+    return {statement, sqlite3_finalize};
 }
 
 std::string uri_of(const Path& path, Database::Access access) {
@@ -22,11 +39,18 @@ std::string uri_of(const Path& path, Database::Access access) {
         replace_all(replace_all(replace_all(path.native(), "%", "%25"), "?", "%3f"), "#", "%23");
     // A reader of a journal that was closed must not leave a write-ahead log behind.
     const bool is_whole =
-        access == Database::Access::kRead && !std::filesystem::exists(path.native() + "-wal");
+        access != Database::Access::kWrite && !std::filesystem::exists(path.native() + "-wal");
     return uri + (is_whole ? "?immutable=1" : "");
 }
 
 }  // namespace
+
+StorageError damage_in(const Path& file, std::string_view what) {
+    return StorageError(fmt::format("{} is damaged: {}. It has been left as it is; `pilot resume "
+                                    "--salvage` saves what can be read of it",
+                                    file.native(), what),
+                        StorageError::Kind::kDamaged);
+}
 
 Statement::~Statement() {
     sqlite3_reset(handle_);
@@ -68,8 +92,8 @@ void Statement::read(int index, std::string& bytes) const {
 }
 
 Database::Database(const Path& path, Access access) {
-    const int flags =
-        access == Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+    const int flags = access != Access::kWrite ? SQLITE_OPEN_READONLY
+                                               : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
     const int status = sqlite3_open_v2(uri_of(path, access).c_str(), &handle_,
                                        flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, "unix-none");
     if (status != SQLITE_OK) {
@@ -79,6 +103,9 @@ Database::Database(const Path& path, Access access) {
     }
     if (access == Access::kRead)
         sqlite3_db_config(handle_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+    // This also makes SQLite put up with a file that is shorter than its header says.
+    if (access == Access::kSalvage)
+        sqlite3_db_config(handle_, SQLITE_DBCONFIG_WRITABLE_SCHEMA, 1, nullptr);
     // The write-ahead log's index then lives in our memory, and not in a shared mapping.
     sqlite3_exec(handle_, "PRAGMA locking_mode = EXCLUSIVE", nullptr, nullptr, nullptr);
 }
@@ -86,6 +113,29 @@ Database::Database(const Path& path, Access access) {
 Database::~Database() {
     for (const auto& [sql, statement] : statements_) sqlite3_finalize(statement);
     sqlite3_close(handle_);
+}
+
+Database::Copied Database::copy_rows(const std::string& query, Database& target,
+                                     const std::string& table) {
+    Copied copied;
+    const Prepared select = prepare_once(handle_, query);
+    if (!select) return copied;
+    const int columns = sqlite3_column_count(select.get()) - 1;
+    const std::vector<std::string> marks(static_cast<std::size_t>(columns), "?");
+    const Prepared insert =
+        prepare_once(target.handle_,
+                     fmt::format("INSERT OR IGNORE INTO {} VALUES ({})", table, join(marks, ",")));
+    int status = 0;
+    while ((status = sqlite3_step(select.get())) == SQLITE_ROW) {
+        for (int column = 1; column <= columns; ++column)
+            sqlite3_bind_value(insert.get(), column, sqlite3_column_value(select.get(), column));
+        const int stored = sqlite3_step(insert.get());
+        if (stored != SQLITE_MISMATCH) check(target.handle_, stored);
+        sqlite3_reset(insert.get());
+        copied.last_id = sqlite3_column_int64(select.get(), 0);
+    }
+    copied.is_complete = status == SQLITE_DONE;
+    return copied;
 }
 
 void Database::run_script(const std::string& sql) {
@@ -101,8 +151,7 @@ sqlite3_stmt* Database::prepare(const char* sql) {
 }
 
 void Database::report_missing_row(const char* sql) const {
-    throw StorageError(fmt::format("the journal {} is damaged: nothing answers {}",
-                                   sqlite3_db_filename(handle_, "main"), sql));
+    throw damage_in(sqlite3_db_filename(handle_, "main"), fmt::format("nothing answers {}", sql));
 }
 
 }  // namespace pilot

@@ -19,8 +19,18 @@ namespace pilot {
 /// The journal cannot be read or written. Unlike an Error, it is no fault of one request.
 class StorageError : public std::runtime_error {
 public:
-    using std::runtime_error::runtime_error;
+    enum class Kind : std::uint8_t { kUnwritable, kDamaged, kOther };
+
+    explicit StorageError(const std::string& message, Kind kind = Kind::kOther)
+        : std::runtime_error(message), kind_(kind) {}
+    Kind kind() const { return kind_; }
+
+private:
+    Kind kind_;
 };
+
+/// Its message gives the remedy.
+StorageError damage_in(const Path& file, std::string_view what);
 
 template <typename T>
 concept Integral = std::is_integral_v<T> || std::is_enum_v<T>;
@@ -99,12 +109,21 @@ public:
 /// SQL is always a literal, and values are always bound.
 class Database {
 public:
-    enum class Access : std::uint8_t { kRead, kWrite };
+    enum class Access : std::uint8_t { kRead, kWrite, kSalvage };
+
+    struct Copied {
+        bool is_complete = false;
+        std::optional<std::int64_t> last_id;
+    };
 
     Database(const Path& path, Access access);
     Database(const Database&) = delete;
     Database& operator=(const Database&) = delete;
     ~Database();
+
+    /// Adds what the query gives, but for its first column, an id, to a table of another database,
+    /// until it meets damage.
+    Copied copy_rows(const std::string& query, Database& target, const std::string& table);
 
     /// Several statements, without values.
     void run_script(const std::string& sql);

@@ -160,6 +160,13 @@ std::uint64_t forget_jobs(Journal& journal, Range ids) {
     return count;
 }
 
+std::uint64_t forget_jobs(Journal& journal, const Selection& selection) {
+    if (!selection.tasks.empty()) fail("only whole jobs can be forgotten");
+    std::uint64_t count = 0;
+    for (const Range& ids : selection.jobs.ranges()) count += forget_jobs(journal, ids);
+    return count;
+}
+
 std::vector<LiveJob> load_unfinished_jobs(Journal& journal) {
     std::vector<LiveJob> jobs;
     for (const auto [id] : journal.rows<JobId>("SELECT id FROM jobs WHERE waiting + running > 0")) {

@@ -24,6 +24,7 @@ std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
 
 /// Deletes the finished jobs among `ids`, with their output. Returns how many there were.
 std::uint64_t forget_jobs(Journal& journal, Range ids);
+std::uint64_t forget_jobs(Journal& journal, const Selection& selection);
 
 std::vector<LiveJob> load_unfinished_jobs(Journal& journal);
 

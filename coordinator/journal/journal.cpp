@@ -22,7 +22,7 @@ std::uint64_t OutputFiles::append(JobId job, std::string_view data) try {
     write_all(file.get(), data, path_of(job).native());
     return static_cast<std::uint64_t>(offset);
 } catch (const Error& error) {
-    throw StorageError(error.what());
+    throw StorageError(error.what(), StorageError::Kind::kUnwritable);
 }
 
 std::string OutputFiles::read(JobId job, std::uint64_t offset, std::size_t size) const {
@@ -41,7 +41,7 @@ void OutputFiles::sync() try {
     }
     if (std::exchange(created_file_, false)) ::fsync(open_file(directory_, O_RDONLY).get());
 } catch (const Error& error) {
-    throw StorageError(error.what());
+    throw StorageError(error.what(), StorageError::Kind::kUnwritable);
 }
 
 void OutputFiles::sweep() {

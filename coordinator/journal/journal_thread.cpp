@@ -2,8 +2,8 @@
 
 namespace pilot {
 
-JournalThread::JournalThread(EventLoop& loop, Journal& journal)
-    : loop_(loop), journal_(journal), thread_([this] { run(); }) {}
+JournalThread::JournalThread(EventLoop& loop, Journal& journal, std::function<void()> guard)
+    : loop_(loop), journal_(journal), guard_(std::move(guard)), thread_([this] { run(); }) {}
 
 JournalThread::~JournalThread() {
     {
@@ -25,6 +25,7 @@ void JournalThread::post(Work work) {
 void JournalThread::run() try {
     for (auto batch = take_batch(); !batch.empty(); batch = take_batch()) {
         std::vector<Then> sequels;
+        guard_();
         journal_.begin();
         for (const Work& work : batch) {
             if (Then then = work(journal_)) sequels.push_back(std::move(then));

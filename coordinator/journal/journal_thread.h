@@ -17,8 +17,8 @@ public:
     using Then = EventLoop::Callback;
     using Work = std::function<Then(Journal&)>;
 
-    /// A failure of the journal is thrown from the loop.
-    JournalThread(EventLoop& loop, Journal& journal);
+    /// A failure of the journal is thrown from the loop. `guard` runs before each transaction.
+    JournalThread(EventLoop& loop, Journal& journal, std::function<void()> guard);
     JournalThread(const JournalThread&) = delete;
     JournalThread& operator=(const JournalThread&) = delete;
     /// Finishes the work that was posted.
@@ -36,6 +36,7 @@ private:
 
     EventLoop& loop_;
     Journal& journal_;
+    std::function<void()> guard_;
     std::mutex mutex_;
     std::condition_variable wakeup_;
     std::vector<Work> pending_;

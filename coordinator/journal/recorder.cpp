@@ -88,6 +88,10 @@ public:
         ended_[task.job].insert(Range::of(task.position));
     }
 
+    void operator()(const core::record::SetAside& record) {
+        journal_.run("UPDATE nodes SET is_aside = ? WHERE id = ?", record.is_aside, record.node);
+    }
+
     void operator()(const core::record::NodeGone& record) {
         journal_.run("UPDATE nodes SET gone = ? WHERE id = ?", unix_time(), record.node);
         journal_.run("DELETE FROM receipts WHERE node = ?", record.node);

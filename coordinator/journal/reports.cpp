@@ -117,6 +117,11 @@ void list_blocks(Journal& journal, Range ids, wire::Reply& reply) {
         row.set_workers(workers);
         row.set_cores(cores);
         row.set_oversubscribed(oversubscribed);
+        row.set_set_aside(journal
+                              .value<std::string>("SELECT group_concat(name, ',') FROM nodes WHERE "
+                                                  "block = ? AND gone IS NULL AND is_aside",
+                                                  id)
+                              .value_or(""));
     }
 }
 

@@ -135,6 +135,7 @@ CREATE TABLE nodes (
     cores INTEGER NOT NULL,
     joined REAL NOT NULL,
     leaves REAL,
+    is_aside INTEGER NOT NULL DEFAULT 0,
     gone REAL,
     hello BLOB NOT NULL
 );
@@ -160,7 +161,7 @@ void prepare_schema(Database& database, Database::Access access) {
                         "a newer pilot",
                         version, kFormatVersion));
     }
-    if (access == Database::Access::kRead) return;
+    if (access != Database::Access::kWrite) return;
 
     if (is_new) database.run_script("PRAGMA auto_vacuum = INCREMENTAL");
     database.run_script(

@@ -1,29 +1,10 @@
 // Replies that a healthy test cluster never gives.
 #include "bootstrap/scheduler.h"
+#include "tests/canned_host.h"
 #include "tests/support.h"
 
 namespace pilot {
 namespace {
-
-class CannedHost final : public Host {
-public:
-    explicit CannedHost(CommandResult result) : result_(std::move(result)) {}
-
-    const Environment& environment() const override { return environment_; }
-    CommandResult run(const std::vector<std::string>& /*argv*/,
-                      const Environment& /*environment*/) override {
-        return result_;
-    }
-    std::string start(const std::vector<std::string>& /*argv*/, const Path& /*log*/) override {
-        return "";
-    }
-    bool is_running(const std::string& /*handle*/) override { return false; }
-    void terminate(const std::string& /*handle*/) override {}
-
-private:
-    CommandResult result_;
-    Environment environment_;
-};
 
 Submission submit(const CommandResult& result) {
     CannedHost host(result);
@@ -32,7 +13,7 @@ Submission submit(const CommandResult& result) {
 
 Sighting::State poll(const CommandResult& result) {
     CannedHost host(result);
-    return slurm_scheduler().poll(host, {}, "42").state;
+    return slurm_scheduler().poll(host, {{"name", "42"}}).at(0).state;
 }
 
 constexpr const char* kTimeout = "error: Socket timed out on send/recv operation";
@@ -47,9 +28,9 @@ TEST(Slurm, SubmittingHasThreeOutcomes) {
 
 TEST(Slurm, AFailedPollIsEvidenceOfNothing) {
     using enum Sighting::State;
-    EXPECT_EQ(poll({.out = "41|RUNNING|None\n42|PENDING|Resources\n"}), kQueued);
-    EXPECT_EQ(poll({.out = "42|COMPLETING|None\n"}), kRunning);
-    EXPECT_EQ(poll({.out = "42|TIMEOUT|TimeLimit\n"}), kGone);
+    EXPECT_EQ(poll({.out = "41|RUNNING|None|name\n42|PENDING|Resources|name\n"}), kQueued);
+    EXPECT_EQ(poll({.out = "42|COMPLETING|None|name\n"}), kRunning);
+    EXPECT_EQ(poll({.out = "42|TIMEOUT|TimeLimit|name\n"}), kGone);
     EXPECT_EQ(poll({}), kGone);
     EXPECT_EQ(poll({.status = 1, .err = kTimeout}), kNoAnswer);
     EXPECT_EQ(poll({.out = "CLUSTER: beta\n", .err = kTimeout}), kNoAnswer);

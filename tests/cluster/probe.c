@@ -9,6 +9,11 @@
 
 static void misbehave(const char* mode, char* program) {
     if (strcmp(mode, "abort") == 0) MPI_Abort(MPI_COMM_WORLD, 7);
+    if (strcmp(mode, "abort-0") == 0) MPI_Abort(MPI_COMM_WORLD, 0);
+    if (strncmp(mode, "abort", 5) == 0) {
+        usleep(300000);
+        exit(99);
+    }
     if (strcmp(mode, "crash") == 0) raise(SIGKILL);
     if (strcmp(mode, "exit") == 0) exit(5);
     if (strcmp(mode, "vanish") == 0) _exit(0);

@@ -12,7 +12,7 @@ def test_gdb_attaches_to_a_chosen_rank_with_no_open_port(user, probe):
     target = user.running(2)[1]
     commands = [
         "set sysroot /",
-        f"target remote | pilot exec {target['node']} gdbserver --attach - {target['pid']}",
+        f"target remote | pilot exec {target['node']} gdbserver --once --attach - {target['pid']}",
         "handle SIGSTOP SIGCONT nostop noprint",
         "break main",
         f"shell pilot signal CONT {job}",

@@ -87,6 +87,7 @@ def test_the_first_rank_at_fault_ends_all_and_is_named(root, probe, flavour):
     hold(root, nodes, per_node=4 // nodes)
     for mode, status, words in [
         ("abort", 7, "called MPI_Abort with code 7"),
+        ("abort-0", 1, "called MPI_Abort with code 0"),
         ("crash", 137, "was ended by signal KILL"),
         ("exit", 5, "ended with exit 5"),
         ("vanish", 1, "exited without calling MPI_Finalize"),

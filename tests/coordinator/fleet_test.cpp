@@ -27,7 +27,7 @@ protected:
 TEST_F(FleetTest, AJobThatEndsWithoutWorkersHasFailed) {
     accept();
     next_call();
-    fleet_.polled(1, {.state = Sighting::State::kGone}, "no such module", now_);
+    fleet_.polled(1, {.state = Sighting::State::kGone, .is_certain = true}, "no such module", now_);
     EXPECT_EQ(status().state, BlockState::kFailed);
     EXPECT_THAT(status().reason, testing::HasSubstr("no such module"));
 }
@@ -48,6 +48,17 @@ TEST_F(FleetTest, ABlockWithNodesOutlivesTheSchedulersWord) {
     next_call();
     fleet_.polled(1, {.state = Sighting::State::kGone}, "", now_);
     EXPECT_EQ(status().state, BlockState::kRunning);
+}
+
+TEST_F(FleetTest, AJobThatIsMerelyMissingIsCancelledBeforeItIsGivenUp) {
+    accept();
+    int polls = 0;
+    for (; next_call() == Call::kPoll; ++polls)
+        fleet_.polled(1, {.state = Sighting::State::kGone}, "", now_);
+    EXPECT_GT(polls, 2);
+    EXPECT_EQ(status().state, BlockState::kQueued);
+    fleet_.polled(1, {.state = Sighting::State::kGone}, "", now_);
+    EXPECT_EQ(status().state, BlockState::kFailed);
 }
 
 TEST_F(FleetTest, AReleasedJobIsCancelledUntilItIsGone) {

@@ -55,12 +55,5 @@ TEST_F(StateTest, ADirectoryHasOneOwnerAtATime) {
     EXPECT_EQ(find_owner(directory_).value().state(), Owner::State::kRunning);
 }
 
-TEST_F(StateTest, AnotherHostsClaimIsNeverJudgedStale) {
-    make_private_directory(directory_.owners());
-    write_private_file(directory_.owners() / "1",
-                       R"({"host":"login2","boot":"","pid":0,"start_ticks":0,"released":false})");
-    EXPECT_THAT([&] { Ownership{directory_}; }, refuses_with("on login2"));
-}
-
 }  // namespace
 }  // namespace pilot

@@ -16,7 +16,7 @@ def private_directories(pilot):
 
 
 def test_stop_returns_when_everything_is_gone(started):
-    assert len(started.processes()) == 5  # coordinator, supervisor, agent and two workers
+    assert len(started.processes()) == 6  # keeper, coordinator, supervisor, agent and two workers
     started("stop")
     assert started.processes() == []
 
@@ -99,20 +99,6 @@ def test_a_coordinator_in_the_foreground(pilot, how):
         start.send_signal(signal.SIGTERM)
     assert start.wait(PATIENCE) == 0
     assert pilot.status()["blocks"][0]["state"] == "ended"
-
-
-def test_running_tasks_do_not_notice_a_new_coordinator(started):
-    job = started.submit_sh(f"echo a; {gate()}; echo b")
-    [before] = started.running()
-    pid = started.status()["coordinator"]["pid"]
-    os.kill(pid, signal.SIGKILL)
-    until(lambda: not is_alive(pid))
-    assert "has died" in started.refusal("run", "true")
-    started("start")
-    assert started.running() == [before]
-    (started.home / "go").touch()
-    assert started("output", job, "--follow").stdout == "a\nb\n"
-    assert started.task(job)["attempts"] == 1
 
 
 def test_wait_gives_up_when_the_last_block_has_ended(pilot):

@@ -83,6 +83,14 @@ def test_a_wide_subjob_is_not_starved_by_a_stream(started):
     started("run", "-n", 2, "--array", "1-20", "true")
 
 
+def test_a_reservation_does_not_stay_behind_a_long_task(started):
+    started.submit("--array", "1-2", "sleep", 600)
+    started.running(2)
+    started("start", "--per-node", 2)
+    started.submit("--array", "1-100000000", "sleep", 0.05)
+    started("run", "-n", 2, "true")
+
+
 def test_subjobs_that_follow_each_other_closely_all_run(started):
     for _ in range(200):
         started.submit("-n", 2, "true")

@@ -135,6 +135,26 @@ def test_exec_connects_all_streams_and_needs_no_free_worker(started):
     assert len(started.status()["jobs"]) == 1
 
 
+def test_a_command_ends_when_its_exec_is_killed(started):
+    run = started.background("exec", NODE, "sh", "-c", "echo $$; exec sleep 600")
+    pid = run.stdout.readline().strip()
+    run.kill()
+    until(lambda: not is_alive(pid))
+
+
+def test_a_guests_lost_worker_uses_none_of_the_launchers_retries(four):
+    rank = "[ $PILOT_ATTEMPT$PILOT_RANK != 11 ] || kill -9 $PPID"
+    four("run", "-n", 2, "--launcher", "pilot", "mpiexec", "sh", "-c", rank)
+    assert four.task(1)["attempts"] == 2
+
+
+def test_a_forgotten_launcher_option_is_pointed_out(four):
+    assert "--launcher" in four.refusal("run", "-n", 2, "mpirun", "true")
+    assert (
+        "--launcher" in four("run", "-n", 2, "pilot", "mpiexec", "-n", 2, "true", status=125).stderr
+    )
+
+
 def test_exec_with_a_terminal(started):
     screen, terminal = pty.openpty()
     code = "trap 'exit 42' INT; tty; while :; do sleep 0.05; done"

@@ -57,14 +57,17 @@ TEST(Outbox, PacesReportsAndKeepsThemUntilStored) {
     Outbox outbox;
     const Time now(1h);
     outbox.draft().mutable_holdings();
-    ASSERT_NE(outbox.seal(now), nullptr) << "a quiet node reports at once";
+    outbox.seal(now);
+    EXPECT_TRUE(outbox.take_unsent().value().has_holdings()) << "a quiet node reports at once";
     outbox.draft();
-    EXPECT_EQ(outbox.seal(now + 1ms), nullptr);
+    outbox.seal(now + 1ms);
+    EXPECT_FALSE(outbox.take_unsent());
     outbox.hurry();
-    ASSERT_NE(outbox.seal(now + 1ms), nullptr);
-    EXPECT_FALSE(outbox.unacknowledged().at(0).has_holdings());
+    outbox.seal(now + 1ms);
+    outbox.rewind();
+    EXPECT_FALSE(outbox.take_unsent().value().has_holdings());
     outbox.acknowledge(1);
-    EXPECT_EQ(outbox.unacknowledged().at(0).sequence(), 2);
+    EXPECT_EQ(outbox.take_unsent().value().sequence(), 2);
 }
 
 TEST(Shares, AreNeighboursAndUseEveryCpu) {

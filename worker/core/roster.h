@@ -50,6 +50,7 @@ public:
     // From the coordinator.
 
     void grant(Task task);
+    void give_back(TaskId task) { returned_[task.job].insert(Range::of(task.position)); }
     /// Returns up to `count` of the tasks that would have had to wait longest.
     void recall(std::uint64_t count);
     /// Returns those that wait here, and names those that workers have.
@@ -95,7 +96,7 @@ private:
 
     /// Nothing once the queue is empty.
     std::optional<Task> take_next(Time now);
-    void give_back(TaskId task) { returned_[task.job].insert(Range::of(task.position)); }
+
     void give_back(JobId job, Range tasks);
 
     std::vector<Worker> workers_;

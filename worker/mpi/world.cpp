@@ -145,6 +145,7 @@ void World::note_connection(std::uint32_t local) {
 }
 
 void World::note_abort(std::uint32_t local, std::int32_t code) {
+    handlers_.freeze(local);  // MPICH 5 returns from its abort
     if (!abort_) abort_ = {local, code};
 }
 
@@ -159,8 +160,8 @@ Time World::advance(Time now) {
 void World::blame_aborter() {
     const auto [local, code, counts_at] = std::exchange(abort_, std::nullopt).value();
     const std::int32_t status = static_cast<std::uint8_t>(code);
-    blame(local, wire::Outcome::NONE, fmt::format("called MPI_Abort with code {}", code),
-          status == 0 && code != 0 ? 1 : status);
+    blame(local, status == 0 ? wire::Outcome::FAULT : wire::Outcome::NONE,
+          fmt::format("called MPI_Abort with code {}", code), status);
 }
 
 // Ranks on other nodes that wait for it are noticed by the coordinator.

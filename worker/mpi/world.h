@@ -18,6 +18,8 @@ public:
         /// The outcome's reason continues "rank N on NODE ...".
         std::function<void(std::uint32_t local, wire::Outcome)> on_fault;
         std::function<void(std::uint32_t local, const std::string& reply)> send_pmi;
+        /// It must not run on, and the others must not notice.
+        std::function<void(std::uint32_t local)> freeze;
     };
 
     World(std::string name, const wire::ToPmix::Register& description,

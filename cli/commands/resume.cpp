@@ -1,0 +1,35 @@
+#include "cli/commands.h"
+#include "cli/lifecycle.h"
+#include "cli/terminal.h"
+#include "coordinator/coordinator.h"
+#include "coordinator/journal/damage.h"
+
+namespace pilot::commands {
+
+int resume(Options& options) {
+    const Target target(options);
+    bool in_foreground = false;
+    bool salvages = false;
+    options.flag("--foreground", "Be the coordinator, until the pilot is stopped", in_foreground);
+    options.flag("--salvage", "First rebuild a damaged journal from what can be read of it",
+                 salvages);
+    options.parse();
+
+    const StateDirectory directory = target.directory();
+    if (!find_owner(directory))
+        fail("there is no pilot in {}; `pilot start` starts one", directory.root.native());
+    if (salvages) {
+        Ownership ownership(directory);
+        tell(salvage_journal(directory));
+        ownership.release();
+    }
+    if (in_foreground && !has_coordinator(directory)) {
+        run_coordinator({.directory = directory, .ends_with_blocks = is_inside_allocation()},
+                        [] { tell("the coordinator runs"); });
+    } else if (!launch_coordinator(directory)) {
+        tell("the coordinator runs already");
+    }
+    return 0;
+}
+
+}  // namespace pilot::commands

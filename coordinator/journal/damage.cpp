@@ -1,0 +1,172 @@
+#include "coordinator/journal/damage.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "common/system.h"
+#include "common/text.h"
+#include "coordinator/journal/counts.h"
+#include "coordinator/journal/journal.h"
+#include "coordinator/journal/spans.h"
+#include "coordinator/journal/write_ahead_log.h"
+
+namespace pilot {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t kLargestCheckedJournal = 128 * kMiB;
+constexpr std::size_t kPageBytes = 4 * kKiB;
+
+/// "" if there is no page of nothing but zeros.
+std::string describe_zeros(const Path& file) {
+    const Fd opened = open_file(file, O_RDONLY);
+    std::array<char, kPageBytes> page{};
+    for (std::uint64_t offset = 0; ::read(opened.get(), page.data(), page.size()) == kPageBytes;
+         offset += kPageBytes) {
+        if (std::ranges::count(page, '\0') == kPageBytes)
+            return fmt::format("; it holds only zeros from byte offset {}", offset);
+    }
+    return "";
+}
+
+/// Copies rows by their id, and steps over those that cannot be read. Returns whether there were
+/// any.
+bool copy_table(Database& source, Database& target, const std::string& table) {
+    const auto copy = [&](const std::string& where) {
+        return source.copy_rows(fmt::format("SELECT _rowid_, * FROM {} {}", table, where), target,
+                                table);
+    };
+    bool has_holes = false;
+    std::int64_t after = 0;
+    for (std::int64_t stride = 1; stride < std::int64_t{1} << 60U;) {
+        const Database::Copied forward = copy(fmt::format("WHERE _rowid_ > {} ORDER BY 1", after));
+        if (has_holes && (forward.is_complete || forward.last_id))
+            copy(fmt::format("WHERE _rowid_ <= {} ORDER BY 1 DESC", after));
+        if (forward.is_complete) break;
+        has_holes = true;
+        stride = forward.last_id > after ? 1 : stride * 2;
+        after = std::max(after, forward.last_id.value_or(0)) + stride;
+    }
+    return has_holes;
+}
+
+/// Works out a job's spans and counts again. Returns how many of its tasks are queued.
+std::uint64_t rebuild_job(Journal& journal, JobId job) {
+    using core::TaskState;
+    RangeSet open;
+    open.insert({0, journal.numbering(job).size()});
+    journal.run("INSERT OR IGNORE INTO jobs (id, name, submitted, waiting) VALUES (?, '', 0, 0)",
+                job);
+    journal.run(
+        "UPDATE jobs SET waiting = ?, running = 0, succeeded = 0, failed = 0, cancelled = 0 WHERE "
+        "id = ?",
+        open.size(), job);
+    journal.run("DELETE FROM spans WHERE job = ? AND kind != ?", job, Span::Kind::kCancelled);
+    CountChange change;
+    for (const Span& span : spans_within(journal, job, Range::everything())) {
+        for (const Range& tasks : open.extract(span.tasks))
+            change.move(TaskState::kWaiting, TaskState::kCancelled, tasks.size());
+    }
+    for (const auto [position, attempt, state] : journal.rows<Position, std::uint32_t, TaskState>(
+             "SELECT position, max(attempt), state FROM attempts WHERE job = ? GROUP BY position",
+             job)) {
+        if (state != TaskState::kWaiting && !open.extract(Range::of(position)).empty())
+            change.move(TaskState::kWaiting, state);
+    }
+    change.apply(journal, job);
+    for (const Range& tasks : open.ranges()) put_span(journal, job, {.tasks = tasks});
+    return open.size();
+}
+
+std::string rebuild(Journal& journal) {
+    const auto highest = journal.value<JobId>(
+        "SELECT max(id) FROM (SELECT id FROM jobs UNION SELECT job FROM specs UNION "
+        "SELECT job FROM attempts UNION SELECT last FROM counters) WHERE id < ?",
+        kFirstGuestJob);
+    journal.run("INSERT OR REPLACE INTO counters (first, last) VALUES (1, ?)", highest.value_or(0));
+    journal.run(
+        "DELETE FROM specs WHERE job >= ? OR environment NOT IN (SELECT id FROM environments)",
+        kFirstGuestJob);
+    journal.run("DELETE FROM jobs WHERE id NOT IN (SELECT job FROM specs)");
+    // What the nodes hold is no longer known, so they are turned away when they call.
+    journal.run("UPDATE nodes SET gone = ? WHERE gone IS NULL", unix_time());
+    // Output of an attempt that is not on record would be taken for that of the next.
+    journal.run(
+        "DELETE FROM output WHERE (job, position, attempt) NOT IN (SELECT job, position, attempt "
+        "FROM attempts)");
+    std::uint64_t jobs = 0;
+    std::uint64_t queued = 0;
+    for (const auto [job] : journal.rows<JobId>("SELECT job FROM specs")) {
+        ++jobs;
+        queued += rebuild_job(journal, job);
+    }
+    const auto results = journal.value<std::uint64_t>("SELECT count(*) FROM attempts").value();
+    return fmt::format("saved {} and {}; {} will run", counted(jobs, "job"),
+                       counted(results, "result"), counted(queued, "task"));
+}
+
+}  // namespace
+
+void check_journal(const StateDirectory& directory) {
+    if (const auto offset = find_hole_in_log(directory.journal_log())) {
+        throw damage_in(directory.journal_log(),
+                        fmt::format("commits follow a bad frame at byte offset {}", *offset));
+    }
+    if (!fs::exists(directory.journal()) ||
+        fs::file_size(directory.journal()) > kLargestCheckedJournal)
+        return;
+    std::string verdict;
+    try {
+        verdict = Database(directory.journal(), Database::Access::kRead)
+                      .value<std::string>("PRAGMA quick_check(1)")
+                      .value_or("");
+    } catch (const StorageError& error) {
+        if (error.kind() != StorageError::Kind::kDamaged) throw;
+        verdict = "SQLite cannot read it";
+    }
+    if (verdict != "ok")
+        throw damage_in(directory.journal(),
+                        last_lines(verdict, 1) + describe_zeros(directory.journal()));
+}
+
+std::string salvage_journal(const StateDirectory& directory) {
+    const StateDirectory kept{directory.root / ("damaged-" + random_token().substr(0, 8))};
+    const StateDirectory draft{kept.root / "new"};
+    const Path replayed = draft.root / "replayed.db";
+    make_private_directory(draft.root);
+    fs::copy_file(directory.journal(), replayed);
+    replay_log(directory.journal_log(), replayed);
+
+    std::string report;
+    std::vector<std::string> holed;
+    {
+        Database source(replayed, Database::Access::kSalvage);
+        Journal journal(draft, Journal::Access::kWrite);
+        journal.begin();
+        for (const char* const table : {"counters", "environments", "jobs", "specs", "attempts",
+                                        "output", "blocks", "nodes"}) {
+            if (copy_table(source, journal, table)) holed.emplace_back(table);
+        }
+        for (const char* const order : {"job, stop", "job DESC, stop DESC"}) {
+            source.copy_rows(fmt::format("SELECT 0, * FROM spans ORDER BY {}", order), journal,
+                             "spans");
+        }
+        report = rebuild(journal);
+        journal.commit();
+    }
+    if (fs::exists(directory.journal_log()))
+        fs::rename(directory.journal_log(), kept.journal_log());
+    fs::create_hard_link(directory.journal(), kept.journal());
+    fs::rename(draft.journal(), directory.journal());
+    fs::remove_all(draft.root);
+    return fmt::format(
+        "{}.{} The damaged files are kept in {}", report,
+        holed.empty() ? "" : fmt::format(" Some rows are lost, of: {}.", join(holed, ", ")),
+        kept.root.native());
+}
+
+}  // namespace pilot

@@ -1,0 +1,19 @@
+// Finding damage in a journal, and saving what can be saved.
+#pragma once
+
+#include <string>
+
+#include "coordinator/state_directory.h"
+
+namespace pilot {
+
+/// Throws a StorageError if the journal is damaged, before anything has written to it. It reads
+/// all of a small journal, and of a large one only what SQLite would pass over in silence.
+void check_journal(const StateDirectory& directory);
+
+/// Moves the journal's files into a directory of their own, and builds a new one from every row
+/// that can still be read. Tasks whose results are lost are queued again. Returns a report in
+/// words.
+std::string salvage_journal(const StateDirectory& directory);
+
+}  // namespace pilot

@@ -1,0 +1,171 @@
+"""Disks that are full, journals that are damaged, and output that is huge."""
+
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from harness import PATIENCE, ROOT, gate, lines_of, until
+
+
+@pytest.fixture
+def small_disk(pilot):
+    if os.geteuid() != 0:
+        pytest.skip("mounting a small file system needs root")
+    disk = pilot.home / "disk"
+    disk.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m,mode=700", "tmpfs", disk], check=True)
+    pilot.env["PILOT_DIR"] = disk / "state"
+    yield disk
+    pilot("stop", "--cancel", status=None)
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def fill(disk):
+    subprocess.run(
+        ["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k"], capture_output=True, check=False
+    )
+
+
+def test_on_a_full_disk_nothing_is_acknowledged_and_nothing_is_lost(pilot, small_disk):
+    pilot("start", "--per-node", 1, "--lease", "5s")
+    run = pilot.background("run", "sh", "-c", f"{gate()}; seq 200000; sleep 7; touch done")
+    pilot.running()
+    fill(small_disk)
+    (pilot.home / "go").touch()
+    assert "No space left" in run.stderr.readline()
+    assert "nothing can be stored" in pilot.refusal("submit", "touch", "refused")
+    until((pilot.home / "done").exists)  # for longer than the lease
+    (small_disk / "filler").unlink()
+    assert len(run.communicate(timeout=PATIENCE)[0].split()) == 200000
+    assert [(row["state"], row["attempts"]) for row in pilot.rows("tasks", "all")] == [
+        ("succeeded", 1)
+    ]
+
+
+def test_forget_makes_room_on_a_full_disk(pilot, small_disk):
+    pilot("start")
+    pilot("run", "seq", 2000000)
+    fill(small_disk)
+    until(lambda: pilot("submit", "true", status=None).returncode == 125)
+    pilot("forget", 1)
+    until(lambda: pilot("run", "true", status=None).returncode == 0)
+
+
+def test_a_file_that_cannot_be_written_fails_its_task_alone(started):
+    started("run", "--stdout", "/dev/full", "seq", 10, status=1)
+    assert (
+        "No space left"
+        in started("run", "-n", 2, "--stdout", "/dev/full", "seq", 10, status=1).stderr
+    )
+    started("run", "true")
+
+
+def killed_halfway(pilot):
+    """With 500 successes on record, and nothing left running."""
+    pilot("start", "--per-node", 2, "--lease", "5s")
+    pilot.submit_sh(
+        f"[ $PILOT_TASK -le 500 ] || {gate()}; echo $PILOT_TASK >>ledger", "--array", "1-1000"
+    )
+    until(lambda: pilot.status()["jobs"][0]["tasks"]["succeeded"] == 500)
+    for _ in range(5):
+        pilot.submit("true")
+    pilot.kill_coordinator()
+    until(lambda: not pilot.processes())
+    (pilot.home / "go").touch()
+    (pilot.home / "ledger").unlink()
+
+
+def finish(pilot):
+    pilot("start")
+    pilot("wait", "all")
+    assert pilot.status()["jobs"][0]["tasks"]["succeeded"] == 1000
+    return set(map(int, lines_of(pilot.home / "ledger")))
+
+
+def punch(path, offset):
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(bytes(8192))
+
+
+@pytest.mark.parametrize("cut", [0, 1000])
+def test_a_journal_that_is_whole_or_torn_at_its_end_resumes(pilot, cut):
+    killed_halfway(pilot)
+    log = pilot.dir / "journal.db-wal"
+    os.truncate(log, log.stat().st_size - cut)
+    assert finish(pilot) == set(range(501, 1001))
+
+
+def test_a_hole_in_the_log_is_reported_and_what_follows_it_is_salvaged(pilot):
+    killed_halfway(pilot)
+    log = pilot.dir / "journal.db-wal"
+    punch(log, log.stat().st_size // 2)
+    damaged = log.read_bytes()
+    assert "byte offset" in pilot.refusal("resume")
+    assert "--salvage" in pilot.refusal("start")
+    assert "saved 6 jobs" in pilot("resume", "--salvage").stderr
+    assert [
+        path.read_bytes() == damaged for path in pilot.dir.glob("damaged-*/journal.db-wal")
+    ] == [True]
+    assert len(finish(pilot)) < 700
+
+
+def test_a_hole_in_the_journal_costs_only_the_results_that_it_held(started):
+    code = "echo $PILOT_TASK >>ledger; : " + "x" * 100
+    started("run", "--array", "1-1000", "sh", "-c", code)
+    started("stop")
+    (started.home / "ledger").unlink()
+    journal = started.dir / "journal.db"
+    content = journal.read_bytes()
+    table_leaves = [
+        offset
+        for offset in range(0, len(content), 4096)
+        if content[offset] == 0x0D and content[offset + 4] > 50
+    ]
+    punch(journal, offset := table_leaves[len(table_leaves) // 2])
+    assert f"zeros from byte offset {offset}" in started.refusal("start")
+    assert "Some rows are lost, of: attempts" in started("resume", "--salvage").stderr
+    assert 0 < len(finish(started)) < 250
+
+
+def test_one_coordinator_wins_and_takes_no_file_lock(pilot):
+    starts = [pilot.background("start", "--foreground") for _ in range(2)]
+    messages = sorted(start.stderr.readline() for start in starts)
+    assert "belongs to the coordinator" in messages[0]
+    assert "block 1" in messages[1]
+    pids = {str(pid) for pid in pilot.processes()}
+    assert [line for line in lines_of(Path("/proc/locks")) if line.split()[4] in pids] == []
+
+
+def test_huge_binary_output_is_stored_whole_beside_other_tasks(started):
+    size = int(os.environ.get("PILOT_TEST_OUTPUT_MIB", 400)) << 20
+    source = f"yes \"$(printf '\\377\\1x')\" | tr '\\n' '\\0' | head -c {size}"
+    job = started.submit_sh(source)
+    started("run", "--array", "1-1000", "true")
+    while started("wait", job, "--timeout", "10s", status=None).returncode == 124:
+        started.status()
+    stored = started.execute("sh", "-c", f"pilot output {job} | cksum").stdout
+    assert stored == started.execute("sh", "-c", f"{source} | cksum").stdout
+
+
+def test_a_directory_of_the_first_format_opens_whole(pilot):
+    """tests/fixtures/README.md says how it was made."""
+    with tarfile.open(ROOT / "tests/fixtures/format-1.tar.xz") as archive:
+        archive.extractall(pilot.home / "old")
+    shutil.copytree(pilot.home / "old/state", pilot.dir)
+    expected = json.loads((pilot.home / "old/expected.json").read_text())
+    pilot("resume")
+    found = pilot.rows("tasks", "all")
+    assert [
+        {key: row[key] for key in old} for row, old in zip(found, expected, strict=True)
+    ] == expected
+    assert pilot("output", 1).stdout == "1\n2\n3\n"
+    assert pilot("output", 2).stdout.split() == list(map(str, range(1, 10001)))
+    assert pilot.submit("--key", "kept", "false") == 4
+    pilot("start", "--per-node", 2)
+    assert pilot("output", 4, "--follow").stdout == "later\nlater\n"

@@ -1,0 +1,98 @@
+// What the journal would hold, task by task.
+#pragma once
+
+#include "common/overloaded.h"
+#include "coordinator/core/effects.h"
+#include "coordinator/core/fleet.h"
+#include "tests/simulation/machine.h"
+
+namespace pilot::simulation {
+
+struct Disk {
+    struct Task {
+        core::TaskState state = core::TaskState::kWaiting;
+        NodeId node = 0;
+        core::CancelCause doomed = core::CancelCause::kNone;
+        core::History history;
+        std::optional<core::Gang> gang;
+
+        bool is_over() const { return state > core::TaskState::kRunning; }
+    };
+
+    struct Node {
+        BlockId block = 0;
+        wire::Hello hello;
+        std::uint64_t last_report = 0;
+    };
+
+    void apply(const core::Record& entry, Ledger& ledger) {
+        namespace record = core::record;
+        const auto change = [&](JobId job, Range range, const auto& edit) {
+            for (Position position = range.begin; position < range.end; ++position) {
+                Task& task = tasks.at({job, position});
+                require(!task.is_over(), "a task has one outcome");
+                edit(task);
+                if (task.is_over()) ledger.recorded_as_over.insert({job, position});
+            }
+        };
+        std::visit(
+            Overloaded{
+                [&](const record::Queued& r) {
+                    change(r.job, r.tasks, [](Task& task) { task = {.history = task.history}; });
+                },
+                [&](const record::Granted& r) {
+                    change(r.job, r.tasks, [&](Task& task) {
+                        std::tie(task.node, task.doomed) = std::pair(r.node, r.doomed);
+                    });
+                },
+                [&](const record::Cancelled& r) {
+                    change(r.job, r.tasks,
+                           [](Task& task) { task.state = core::TaskState::kCancelled; });
+                },
+                [&](const record::Started& r) {
+                    tasks.at(r.task).state = core::TaskState::kRunning;
+                },
+                [&](const record::GangChanged& r) { tasks.at(r.task).gang = r.gang; },
+                [&](const record::Disbanded& r) { tasks.at(r.task).gang.reset(); },
+                [&](const record::Ended& r) {
+                    require(r.history.attempts == tasks.at(r.task).history.attempts + 1,
+                            "each attempt is recorded once");
+                    require(r.state != core::TaskState::kSucceeded ||
+                                ledger.have_succeeded.contains(r.task),
+                            "a success is real");
+                    change(r.task.job, Range::of(r.task.position),
+                           [&](Task& task) { task = {.state = r.state, .history = r.history}; });
+                },
+                [](const record::SetAside& /*r*/) {},
+                [&](const record::NodeGone& r) { nodes.erase(r.node); },
+            },
+            entry);
+    }
+
+    core::Backlog backlog_of(JobId job) const {
+        core::Backlog backlog{.job = job, .rules = jobs.at(job)};
+        for (auto next = tasks.lower_bound({job, 0}); next != tasks.lower_bound({job + 1, 0});
+             ++next) {
+            const auto& [id, task] = *next;
+            if (task.state == core::TaskState::kFailed) ++backlog.failed;
+            if (task.is_over()) continue;
+            if (task.history.attempts > 0) backlog.history[id.position] = task.history;
+            if (task.state == core::TaskState::kRunning) backlog.running[id.position] = 0;
+            if (task.gang) backlog.gangs[id.position] = *task.gang;
+            if (task.node == 0) {
+                backlog.waiting.push_back(Range::of(id.position));
+            } else {
+                backlog.held.push_back({task.node, Range::of(id.position), task.doomed});
+            }
+        }
+        return backlog;
+    }
+
+    std::map<JobId, core::JobRules> jobs;
+    std::map<TaskId, Task> tasks;
+    std::map<NodeId, Node> nodes;
+    std::map<BlockId, core::BlockStatus> blocks;
+    NodeId last_node = 0;
+};
+
+}  // namespace pilot::simulation
