@@ -18,6 +18,7 @@ namespace {
 int exit_status_of(const wire::TaskRow& task) {
     const wire::Outcome& outcome = task.outcome();
     if (task.state() == wire::SUCCEEDED) return 0;
+    if (outcome.interruption() == wire::Outcome::FAULT) return 1;
     if (outcome.has_signal()) return 128 + outcome.signal();
     return outcome.exit_code() != 0 ? outcome.exit_code() : 1;
 }

@@ -150,7 +150,7 @@ void Fleet::node_joined(BlockId id) {
     block.missing_since = kNever;
     if (block.status.state == BlockState::kDraining) return;
     block.status.state = BlockState::kRunning;
-    block.status.reason.clear();
+    if (!block.status.reason.starts_with(kNoNews)) block.status.reason.clear();
 }
 
 void Fleet::node_left(BlockId id, const std::string& reason, Time now) {

@@ -2,6 +2,7 @@
 // every task. It is held back only from jobs that a sound node is running, so a job that fails
 // everywhere goes on at full speed; and it is tried again from time to time.
 #include <algorithm>
+#include <utility>
 
 #include "coordinator/core/dispatcher.h"
 

@@ -23,6 +23,9 @@ class Chaos:
         self.dice = random.Random(4)
         self.cut_off = None
 
+    def add_block(self):
+        self.user("start", "--site", "slurm", "--nodes", 2, "--per-node", 2, "--lease", "5s")
+
     def top_up(self):
         """Keeps two blocks."""
         live = [
@@ -31,11 +34,10 @@ class Chaos:
             if block["state"] in ("queued", "running")
         ]
         for _ in range(2 - len(live)):
-            self.user("start", "--site", "slurm", "--nodes", 2, "--per-node", 2, "--lease", "5s")
+            self.add_block()
 
     def victim(self):
-        self.top_up()
-        return self.dice.choice(until(lambda: self.user.rows("workers")))
+        return self.dice.choice(until(lambda: self.top_up() or self.user.rows("workers")))
 
     def kill(self, *pids):
         for pid in pids:
@@ -61,13 +63,19 @@ class Chaos:
         self.user.execute("scancel", self.user.status()["blocks"][block - 1]["scheduler_id"])
 
     def cut_node(self):
-        """Until the fault after next, which is before or after the lease as it happens."""
+        """It is healed two faults later, or every other time once it has been given up."""
         self.heal()
         self.cut_off = self.victim()["node"]
         self.cluster.control("cut", self.cut_off)
 
-    def heal(self):
+    def heal(self, is_late=False):
         if self.cut_off:
+            until(
+                lambda: (
+                    not is_late
+                    or all(row["node"] != self.cut_off for row in self.user.rows("workers"))
+                )
+            )
             self.cluster.control("heal", self.cut_off)
             self.cut_off = None
 
@@ -79,7 +87,7 @@ class Chaos:
 def test_every_task_ends_once_whatever_happens(cluster, user):
     user.execute("mkdir", "locks")
     chaos = Chaos(cluster, user)
-    chaos.top_up()
+    chaos.add_block()
     job = user.submit_sh(TASK, "--array", f"1-{TASKS}")
     kinds = [chaos.cut_node, chaos.kill_coordinator, chaos.kill_worker, chaos.kill_agent]
     kinds += [chaos.resume, chaos.kill_node, chaos.cancel_block]
@@ -92,7 +100,7 @@ def test_every_task_ends_once_whatever_happens(cluster, user):
         for number in range(FAULTS):
             until(lambda number=number: has_reached(TASKS * 0.8 * number / FAULTS))
             if number % len(kinds) == 2:
-                chaos.heal()
+                chaos.heal(is_late=number // len(kinds) % 2 == 1)
             kinds[number % len(kinds)]()
     finally:
         chaos.heal()
