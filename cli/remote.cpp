@@ -13,6 +13,7 @@ namespace {
 
 /// A coordinator has its directory a moment before it listens, and a moment after.
 constexpr Duration kReconnectPatience = 10s;
+constexpr Duration kTimeToAnswer = 2s;
 constexpr Duration kReconnectInterval = 50ms;
 
 std::string describe_absence(const Owner& owner, const StateDirectory& directory) {
@@ -126,7 +127,8 @@ wire::Reply Remote::call(const wire::Request& request, const std::optional<Owner
                     "the pilot listens on loopback only, so commands must be given on its own "
                     "host");
         }
-        client_ = std::make_unique<Client>(connection);
+        client_ = std::make_unique<Client>(
+            connection, deadline_ == kNever ? kNever : deadline_ + kTimeToAnswer);
     }
     return client_->call(request, interrupt_);
 }

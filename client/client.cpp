@@ -14,7 +14,9 @@ constexpr Duration kConnectPatience = 10s;
 
 }  // namespace
 
-Client::Client(const Connection& connection) { dialer_.dial(connection); }
+Client::Client(const Connection& connection, Time deadline) : deadline_(deadline) {
+    dialer_.dial(connection);
+}
 
 wire::Reply Client::call(wire::Request request, int interrupt) {
     connect(interrupt);
@@ -57,7 +59,9 @@ void Client::connect(int interrupt) {
 void Client::await(int interrupt, Duration timeout) const {
     std::array<pollfd, 2> sources{
         {{.fd = interrupt, .events = POLLIN}, {.fd = dialer_.descriptor(), .events = POLLIN}}};
-    ::poll(sources.data(), sources.size(), poll_timeout(timeout));
+    ::poll(sources.data(), sources.size(),
+           poll_timeout(std::min(timeout, deadline_ - current_time())));
+    if (current_time() >= deadline_) throw TimedOut();
     if (sources[0].revents != 0) throw Interrupted();
 }
 

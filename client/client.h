@@ -17,10 +17,13 @@ public:
 /// The caller's own descriptor became readable before the reply came.
 class Interrupted : public std::exception {};
 
+/// The caller's deadline has passed, and no reply has come.
+class TimedOut : public std::exception {};
+
 /// Asks a coordinator one thing at a time: see proto/client.proto.
 class Client {
 public:
-    explicit Client(const Connection& connection);
+    explicit Client(const Connection& connection, Time deadline = kNever);
 
     /// Throws an Error with the coordinator's words if it refuses.
     wire::Reply call(wire::Request request, int interrupt = -1);
@@ -30,6 +33,7 @@ private:
     void await(int interrupt, Duration timeout) const;
 
     Dialer dialer_;
+    Time deadline_;
     std::uint64_t last_id_ = 0;
 };
 

@@ -124,6 +124,19 @@ void Blocks::advance(Time now) {
     services_.journal.then([this, calls = std::move(effects.calls)] { start_calls(calls); });
 }
 
+std::function<void()> Blocks::last_resort() const {
+    std::vector<std::pair<std::shared_ptr<const Block>, std::string>> tickets;
+    for (const core::BlockStatus& status : services_.fleet.statuses()) {
+        if (!status.ticket.empty()) tickets.emplace_back(blocks_.at(status.id), status.ticket);
+    }
+    return [tickets] {
+        for (const auto& [block, ticket] : tickets) {
+            LocalHost host(unpack_environment(block->spec.environment()), block->spec.directory());
+            block->plan.submitter->cancel(host, {ticket});
+        }
+    };
+}
+
 std::vector<std::string> Blocks::scheduler_ids() const {
     std::vector<std::string> ids;
     for (const core::BlockStatus& status : services_.fleet.statuses()) {

@@ -25,6 +25,9 @@ public:
     BlockId add(wire::BlockSpec spec, Time now);
     void advance(Time now);
 
+    /// Cancels the blocks that there are now, without the journal, and without this object.
+    std::function<void()> last_resort() const;
+
     /// Whether a block has had workers, and none is left.
     bool all_ended() const { return had_nodes_ && blocks_.empty(); }
     /// The scheduler's ids of the blocks that are not over.

@@ -49,12 +49,16 @@ public:
         }
     }
 
-    void run() {
+    /// If the journal fails, it leaves a way to cancel the blocks all the same.
+    void run(std::function<void()>& cancel_blocks) try {
         while (!stopped_) {
             const Time due = take_turn();
             messages_.when_readable();
             loop_.run_once(due);
         }
+    } catch (const StorageError&) {
+        cancel_blocks = blocks_.last_resort();
+        throw;
     }
 
 private:
@@ -77,7 +81,10 @@ private:
         blocks_.advance(now);
         if (options_.ends_with_blocks && blocks_.all_ended())
             begin_stop("its allocation has ended");
-        if (ownership_.is_orphaned()) begin_stop("its directory has been deleted");
+        if (ownership_.is_orphaned()) {
+            blocks_.last_resort()();
+            ::_exit(0);  // its files' names may be another pilot's by now
+        }
         if (stop_deadline_ && (fleet_.empty() || now >= *stop_deadline_)) finish_stop();
         return std::min({next_tick_, fleet_.next_due(), inquiries_.expire(now)});
     }
@@ -219,18 +226,22 @@ void run_coordinator(const CoordinatorOptions& options, const std::function<void
     try {
         check_journal(options.directory);
         Gateway gateway(options.directory);
+        std::function<void()> cancel_blocks = [] {};
         const auto serve = [&] {
             Coordinator coordinator(options, ownership, gateway);
             spdlog::info("started on {}", host_name());
             if (!std::exchange(has_served, true)) on_ready();
             keep_space_in_reserve(options.directory);
-            coordinator.run();
+            coordinator.run(cancel_blocks);
         };
         // After a failed write, all that is in memory is dropped, and read again from the journal.
         while (const auto trouble = trouble_with(serve, has_served)) {
             spdlog::error("{}", printable(*trouble));
             gateway.drop_connections();
-            if (!wait_for_room(options.directory, gateway, *trouble)) fail("{}", *trouble);
+            if (!wait_for_room(options.directory, gateway, *trouble)) {
+                cancel_blocks();
+                break;
+            }
             gateway.drop_connections();
         }
     } catch (const std::exception& error) {

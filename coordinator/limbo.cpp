@@ -42,10 +42,15 @@ wire::Reply forget_now(const StateDirectory& directory, const wire::Request& req
     return reply;
 }
 
+/// Any other kind of stop would have to store something, or to know more than is stored.
+bool is_stop_that_keeps(const wire::Request& request) {
+    return request.stop().unfinished() == wire::Request::Stop::KEEP;
+}
+
 wire::Reply answer(const StateDirectory& directory, const wire::Request& request,
                    const std::string& trouble) try {
     if (request.has_forget()) return forget_now(directory, request);
-    if (request.has_input()) return {};
+    if (request.has_input() || is_stop_that_keeps(request)) return {};
     if (!is_report(request)) fail("nothing can be stored just now: {}", trouble);
     Journal journal(directory, Journal::Access::kRead);
     wire::Reply reply = report(journal, Selection(journal, request), request, false).value();
@@ -57,17 +62,21 @@ wire::Reply answer(const StateDirectory& directory, const wire::Request& request
     return refusal;
 }
 
-void serve(const StateDirectory& directory, Gateway& gateway, const Listener::Message& received,
+/// Returns whether it was told to stop.
+bool serve(const StateDirectory& directory, Gateway& gateway, const Listener::Message& received,
            const std::string& trouble) {
     if (!received.block) {
         const auto request = gateway.parse<wire::Request>(received);
         if (request) gateway.reply(received.route, *request, answer(directory, *request, trouble));
-    } else if (const auto message = gateway.parse<wire::FromAgent>(received);
-               message && message->has_sent_microseconds()) {
+        return request && is_stop_that_keeps(*request);
+    }
+    if (const auto message = gateway.parse<wire::FromAgent>(received);
+        message && message->has_sent_microseconds()) {
         wire::ToAgent renewal;
         renewal.set_renewed_microseconds(message->sent_microseconds());
         gateway.send(received.route, std::move(renewal));
     }
+    return false;
 }
 
 }  // namespace
@@ -84,8 +93,9 @@ bool wait_for_room(const StateDirectory& directory, Gateway& gateway, const std:
     EventLoop::Watch messages(loop, gateway.listener().descriptor());
     for (Time probe_at = current_time() + kProbeInterval; !is_told_to_stop;
          loop.run_once(probe_at)) {
-        while (const auto message = gateway.listener().receive())
-            serve(directory, gateway, *message, trouble);
+        while (const auto message = gateway.listener().receive()) {
+            if (serve(directory, gateway, *message, trouble)) return false;
+        }
         messages.when_readable();
         if (current_time() < probe_at) continue;
         if (has_room(directory)) return true;

@@ -10,7 +10,7 @@ void keep_space_in_reserve(const StateDirectory& directory);
 /// Stands in for the coordinator while the journal cannot be written, until there is room again.
 /// It renews leases, so that running tasks run on and their nodes keep the results. It answers
 /// questions from what is stored, forgets jobs, and refuses all else with `trouble`. Returns false
-/// if a signal has told it to stop.
+/// if a signal or `stop --keep` has told it to stop.
 bool wait_for_room(const StateDirectory& directory, Gateway& gateway, const std::string& trouble);
 
 }  // namespace pilot

@@ -46,6 +46,9 @@ Path record_of(const StateDirectory& directory, std::uint64_t generation) {
 
 Path pulse_of(const StateDirectory& directory) { return directory.owners() / "pulse"; }
 
+/// There from a takeover until the journal has been copied.
+Path takeover_mark(const StateDirectory& directory) { return directory.owners() / "takeover"; }
+
 Owner read_owner(const Path& record) try {
     return nlohmann::json::parse(read_file(record)).get<Owner>();
 } catch (const nlohmann::json::exception& error) {
@@ -69,7 +72,11 @@ bool try_link(const Path& draft, const Path& record) {
 void replace_by_copy(const Path& file) {
     if (!fs::exists(file)) return;
     const Path copy = file.native() + ".copy";
-    fs::copy_file(file, copy, fs::copy_options::overwrite_existing);
+    std::error_code error;
+    if (!fs::copy_file(file, copy, fs::copy_options::overwrite_existing, error)) {
+        fs::remove(copy);
+        fail("a takeover from another host needs a copy of {}: {}", file.native(), error.message());
+    }
     if (::fsync(open_file(copy, O_WRONLY).get()) != 0) fail_errno("cannot write {}", copy.native());
     fs::rename(copy, file);
 }
@@ -96,6 +103,13 @@ std::optional<Owner> find_owner(const StateDirectory& directory) {
     return read_owner(record_of(directory, generation));
 }
 
+Duration time_since_pulse(const StateDirectory& directory) {
+    std::error_code never;
+    const auto last = fs::last_write_time(pulse_of(directory), never);
+    return never ? Duration::max()
+                 : std::chrono::round<Duration>(fs::file_time_type::clock::now() - last);
+}
+
 bool has_pulse(const StateDirectory& directory) {
     const std::string first = read_tail(pulse_of(directory), kKiB);
     for (const Time end = current_time() + kPulsePatience; current_time() < end;
@@ -112,7 +126,7 @@ Ownership::Ownership(StateDirectory directory, pid_t keeper)
             .process = ProcessMark::of(::getpid()),
             .keeper = ProcessMark::of(keeper)} {
     make_private_directory(directory_.owners());
-    const bool has_taken_over = claim();
+    claim();
     beat();
     heart_ = std::jthread([this](const std::stop_token& stop) {
         std::mutex mutex;
@@ -121,9 +135,10 @@ Ownership::Ownership(StateDirectory directory, pid_t keeper)
                                                        [&] { return stop.stop_requested(); }))
             beat();
     });
-    if (has_taken_over) {
+    if (fs::exists(takeover_mark(directory_))) {
         replace_by_copy(directory_.journal_log());
         replace_by_copy(directory_.journal());
+        fs::remove(takeover_mark(directory_));
     }
     // The one before stays, for whoever is reading it just now.
     for (const std::uint64_t past : generations(directory_)) {
@@ -131,7 +146,7 @@ Ownership::Ownership(StateDirectory directory, pid_t keeper)
     }
 }
 
-bool Ownership::claim() {
+void Ownership::claim() {
     while (true) {
         generation_ = latest_generation(directory_);
         bool is_elsewhere = false;
@@ -146,12 +161,14 @@ bool Ownership::claim() {
                      owner.process.pid, owner.host);
             }
         }
+        ::unlink(directory_.reserve().c_str());  // the disk may be full
+        if (is_elsewhere) open_file(takeover_mark(directory_), O_WRONLY | O_CREAT);
         const Path draft = directory_.owners() / ("draft-" + random_token());
         write_private_file(draft, nlohmann::json(self_).dump());
         // A number that was free only because it is long past wins nothing.
         if (try_link(draft, record_of(directory_, ++generation_)) &&
             latest_generation(directory_) == generation_)
-            return is_elsewhere;
+            return;
     }
 }
 
@@ -162,9 +179,13 @@ void Ownership::confirm() {
 void Ownership::beat() try {
     const Time now = current_time();
     const std::uint64_t latest = latest_generation(directory_);
-    if (latest > generation_) ::_exit(kExitFailure);  // closing the journal would write to it
-    is_orphaned_ = latest < generation_;
+    // A directory that is deleted and made again counts its owners afresh.
+    const Path record = record_of(directory_, generation_);
+    if (latest < generation_ ||
+        (fs::exists(record) && read_file(record) != nlohmann::json(self_).dump()))
+        is_orphaned_ = true;
     if (is_orphaned_) return;
+    if (latest > generation_) ::_exit(kExitFailure);  // closing the journal would write to it
     // In place, so that it needs no new space; and opened afresh, so that NFS passes it on.
     write_all(open_file(pulse_of(directory_), O_WRONLY | O_CREAT).get(), random_token(),
               "the pulse");
@@ -174,8 +195,9 @@ void Ownership::beat() try {
 
 void Ownership::release() {
     heart_ = {};
+    beat();
     self_.released = true;
-    if (latest_generation(directory_) == generation_)
+    if (!is_orphaned_)
         write_private_file(record_of(directory_, generation_), nlohmann::json(self_).dump());
 }
 

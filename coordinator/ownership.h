@@ -51,6 +51,7 @@ struct Owner {
 /// The latest owner; nothing if the directory never had one.
 std::optional<Owner> find_owner(const StateDirectory& directory);
 
+Duration time_since_pulse(const StateDirectory& directory);
 /// Watches the latest owner's pulse, for up to kPulsePatience.
 bool has_pulse(const StateDirectory& directory);
 
@@ -69,8 +70,7 @@ public:
     void release();
 
 private:
-    /// Returns whether the previous owner is on another host, and has not released the directory.
-    bool claim();
+    void claim();
     void beat();
 
     StateDirectory directory_;

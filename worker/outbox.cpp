@@ -104,8 +104,11 @@ bool Outbox::is_full(bool may_spool) const {
 }
 
 void Outbox::spool(Sealed& report) {
-    if (!spool_)
-        spool_ = Fd(::open(spool_directory_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+    if (!spool_) {
+        std::string name = spool_directory_ / "pilot-spool-XXXXXX";
+        spool_ = Fd(::mkostemp(name.data(), O_CLOEXEC));
+        if (spool_) ::unlink(name.c_str());
+    }
     if (std::cmp_not_equal(::pwrite(spool_.get(), report.bytes.data(), report.size,
                                     static_cast<off_t>(spool_size_)),
                            report.size))

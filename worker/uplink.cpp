@@ -74,8 +74,9 @@ bool Uplink::takes_output(Time now) const {
 }
 
 Path Uplink::spool_directory() {
-    std::error_code none;
-    return std::filesystem::temp_directory_path(none);
+    std::error_code is_missing;
+    const Path named = std::filesystem::temp_directory_path(is_missing);
+    return is_missing ? "/tmp" : named;
 }
 
 void Uplink::dial(Time now) {

@@ -199,10 +199,11 @@ public:
         const CommandResult result = ask(host, argv);
         // Sites wrap sbatch, and print text of their own around the id.
         const auto lines = split(result.out, '\n');
-        for (auto line = lines.rbegin(); result.ok() && line != lines.rend(); ++line) {
+        for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
             const std::string ticket(trim(*line));
-            if (parse_number<std::uint64_t>(id_in(ticket)))
-                return {.verdict = kAccepted, .ticket = ticket};
+            if (!parse_number<std::uint64_t>(id_in(ticket))) continue;
+            if (result.ok()) return {.verdict = kAccepted, .ticket = ticket};
+            return {.verdict = kUnknown, .words = words_of(result, "sbatch")};
         }
         const bool may_exist = result.ok() || result.timed_out || result.status > 128 ||
                                mentions(result.err, {"timed out", "Zero Bytes", "receive failure"});

@@ -1,7 +1,9 @@
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
 #include "cli/terminal.h"
+#include "common/system.h"
 #include "coordinator/coordinator.h"
+#include "coordinator/core/dispatcher.h"
 #include "coordinator/journal/damage.h"
 
 namespace pilot::commands {
@@ -19,8 +21,17 @@ int resume(Options& options) {
     if (!find_owner(directory))
         fail("there is no pilot in {}; `pilot start` starts one", directory.root.native());
     if (salvages) {
+        const Time last_renewal =
+            current_time() - std::min<Duration>(time_since_pulse(directory), 24h * 365);
         Ownership ownership(directory);
-        tell(salvage_journal(directory));
+        tell(salvage_journal(directory, [&](Duration lease) {
+            const Duration left = last_renewal + lease + core::kLeaseGrace - current_time();
+            if (left <= 0s) return;
+            tell(fmt::format(
+                "waiting {} for the nodes' lease to end, so that no task runs beside itself",
+                format_duration(left)));
+            std::this_thread::sleep_for(left);
+        }));
         ownership.release();
     }
     if (in_foreground && !has_coordinator(directory)) {

@@ -13,7 +13,7 @@ constexpr int kExitTimeout = 124;
 
 }  // namespace
 
-int wait(Options& options) {
+int wait(Options& options) try {
     const Target target(options);
     wire::Request request;
     Time deadline = kNever;
@@ -43,6 +43,9 @@ int wait(Options& options) {
     }
     tell(describe(counts));
     return 1;
+} catch (const TimedOut&) {
+    tell("timed out, and the coordinator does not answer");
+    return kExitTimeout;
 }
 
 }  // namespace pilot::commands

@@ -301,6 +301,7 @@ void Dispatcher::block_gone(BlockId block, Time now) {
 }
 
 void Dispatcher::tick(Time now) {
+    acquit_steady_nodes(now);
     std::set<NodeId> expired;
     for (auto& [id, node] : nodes_) {
         if (now - node.heard < kSilence) continue;

@@ -216,6 +216,8 @@ private:
 
     // In health.cpp.
     void note_result(NodeId id, TaskId task, const Outcome& outcome);
+    void acquit(NodeId id);
+    void acquit_steady_nodes(Time now);
     bool shuns(const Node& node, JobId job) const;
     bool will_try(NodeId id, TaskId task, Time now) const;
     /// The first of a job's waiting tasks that the node may have.

@@ -45,7 +45,10 @@ void Fleet::submitted(BlockId id, const Submission& submission, Time now) {
     BlockStatus& status = block.status;
     block.calling = false;
     hasten(block, now);
-    switch (submission.verdict) {
+    // Nodes that have joined prove a refusal wrong.
+    const bool is_disproved =
+        submission.verdict == Submission::Verdict::kRefused && status.had_nodes;
+    switch (is_disproved ? Submission::Verdict::kUnknown : submission.verdict) {
         case Submission::Verdict::kAccepted:
             status.ticket = submission.ticket;
             if (status.state == BlockState::kSubmitting) status.state = BlockState::kQueued;

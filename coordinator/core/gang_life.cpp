@@ -78,8 +78,9 @@ std::uint64_t Dispatcher::cancel_gangs(JobId id, Range tasks, CancelCause cause)
 
 std::vector<TaskId> Dispatcher::gangs_within(JobId id, Range tasks) const {
     std::vector<TaskId> found;
-    const auto end = gangs_.lower_bound({id, tasks.end});
-    for (auto gang = gangs_.lower_bound({id, tasks.begin}); gang != end; ++gang)
+    const TaskId end{id, tasks.end};
+    for (auto gang = gangs_.lower_bound({id, tasks.begin});
+         gang != gangs_.end() && gang->first < end; ++gang)
         found.push_back(gang->first);
     return found;
 }

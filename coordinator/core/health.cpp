@@ -10,6 +10,7 @@ namespace pilot::core {
 namespace {
 
 constexpr Duration kLongestPause = 5min;
+constexpr Duration kSteady = 10s;
 /// How long a retry waits for another node than the one that it failed on.
 constexpr Duration kRetryPatience = 10s;
 
@@ -21,9 +22,7 @@ void Dispatcher::note_result(NodeId id, TaskId task, const Outcome& outcome) {
     Job& job = jobs_.at(task.job);
     if (job.rules.visit) return;
     if (outcome.is_success()) {
-        if (node.health.is_named) effects_.records.emplace_back(record::SetAside{id, false});
-        node.health = {.has_succeeded = true};
-        ailing_.erase(id);
+        acquit(id);
         for (const NodeId other : ailing_) {
             Health& health = nodes_.at(other).health;
             if (health.last_job == task.job && !std::exchange(health.is_named, true))
@@ -31,6 +30,11 @@ void Dispatcher::note_result(NodeId id, TaskId task, const Outcome& outcome) {
         }
     } else {
         Health& health = node.health;
+        // What another job did here says nothing, unless that job has succeeded elsewhere.
+        if (health.last_job != task.job && !health.is_named) {
+            health = {.has_succeeded = health.has_succeeded};
+            ailing_.erase(id);
+        }
         ++health.failures;
         health.last_job = task.job;
         if (job.rules.retries > 0) job.failed_on[task.position] = {id, node.heard};
@@ -44,8 +48,31 @@ void Dispatcher::note_result(NodeId id, TaskId task, const Outcome& outcome) {
     classify(id);
 }
 
+void Dispatcher::acquit(NodeId id) {
+    Health& health = nodes_.at(id).health;
+    if (health.is_named) effects_.records.emplace_back(record::SetAside{id, false});
+    health = {.has_succeeded = true};
+    ailing_.erase(id);
+    classify(id);
+}
+
+// A node that keeps a task running is at least not eating the queue.
+void Dispatcher::acquit_steady_nodes(Time now) {
+    for (const NodeId id : std::set(ailing_)) {
+        const Node& node = nodes_.at(id);
+        const auto is_steady = [&](Time since) { return now - since >= kSteady; };
+        if (std::ranges::any_of(node.running, is_steady,
+                                [](const auto& run) { return run.second.since; }) ||
+            std::ranges::any_of(node.parts, is_steady,
+                                [&](TaskId task) { return gangs_.at(task).since; })) {
+            acquit(id);
+        }
+    }
+}
+
 bool Dispatcher::shuns(const Node& node, JobId job) const {
-    if (!node.health.is_ailing()) return false;
+    if (!node.health.is_ailing() || (node.health.last_job != job && !node.health.is_named))
+        return false;
     const auto is_sound = [&](NodeId other) {
         return has_node(other) && nodes_.at(other).takes_work() &&
                !nodes_.at(other).health.is_ailing();

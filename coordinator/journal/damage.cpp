@@ -11,6 +11,7 @@
 #include "coordinator/journal/counts.h"
 #include "coordinator/journal/journal.h"
 #include "coordinator/journal/spans.h"
+#include "coordinator/journal/stored_fleet.h"
 #include "coordinator/journal/write_ahead_log.h"
 
 namespace pilot {
@@ -31,6 +32,26 @@ std::string describe_zeros(const Path& file) {
             return fmt::format("; it holds only zeros from byte offset {}", offset);
     }
     return "";
+}
+
+/// The header is much the same in every journal.
+void mend_header(const Path& file, const Path& sound) {
+    constexpr std::size_t kHeaderBytes = 100;
+    constexpr std::size_t kPageCount = 28;  // 0 means that the file's size tells
+    const Fd damaged = open_file(file, O_RDWR);
+    std::string header = read_file(sound).substr(0, kHeaderBytes).replace(kPageCount, 4, 4, '\0');
+    std::array<char, 16> magic{};
+    if (::pread(damaged.get(), magic.data(), magic.size(), 0) > 0 &&
+        !header.starts_with({magic.data(), magic.size()})) {
+        write_all(damaged.get(), header, file.native());
+    }
+}
+
+bool has_tables(const Path& file) try {
+    return Database(file, Database::Access::kSalvage)
+               .value<int>("SELECT count(*) FROM sqlite_master WHERE name = 'specs'") == 1;
+} catch (const StorageError&) {
+    return false;
 }
 
 /// Copies rows by their id, and steps over those that cannot be read. Returns whether there were
@@ -116,9 +137,11 @@ void check_journal(const StateDirectory& directory) {
         throw damage_in(directory.journal_log(),
                         fmt::format("commits follow a bad frame at byte offset {}", *offset));
     }
-    if (!fs::exists(directory.journal()) ||
-        fs::file_size(directory.journal()) > kLargestCheckedJournal)
-        return;
+    const bool is_empty = !fs::exists(directory.journal()) || fs::is_empty(directory.journal());
+    // That folder is made once the journal has its tables.
+    if (is_empty && fs::exists(directory.output()))
+        throw damage_in(directory.journal(), "it is empty, or missing");
+    if (is_empty || fs::file_size(directory.journal()) > kLargestCheckedJournal) return;
     std::string verdict;
     try {
         verdict = Database(directory.journal(), Database::Access::kRead)
@@ -133,13 +156,23 @@ void check_journal(const StateDirectory& directory) {
                         last_lines(verdict, 1) + describe_zeros(directory.journal()));
 }
 
-std::string salvage_journal(const StateDirectory& directory) {
+std::string salvage_journal(const StateDirectory& directory,
+                            const std::function<void(Duration)>& outwait) {
     const StateDirectory kept{directory.root / ("damaged-" + random_token().substr(0, 8))};
     const StateDirectory draft{kept.root / "new"};
     const Path replayed = draft.root / "replayed.db";
     make_private_directory(draft.root);
-    fs::copy_file(directory.journal(), replayed);
+    if (fs::exists(directory.journal())) fs::copy_file(directory.journal(), replayed);
     replay_log(directory.journal_log(), replayed);
+    Journal(draft, Journal::Access::kWrite).run_script("");
+    mend_header(replayed, draft.journal());
+    if (!has_tables(replayed)) {
+        fs::remove_all(kept.root);
+        fail(
+            "nothing can be read of {}. Restore it from a backup, or move the directory away to "
+            "start afresh",
+            directory.journal().native());
+    }
 
     std::string report;
     std::vector<std::string> holed;
@@ -151,10 +184,16 @@ std::string salvage_journal(const StateDirectory& directory) {
                                         "output", "blocks", "nodes"}) {
             if (copy_table(source, journal, table)) holed.emplace_back(table);
         }
-        for (const char* const order : {"job, stop", "job DESC, stop DESC"}) {
-            source.copy_rows(fmt::format("SELECT 0, * FROM spans ORDER BY {}", order), journal,
+        if (!source.copy_rows("SELECT 0, * FROM spans ORDER BY job, stop", journal, "spans")
+                 .is_complete) {
+            source.copy_rows("SELECT 0, * FROM spans ORDER BY job DESC, stop DESC", journal,
                              "spans");
+            holed.emplace_back("cancellations");
         }
+        Duration lease{};
+        for (const StoredNode& node : load_fleet(journal).nodes)
+            lease = std::max(lease, from_seconds(node.hello.lease_seconds()));
+        if (lease > 0s) outwait(lease);
         report = rebuild(journal);
         journal.commit();
     }

@@ -27,6 +27,13 @@ def test_a_submission_whose_answer_was_lost_is_found(user):
     assert len(calls(user, "sbatch")) == 1
 
 
+def test_a_job_whose_nodes_have_joined_was_not_refused(user):
+    fake(user, "sbatch", f'/usr/bin/sbatch "$@" >/dev/null; {gate()}; echo hook failed >&2; exit 1')
+    user("start", "--site", "slurm", "--wait")
+    (user.home / "go").touch()
+    until(lambda: [user.status()["blocks"][0]["scheduler_id"]] == user.queue())
+
+
 def test_a_job_is_adopted_when_the_coordinator_died_before_it_knew_the_id(user):
     fake(user, "sbatch", '/usr/bin/sbatch "$@" >/dev/null; kill -9 $PPID; exit')
     user("start", "--site", "slurm", "--scheduler-arg=--hold")

@@ -146,6 +146,33 @@ def test_a_node_on_which_everything_fails_is_set_aside(pilot, shape):
     pilot("run", "--array", "1-50", "true")
 
 
+def test_a_job_that_fails_everywhere_holds_no_node_back_from_the_next(started):
+    started("start", "--per-node", 2)
+    started("run", "--array", "1-100", "false", status=1)
+    started("run", "true")
+    started.submit_sh(gate(), "--array", "1-9")
+    started.running(4)
+
+
+def test_wait_times_out_on_a_frozen_coordinator(started):
+    job = started.submit_sh(gate())
+    pid = started.status()["coordinator"]["pid"]
+    os.kill(pid, signal.SIGSTOP)
+    started("wait", job, "--timeout", "1s", status=124)
+    os.kill(pid, signal.SIGCONT)
+
+
+def test_a_deleted_pilot_does_not_harm_the_next_in_its_place(started):
+    old = started.processes()
+    shutil.rmtree(started.dir)
+    started("start")
+    started("run", "echo", "new")
+    until(lambda: not any(map(is_alive, old)))
+    assert started.status()["coordinator"]
+    started("stop")
+    assert started("output", 1).stdout == "new\n"
+
+
 def test_deleting_the_directory_ends_the_pilot(started):
     shutil.rmtree(started.dir)
     until(lambda: not started.processes())

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tarfile
 from pathlib import Path
@@ -54,6 +55,32 @@ def test_forget_makes_room_on_a_full_disk(pilot, small_disk):
     until(lambda: pilot("submit", "true", status=None).returncode == 125)
     pilot("forget", 1)
     until(lambda: pilot("run", "true", status=None).returncode == 0)
+
+
+def test_on_a_full_disk_the_coordinator_restarts_and_can_be_stopped(pilot, small_disk):
+    pilot("start")
+    pilot.submit_sh(f"{gate()}; yes")
+    before = pilot.running()
+    fill(small_disk)
+    os.kill(pilot.status()["coordinator"]["pid"], signal.SIGKILL)
+    assert pilot.rows("ps") == before
+    (pilot.home / "go").touch()
+    until(lambda: "No space left" in pilot("status").stderr)
+    pilot("stop", "--keep")
+    until(lambda: not pilot.processes())
+    assert "stopped" in pilot("status").stdout
+
+
+def test_an_emptied_journal_is_not_taken_for_a_new_one(started):
+    started("run", "true")
+    started("stop")
+    journal = started.dir / "journal.db"
+    content = journal.read_bytes()
+    journal.write_bytes(b"")
+    assert "it is empty" in started.refusal("resume")
+    assert "nothing can be read" in started.refusal("resume", "--salvage")
+    journal.write_bytes(bytes(100) + content[100:])
+    assert "saved 1 job and 1 result" in started("resume", "--salvage").stderr
 
 
 def test_a_file_that_cannot_be_written_fails_its_task_alone(started):
