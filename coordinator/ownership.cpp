@@ -197,8 +197,14 @@ void Ownership::release() {
     heart_ = {};
     beat();
     self_.released = true;
-    if (!is_orphaned_)
-        write_private_file(record_of(directory_, generation_), nlohmann::json(self_).dump());
+    if (is_orphaned_) return;
+    const Path record = record_of(directory_, generation_);
+    const std::string text = nlohmann::json(self_).dump() + " ";  // as long as it was with "false"
+    try {
+        write_private_file(record, text);
+    } catch (const Error&) {
+        write_all(open_file(record, O_WRONLY).get(), text, record.native());  // that needs no room
+    }
 }
 
 }  // namespace pilot

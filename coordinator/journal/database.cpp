@@ -15,12 +15,12 @@ void check(sqlite3* handle, int status) {
     const char* const file = sqlite3_db_filename(handle, "main");
     if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB)
         throw damage_in(file, sqlite3_errmsg(handle));
-    const int code = sqlite3_system_errno(handle);
+    const int code = status == SQLITE_FULL ? ENOSPC : sqlite3_system_errno(handle);
     const bool is_unwritable =
         status == SQLITE_FULL || status == SQLITE_IOERR || status == SQLITE_CANTOPEN;
     throw StorageError(
         fmt::format("the journal {}: {}{}", file, sqlite3_errmsg(handle),
-                    status == SQLITE_IOERR && code != 0 ? " (" + describe_errno(code) + ")" : ""),
+                    is_unwritable && code != 0 ? " (" + describe_errno(code) + ")" : ""),
         is_unwritable ? StorageError::Kind::kUnwritable : StorageError::Kind::kOther);
 }
 
