@@ -45,5 +45,5 @@ def median_ratio(
     numerators: Sequence[float], denominators: Sequence[float], digits: int = 2
 ) -> str:
     ratios = [a / b for a, b in zip(numerators, denominators, strict=True)]
-    median, least, most = (round(pick(ratios), digits) for pick in (statistics.median, min, max))
-    return f"{median} (from {least} to {most})"
+    median = statistics.median(ratios)
+    return f"{median:.{digits}f} (from {min(ratios):.{digits}f} to {max(ratios):.{digits}f})"

@@ -70,7 +70,7 @@ void InputPump::run() try {
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the other thread meets it too
 }
 
-bool InputPump::read_next(wire::Input& input) {
+bool InputPump::read_next(wire::Input& input) const {
     input.clear_data();
     std::array<pollfd, 2> sources{
         {{.fd = stop_.read.get(), .events = POLLIN},

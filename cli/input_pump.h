@@ -26,7 +26,7 @@ public:
 private:
     void run();
     /// False if there is nothing to send yet.
-    bool read_next(wire::Input& input);
+    bool read_next(wire::Input& input) const;
     void pause(Duration duration) const;
 
     Remote pilot_;

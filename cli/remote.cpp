@@ -75,36 +75,51 @@ std::string Remote::as_option() const {
 // A command that has been talking to a coordinator waits for its return for as long as the nodes
 // do. Any other is answered from the journal, or refused, at once.
 wire::Reply Remote::dispatch(const wire::Request& request) {
-    std::optional<Time> since;
+    std::optional<Time> missed_at;
     for (bool has_told = false;; pause(kReconnectInterval)) {
-        const auto current = client_ ? std::nullopt : owner();
-        if (!client_ && directory_ && !current)
-            fail("there is no pilot in {}; `pilot start` starts one", directory_->root.native());
-        const Duration waited = since ? current_time() - *since : 0s;
+        const auto current = client_ ? std::nullopt : known_owner();
+        const Duration waited = missed_at ? current_time() - *missed_at : 0s;
         const bool may_return =
             waited < lease_ && !request.has_stop() && current_time() < deadline_;
-        if (current && !current->may_be_alive() && (current->released || !may_return))
-            return read_journal(request, *current);
-        if (current && is_known_dead_ && current->state() == Owner::State::kElsewhere)
-            return read_journal(request, *current);
-        try {
-            if (!current || current->may_be_alive()) return call(request, current);
-        } catch (const Unreachable& error) {
-            client_.reset();
-            if (!may_return && !since && current && current->state() == Owner::State::kElsewhere) {
-                is_known_dead_ = !has_pulse(*directory_);
-                if (is_known_dead_) return read_journal(request, *current);
-            }
-            if (!may_return && waited >= kReconnectPatience)
-                fail("{}{}", error.what(), current ? ". It runs on " + current->host : "");
+        const bool is_absent = current && (!current->may_be_alive() || is_dead_elsewhere(*current));
+        if (is_absent && (current->released || !may_return)) return read_journal(request, *current);
+        if (!is_absent) {
+            if (auto reply = try_call(request, current, may_return, waited))
+                return std::move(*reply);
         }
-        if (!since) since = current_time();
+        if (!missed_at) missed_at = current_time();
         if (may_return && waited >= 2s && !std::exchange(has_told, true)) {
             tell(fmt::format(
                 "the coordinator is away; waiting up to {} for it. `pilot resume` starts it again",
                 format_duration(lease_)));
         }
     }
+}
+
+std::optional<Owner> Remote::known_owner() const {
+    auto found = owner();
+    if (directory_ && !found)
+        fail("there is no pilot in {}; `pilot start` starts one", directory_->root.native());
+    return found;
+}
+
+bool Remote::is_dead_elsewhere(const Owner& owner) const {
+    return owner.state() == Owner::State::kElsewhere && has_pulse_ == false;
+}
+
+std::optional<wire::Reply> Remote::try_call(const wire::Request& request,
+                                            const std::optional<Owner>& owner, bool may_return,
+                                            Duration waited) try {
+    return call(request, owner);
+} catch (const Unreachable& error) {
+    client_.reset();
+    if (may_return) return std::nullopt;
+    if (owner && owner->state() == Owner::State::kElsewhere && !has_pulse_) {
+        has_pulse_ = has_pulse(directory_.value());
+    } else if (waited >= kReconnectPatience) {
+        fail("{}{}", error.what(), owner ? ". It runs on " + owner->host : "");
+    }
+    return std::nullopt;
 }
 
 void Remote::pause(Duration duration) const {

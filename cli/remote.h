@@ -39,6 +39,12 @@ private:
 
     void pause(Duration duration) const;
     wire::Reply dispatch(const wire::Request& request);
+    std::optional<Owner> known_owner() const;
+    bool is_dead_elsewhere(const Owner& owner) const;
+    /// Nothing if it is worth trying again.
+    std::optional<wire::Reply> try_call(const wire::Request& request,
+                                        const std::optional<Owner>& owner, bool may_return,
+                                        Duration waited);
     wire::Reply call(const wire::Request& request, const std::optional<Owner>& owner);
     wire::Reply read_journal(const wire::Request& request, const Owner& owner) const;
 
@@ -47,7 +53,7 @@ private:
     std::unique_ptr<Client> client_;
     std::string last_obstacle_;
     bool has_told_trouble_ = false;
-    bool is_known_dead_ = false;  // of an owner on another host
+    std::optional<bool> has_pulse_;  // of an owner on another host that could not be reached
     Duration lease_{};
     Time deadline_ = kNever;
     int interrupt_ = -1;

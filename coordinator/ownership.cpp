@@ -166,7 +166,8 @@ void Ownership::claim() {
         const Path draft = directory_.owners() / ("draft-" + random_token());
         write_private_file(draft, nlohmann::json(self_).dump());
         // A number that was free only because it is long past wins nothing.
-        if (try_link(draft, record_of(directory_, ++generation_)) &&
+        ++generation_;
+        if (try_link(draft, record_of(directory_, generation_)) &&
             latest_generation(directory_) == generation_)
             return;
     }

@@ -2,6 +2,7 @@
 // A ticket is what `sbatch --parsable` prints: ID, or ID;CLUSTER.
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "bootstrap/scheduler.h"
 #include "common/host_list.h"
@@ -199,8 +200,8 @@ public:
         const CommandResult result = ask(host, argv);
         // Sites wrap sbatch, and print text of their own around the id.
         const auto lines = split(result.out, '\n');
-        for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
-            const std::string ticket(trim(*line));
+        for (const std::string_view line : lines | std::views::reverse) {
+            const std::string ticket(trim(line));
             if (!parse_number<std::uint64_t>(id_in(ticket))) continue;
             if (result.ok()) return {.verdict = kAccepted, .ticket = ticket};
             return {.verdict = kUnknown, .words = words_of(result, "sbatch")};

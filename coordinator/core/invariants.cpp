@@ -14,6 +14,12 @@ void add_disjoint(RangeSet& all, const RangeSet& tasks) {
     require(all.size() == expected, "a task is in one place only");
 }
 
+void add_waiting(std::map<JobId, RangeSet>& placed, const Queue& queue) {
+    for (const auto& [priority, level] : queue.levels()) {
+        for (const auto& [job, waiting] : level.jobs) add_disjoint(placed[job], waiting);
+    }
+}
+
 }  // namespace
 
 void Dispatcher::check_invariants() const {
@@ -57,11 +63,8 @@ void Dispatcher::check_invariants() const {
                 require(placed[id].within(range) == std::vector{range}, "a doomed task is held");
         }
     }
-    for (const Queue* const queue : {&queue_, &gang_queue_, &guest_queue_}) {
-        for (const auto& [priority, level] : queue->levels()) {
-            for (const auto& [job, waiting] : level.jobs) add_disjoint(placed[job], waiting);
-        }
-    }
+    for (const Queue* const queue : {&queue_, &gang_queue_, &guest_queue_})
+        add_waiting(placed, *queue);
     for (const auto& [id, job] : jobs_)
         require(placed[id].size() == job.unfinished, "no unfinished task is mislaid");
 }

@@ -20,15 +20,16 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uint64_t kLargestCheckedJournal = 128 * kMiB;
-constexpr std::size_t kPageBytes = 4 * kKiB;
+constexpr std::size_t kDatabasePageBytes = 4 * kKiB;
 
 /// "" if there is no page of nothing but zeros.
 std::string describe_zeros(const Path& file) {
     const Fd opened = open_file(file, O_RDONLY);
-    std::array<char, kPageBytes> page{};
-    for (std::uint64_t offset = 0; ::read(opened.get(), page.data(), page.size()) == kPageBytes;
-         offset += kPageBytes) {
-        if (std::ranges::count(page, '\0') == kPageBytes)
+    std::array<char, kDatabasePageBytes> page{};
+    for (std::uint64_t offset = 0;
+         ::read(opened.get(), page.data(), page.size()) == kDatabasePageBytes;
+         offset += kDatabasePageBytes) {
+        if (std::ranges::count(page, '\0') == kDatabasePageBytes)
             return fmt::format("; it holds only zeros from byte offset {}", offset);
     }
     return "";
@@ -39,7 +40,8 @@ void mend_header(const Path& file, const Path& sound) {
     constexpr std::size_t kHeaderBytes = 100;
     constexpr std::size_t kPageCount = 28;  // 0 means that the file's size tells
     const Fd damaged = open_file(file, O_RDWR);
-    std::string header = read_file(sound).substr(0, kHeaderBytes).replace(kPageCount, 4, 4, '\0');
+    const std::string header =
+        read_file(sound).substr(0, kHeaderBytes).replace(kPageCount, 4, 4, '\0');
     std::array<char, 16> magic{};
     if (::pread(damaged.get(), magic.data(), magic.size(), 0) > 0 &&
         !header.starts_with({magic.data(), magic.size()})) {

@@ -36,7 +36,8 @@ def test_a_cut_that_heals_within_the_lease_costs_nothing(cluster, user, cut):
 
 def test_past_the_lease_a_task_runs_elsewhere_and_never_beside_itself(cluster, user, cut):
     user("start", "--site", "slurm", "--nodes", 2, "--per-node", 1, "--lease", "5s", "--wait")
-    code = f"trap '' TERM; exec 9>lock.$PILOT_TASK; flock -n 9 || exit; [ $PILOT_NODE = node1 ] || sleep 600; {gate()}"
+    code = "trap '' TERM; exec 9>lock.$PILOT_TASK; flock -n 9 || exit; "
+    code += f"[ $PILOT_NODE = node1 ] || sleep 600; {gate()}"
     job = user.submit_sh(code, "--array", "1-2")
     user.running(2)
     cut("node2")
@@ -104,7 +105,8 @@ def test_another_user_can_read_nothing(cluster, root):
 def test_a_requeued_job_is_the_same_block(user):
     script(
         user.home / "bin/sbatch",
-        'for a; do shift; [ "$a" = --no-requeue ] || set -- "$@" "$a"; done; exec /usr/bin/sbatch "$@"',
+        'for a; do shift; [ "$a" = --no-requeue ] || set -- "$@" "$a"; done; '
+        'exec /usr/bin/sbatch "$@"',
     )
     user("start", "--site", "slurm", "--wait", "--setup", "echo life $SLURM_RESTART_COUNT.")
     job = user.submit_sh("[ $PILOT_ATTEMPT = 2 ] || exec sleep 600")

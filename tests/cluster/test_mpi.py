@@ -216,7 +216,8 @@ def test_killing_a_launcher_ends_all_that_it_started(user, probe):
 
 def test_a_script_prepares_runs_mpi_and_tidies_up(user, probe):
     hold(user, 2)
-    code = f"echo before; pilot mpiexec {probe('openmpi4')} && pilot mpiexec -pernode hostname; echo after"
+    code = f"echo before; pilot mpiexec {probe('openmpi4')} && "
+    code += "pilot mpiexec -pernode hostname; echo after"
     result = user("run", "-n", 4, "--launcher", "sh", "-c", code)
     assert_one_world(result, sorted(NODES[:2] * 2))
     lines = result.stdout.splitlines()

@@ -14,7 +14,7 @@ protected:
         dispatcher_.reconcile(id, {});
     }
 
-    void submit(JobId id, std::uint64_t tasks, JobRules rules = {}) {
+    void submit(JobId id, std::uint64_t tasks, const JobRules& rules = {}) {
         dispatcher_.add({.job = id, .rules = rules, .waiting = {{0, tasks}}});
     }
 

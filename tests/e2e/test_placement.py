@@ -33,7 +33,8 @@ def test_threads_follow_option_then_cores_then_submitter_then_share(pilot):
 @pytest.mark.parametrize("tokens", ["GPU-aa,MIG-bb", "2,5"])
 def test_gpu_ids_are_handed_out_as_they_are(pilot, tokens):
     pilot("start", "--per-node", 4, env={"CUDA_VISIBLE_DEVICES": tokens})
-    code = f"mkdir $CUDA_VISIBLE_DEVICES && echo $CUDA_VISIBLE_DEVICES >>seen && {gate()} && rmdir $CUDA_VISIBLE_DEVICES"
+    code = "mkdir $CUDA_VISIBLE_DEVICES && echo $CUDA_VISIBLE_DEVICES >>seen && "
+    code += f"{gate()} && rmdir $CUDA_VISIBLE_DEVICES"
     job = pilot.submit_sh(code, "--gpus", 1, "--array", "1-6")
     pilot.running(2)
     assert (

@@ -74,7 +74,8 @@ def test_without_a_coordinator_all_ends_after_the_lease(pilot):
 
 def test_a_frozen_agents_task_is_ended_before_it_runs_elsewhere(pilot):
     pilot("start", "--per-node", 1, "--lease", "5s")
-    code = "echo attempt $PILOT_ATTEMPT; if [ $PILOT_ATTEMPT = 1 ]; then echo $$ >pid; exec sleep 600; fi; ! kill -0 $(cat pid)"
+    code = "echo attempt $PILOT_ATTEMPT; if [ $PILOT_ATTEMPT = 1 ]; "
+    code += "then echo $$ >pid; exec sleep 600; fi; ! kill -0 $(cat pid)"
     job = pilot.submit_sh(code)
     pilot.running()
     agent = pilot.rows("workers")[0]["agent_pid"]
@@ -90,7 +91,10 @@ def test_a_frozen_agents_task_is_ended_before_it_runs_elsewhere(pilot):
 def test_a_task_that_kills_its_node_at_once_fails_after_five_tries(pilot):
     pilot("start", "--per-node", 1)
     supervisor = parent_of(pilot.rows("workers")[0]["agent_pid"])
-    code = f"echo >>tries; read agent rest </proc/{supervisor}/task/{supervisor}/children; kill -9 $agent; sleep 600"
+    code = "echo >>tries; "
+    code += (
+        f"read agent rest </proc/{supervisor}/task/{supervisor}/children; kill -9 $agent; sleep 600"
+    )
     assert (
         "interrupted 5 times, the last because the agent"
         in pilot("run", "sh", "-c", code, status=None).stderr

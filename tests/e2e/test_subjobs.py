@@ -37,7 +37,8 @@ def test_a_missing_program_fails_the_subjob(four):
 
 
 def test_lines_of_ranks_are_never_mixed(four):
-    code = "for i in $(seq 200); do printf $PILOT_RANK; done; echo; seq 9 | while read i; do /bin/echo -n $PILOT_RANK; done"
+    code = "for i in $(seq 200); do printf $PILOT_RANK; done; echo; "
+    code += "seq 9 | while read i; do /bin/echo -n $PILOT_RANK; done"
     expected = sorted(str(rank) * count for rank in range(4) for count in (200, 9))
     assert sorted(four("run", "-n", 4, "sh", "-c", code).stdout.splitlines()) == expected
     assert sorted(four("output", 1).stdout.splitlines()) == expected

@@ -71,8 +71,8 @@ private:
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     using namespace pilot;
-    static const TemporaryDirectory kHome;
-    static Gateway gateway({kHome.path()});
+    static const TemporaryDirectory home;
+    static Gateway gateway({home.path()});
     spdlog::set_level(spdlog::level::off);
     std::vector<wire::FromAgent> messages;
     wire::Request request;

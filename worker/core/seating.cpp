@@ -58,7 +58,7 @@ int choose_home(const Domains& domains, SeatingWish left, int previous) {
 
 }  // namespace
 
-std::vector<Seat> choose_seats(const Hardware& hardware, Seat free, SeatingWish wish) {
+std::vector<Seat> choose_seats(const Hardware& hardware, const Seat& free, SeatingWish wish) {
     if (free.workers.size() < std::size_t{wish.ranks} * wish.workers ||
         free.gpus.size() < std::size_t{wish.ranks} * wish.gpus)
         return {};

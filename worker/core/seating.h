@@ -45,6 +45,6 @@ struct SeatingWish {
 
 /// A seat for each rank, out of `free`; none if that is too little. Each rank is kept within one
 /// domain, near its GPUs and near the other ranks, as far as that is possible.
-std::vector<Seat> choose_seats(const Hardware& hardware, Seat free, SeatingWish wish);
+std::vector<Seat> choose_seats(const Hardware& hardware, const Seat& free, SeatingWish wish);
 
 }  // namespace pilot::node

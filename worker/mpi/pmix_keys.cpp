@@ -83,13 +83,13 @@ void describe_world(Keys& keys, const std::string& nspace, const wire::ToPmix::R
 
     const std::vector<std::uint32_t> program_starts(world.program_starts().begin(),
                                                     world.program_starts().end());
-    for (std::uint16_t local = 0; local < roll.local_count(); ++local) {
+    for (std::uint32_t local = 0; local < roll.local_count(); ++local) {
         const std::uint32_t rank = roll.first_local() + local;
         Keys own;
         own.add_rank(PMIX_RANK, rank);  // must come first
         own.add_rank(PMIX_GLOBAL_RANK, rank);
-        own.add(PMIX_LOCAL_RANK, local);
-        own.add(PMIX_NODE_RANK, local);
+        for (const char* const key : {PMIX_LOCAL_RANK, PMIX_NODE_RANK})
+            own.add(key, static_cast<std::uint16_t>(local));
         own.add(PMIX_NODEID, roll.own_part());
         own.add(PMIX_HOSTNAME, nodes[roll.own_part()]);
         own.add(PMIX_APPNUM, program_number(program_starts, rank));

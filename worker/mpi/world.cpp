@@ -107,28 +107,28 @@ Meetings::Callback World::answer_to(std::uint64_t call) {
 }
 
 void World::act(const Pmi1Server::Events& events) {
-    using Kind = Pmi1Server::Event::Kind;
+    using enum Pmi1Server::Event::Kind;
     for (const auto& [kind, local, text, code] : events) {
         switch (kind) {
-            case Kind::kReply:
+            case kReply:
                 handlers_.send_pmi(local, text);
                 break;
-            case Kind::kConnected:
+            case kConnected:
                 note_connection(local);
                 break;
-            case Kind::kFinalized:
+            case kFinalized:
                 ranks_.at(local).is_connected = false;
                 break;
-            case Kind::kAborted:
+            case kAborted:
                 note_abort(local, code);
                 break;
-            case Kind::kRefused:
+            case kRefused:
                 blame(local, wire::Outcome::FAULT,
                       fmt::format("asked for {}, which pilot does not offer; use --launcher, with "
                                   "the MPI's own mpirun",
                                   text));
                 break;
-            case Kind::kBarrier:
+            case kBarrier:
                 meetings_.fence("pmi", roll_.all_parts(), text, [this](const std::string& texts) {
                     act(pmi1_.end_barrier(texts));
                 });
