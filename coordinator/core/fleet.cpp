@@ -102,6 +102,7 @@ void Fleet::note_presence(Block& block, const Sighting& sighting) {
     block.missing_since = kNever;
     const bool is_queued = sighting.state == Sighting::State::kQueued;
     const bool is_requeued = status.state == BlockState::kRunning && block.nodes == 0 && is_queued;
+    if (is_requeued) status.had_nodes = false;
     if (status.state == BlockState::kSubmitting || is_requeued) status.state = BlockState::kQueued;
     if (status.state == BlockState::kQueued)
         status.reason = is_queued ? sighting.words : "starting";

@@ -114,10 +114,11 @@ def test_a_requeued_job_is_the_same_block(user):
     [ticket] = user.queue()
     user.execute("scontrol", "requeue", ticket)
     until(lambda: user.status()["blocks"][0]["state"] == "queued")
+    # Slurm fails a job that starts again within the second in which its credential was revoked.
     until(
         lambda: (
             user.execute(
-                "scontrol", "update", f"job={ticket}", "StartTime=now", status=None
+                "scontrol", "update", f"job={ticket}", "StartTime=now+2", status=None
             ).returncode
             == 0
         )

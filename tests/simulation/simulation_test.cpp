@@ -23,6 +23,8 @@ public:
         const auto is_over = [](const auto& task) { return task.second.is_over(); };
         for (; !hub_ || !std::ranges::all_of(disk_.tasks, is_over); step(false))
             require(now_ < Time(kTimeToFinish), "all finishes once faults stop");
+        // A node that hangs may have been given up before it has noticed.
+        has_lost_node_ |= disk_.nodes.size() < disk_.last_node;
         for (const auto& [task, runs] : ledger_.runs) {
             require(
                 has_lost_node_ || std::cmp_less_equal(runs, disk_.tasks.at(task).history.attempts),
