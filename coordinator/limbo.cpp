@@ -85,6 +85,7 @@ void keep_space_in_reserve(const StateDirectory& directory) {
     can_store(directory.reserve(), kReserveBytes);
 }
 
+// NOLINTBEGIN(misc-const-correctness): it misses every change to these variables
 bool wait_for_room(const StateDirectory& directory, Gateway& gateway, const std::string& trouble) {
     EventLoop loop;
     bool is_told_to_stop = false;
@@ -104,5 +105,6 @@ bool wait_for_room(const StateDirectory& directory, Gateway& gateway, const std:
     }
     return false;
 }
+// NOLINTEND(misc-const-correctness)
 
 }  // namespace pilot
