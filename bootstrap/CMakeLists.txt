@@ -7,8 +7,9 @@ foreach(path ${site_files})
 endforeach()
 configure_file(shipped_sites.cpp.in shipped_sites.cpp @ONLY)
 
+file(GLOB schedulers CONFIGURE_DEPENDS schedulers/*.cpp)
 pilot_library(bootstrap
-  SOURCES block_plan.cpp bootstrap.cpp host.cpp scheduler.cpp setup.cpp site.cpp site_file.cpp
-          schedulers/local.cpp schedulers/slurm.cpp ${CMAKE_CURRENT_BINARY_DIR}/shipped_sites.cpp
+  SOURCES block_plan.cpp bootstrap.cpp host.cpp launchers.cpp scheduler.cpp setup.cpp site.cpp
+          site_file.cpp ${schedulers} ${CMAKE_CURRENT_BINARY_DIR}/shipped_sites.cpp
   PUBLIC pilot_proto
-  PRIVATE tomlplusplus::tomlplusplus)
+  PRIVATE pugixml::pugixml tomlplusplus::tomlplusplus)

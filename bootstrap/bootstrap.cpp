@@ -3,52 +3,46 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "bootstrap/launchers.h"
 #include "bootstrap/setup.h"
 #include "common/system.h"
-#include "proto/block.pb.h"
+#include "common/text.h"
 
 namespace pilot {
 namespace {
 
-/// Becomes the command, so that signals for the job script reach it.
-[[noreturn]] void become(const Command& command, const std::string& search_path) {
-    const std::string program = find_program(command.argv.at(0), search_path, "");
-    const std::string packed = pack(command.environment);
-    std::vector<const char*> environment = entries_of(packed);
-    std::vector<const char*> argv;
-    argv.reserve(command.argv.size() + 1);
-    for (const std::string& argument : command.argv) argv.push_back(argument.c_str());
-    argv.push_back(nullptr);
-    environment.push_back(nullptr);
-    ::execve(program.c_str(), const_cast<char* const*>(argv.data()),
-             const_cast<char* const*>(environment.data()));
-    fail_errno("cannot run {}", program);
+/// Fewer nodes would pass for a block that is just slow to start, and quietly do less work.
+void check_count(const Scheduler& scheduler, std::size_t granted, std::size_t asked_for) {
+    if (granted >= asked_for) return;
+    fail(
+        "{} has packed the job onto {}, and {} were asked for; set cores_per_node to all the cores "
+        "of a node, so that it cannot",
+        scheduler.name(), counted(granted, "node"), asked_for);
 }
 
 }  // namespace
 
-void bootstrap(const BlockFiles& files) {
-    wire::Briefing briefing;
-    if (!briefing.mutable_options()->ParseFromString(read_file(files.options())))
-        fail("{} is damaged", files.options().native());
+Environment prepare_briefing(wire::Briefing& briefing, const Scheduler& scheduler,
+                             const Path& scratch) {
     const wire::BlockOptions& options = briefing.options();
-
-    const Environment environment = current_environment();
-    const Scheduler& scheduler = find_scheduler(options.scheduler());
-    const auto allocation = scheduler.allocation(environment);
-    if (!allocation) fail("the job script was not started by {}", scheduler.name());
-
     const double started = unix_time();
     ::umask(options.umask());
-    const EnvironmentChange change =
-        run_setup({options.setup().begin(), options.setup().end()}, files.directory / "setup");
-    briefing.set_variables_set(pack(change.set));
-    briefing.set_variables_prepended(pack(change.prepended));
-    for (const std::string& name : change.removed) briefing.add_variables_removed(name);
+    const SetupEffects setup =
+        run_setup({options.setup().begin(), options.setup().end()}, options.login_shell(), scratch);
+    briefing.set_variables_set(pack(setup.variables.set));
+    briefing.set_variables_prepended(pack(setup.variables.prepended));
+    for (const std::string& name : setup.variables.removed) briefing.add_variables_removed(name);
+    for (const std::string& row : setup.limits) briefing.add_limits(row);
+    adopt_limits(setup.limits);
 
-    // A site may need a setup line to find the scheduler's commands.
-    Environment prepared = environment;
-    change.apply_to(prepared);
+    // A site may need a setup line to find the scheduler's commands, and a job's PATH may be bare.
+    Environment prepared = current_environment();
+    setup.variables.apply_to(prepared);
+    std::string& path = prepared["PATH"];
+    path += (path.empty() || options.search_path().empty() ? "" : ":") + options.search_path();
+    const auto allocation = scheduler.allocation(prepared);
+    if (!allocation) fail("the job script was not started by {}", scheduler.name());
+
     LocalHost host(prepared, ".");
     if (options.walltime_seconds() > 0) briefing.set_deadline(started + options.walltime_seconds());
     if (const auto left = scheduler.time_left(host, *allocation)) {
@@ -56,16 +50,56 @@ void bootstrap(const BlockFiles& files) {
         briefing.set_deadline(briefing.has_deadline() ? std::min(briefing.deadline(), deadline)
                                                       : deadline);
     }
-    briefing.set_nodes(static_cast<std::uint32_t>(allocation->nodes.size()));
-    briefing.set_scratch_token(random_token());
-    briefing.set_world_token(random_token());
-    std::filesystem::remove(files.remote_shell());
-    std::filesystem::create_symlink(own_executable(), files.remote_shell());
-    write_private_file(files.briefing(), briefing.SerializeAsString());
+    briefing.set_scheduler(std::string(scheduler.name()));
+    return prepared;
+}
 
-    const Command agent{.argv = {own_executable(), "agent", files.directory},
-                        .environment = environment};
-    become(scheduler.launcher(*allocation, agent), value_of(prepared, "PATH"));
+int bootstrap(const BlockFiles& files) {
+    wire::Briefing briefing;
+    if (!briefing.mutable_options()->ParseFromString(read_file(files.options())))
+        fail("{} is damaged", files.options().native());
+    const wire::BlockOptions& options = briefing.options();
+    Command agent{.environment = current_environment()};
+    const Scheduler& scheduler = find_scheduler(options.scheduler()).owner(agent.environment);
+
+    const Path briefing_file = files.briefing(random_token());
+    LocalHost host(prepare_briefing(briefing, scheduler, briefing_file.native() + ".setup"), ".");
+    const NodeShares nodes = scheduler.nodes(host);
+    const bool is_one_of_many = scheduler.traits().runs_script_on_every_node;
+    if (!is_one_of_many) check_count(scheduler, nodes.size(), options.nodes());
+    briefing.set_nodes(is_one_of_many ? options.nodes() : static_cast<std::uint32_t>(nodes.size()));
+    for (const NodeShare& node : nodes) {
+        if (!node.cores && !node.memory) continue;
+        wire::Briefing::Share& share = *briefing.add_shares();
+        share.set_node(node.name);
+        if (node.cores) share.set_cores(*node.cores);
+        if (node.memory) share.set_memory(*node.memory);
+    }
+    std::error_code made_already;
+    std::filesystem::create_symlink(own_executable(), files.remote_shell(), made_already);
+    write_private_file(briefing_file, briefing.SerializeAsString());
+
+    agent.argv = {own_executable(), "agent", briefing_file};
+    agent.environment["PATH"] = value_of(host.environment(), "PATH");
+    const std::vector<Command> launchers = scheduler.launchers(nodes, agent);
+    if (scheduler.traits().launcher_takes_over) become(launchers.front());
+    return run_launchers(launchers);
+}
+
+NodeShare share_of_this_node(const wire::Briefing& briefing, const std::string& name) {
+    NodeShare share = find_scheduler(briefing.scheduler()).this_node(current_environment());
+    if (!name.empty()) share.name = name;
+    if (share.name.empty()) share.name = host_name();
+    for (const wire::Briefing::Share& listed : briefing.shares()) {
+        if (short_host_name(listed.node()) != short_host_name(share.name)) continue;
+        if (listed.has_cores()) share.cores = listed.cores();
+        if (listed.has_memory()) share.memory = listed.memory();
+    }
+    const wire::BlockOptions& asked = briefing.options();
+    if (!share.cores && asked.has_cores()) share.cores = asked.cores();
+    if (!share.memory && asked.has_memory()) share.memory = asked.memory();
+    if (asked.whole_nodes()) share.cores.reset();
+    return share;
 }
 
 }  // namespace pilot

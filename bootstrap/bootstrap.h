@@ -1,11 +1,20 @@
 #pragma once
 
 #include "bootstrap/block_plan.h"
+#include "proto/block.pb.h"
 
 namespace pilot {
 
-/// The body of a block's job script: runs the setup lines, briefs the agents, and becomes
-/// the scheduler's launcher, which starts one on each node.
-[[noreturn]] void bootstrap(const BlockFiles& files);
+/// The body of a block's job script: runs the setup lines, briefs the agents, and has the
+/// scheduler's launcher start one on each node. Returns the script's exit status.
+int bootstrap(const BlockFiles& files);
+
+/// Runs the setup lines, and adds what they did, and the deadline. Returns the environment in
+/// which to look for the scheduler's commands.
+Environment prepare_briefing(wire::Briefing& briefing, const Scheduler& scheduler,
+                             const Path& scratch);
+
+/// In an agent: what the block has of this host. `name` is the launcher's for it, if it gave one.
+NodeShare share_of_this_node(const wire::Briefing& briefing, const std::string& name);
 
 }  // namespace pilot

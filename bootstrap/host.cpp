@@ -1,6 +1,7 @@
 #include "bootstrap/host.h"
 
 #include <fcntl.h>
+#include <pwd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,10 +28,22 @@ pid_t pid_in(const std::string& handle) {
 
 }  // namespace
 
-CommandResult LocalHost::run(const std::vector<std::string>& argv,
-                             const Environment& environment) try {
-    return run_command({.argv = argv, .environment = environment, .directory = usable_directory()},
-                       kCommandTimeout);
+std::string LocalHost::user() const {
+    std::array<char, 16 * kKiB> buffer{};
+    passwd entry{};
+    passwd* found = nullptr;
+    ::getpwuid_r(::geteuid(), &entry, buffer.data(), buffer.size(), &found);
+    return found == nullptr ? value_of(environment_, "USER") : found->pw_name;
+}
+
+void LocalHost::write(const Path& path, const std::string& content) {
+    make_private_directory(path.parent_path());
+    write_private_file(path, content);
+}
+
+CommandResult LocalHost::execute(Command command) try {
+    if (command.directory.empty()) command.directory = usable_directory();
+    return run_command(command, kCommandTimeout);
 } catch (const SpawnError& error) {
     return {.status = error.exit_code(), .err = error.what()};
 }

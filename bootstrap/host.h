@@ -9,7 +9,9 @@
 
 namespace pilot {
 
-/// Where a scheduler's commands run. Calls block, for a bounded time.
+using Words = std::vector<std::string>;
+
+/// Where a scheduler's commands run, and its jobs' files lie. Calls block, for a bounded time.
 class Host {
 public:
     Host() = default;
@@ -19,14 +21,25 @@ public:
 
     /// What commands would inherit from the user who asked for the block.
     virtual const Environment& environment() const = 0;
+    virtual std::string user() const = 0;
+
     /// A program that cannot be started is a result like any other.
-    virtual CommandResult run(const std::vector<std::string>& argv,
-                              const Environment& environment) = 0;
+    CommandResult run(const Command& command) { return execute(command); }
+    CommandResult run(const Words& argv) { return execute({argv, environment()}); }
+    CommandResult run(std::initializer_list<std::string> argv) { return run(Words(argv)); }
 
     /// Starts a process that outlives us, and returns a handle that no other will ever have.
-    virtual std::string start(const std::vector<std::string>& argv, const Path& log) = 0;
+    virtual std::string start(const Words& argv, const Path& log) = 0;
     virtual Sighting::State look_for(const std::string& handle) = 0;
     virtual void terminate(const std::string& handle) = 0;
+
+    /// A private file, in a directory that is made if need be.
+    virtual void write(const Path& path, const std::string& content) = 0;
+    /// Empty if there is no such file.
+    virtual std::string tail(const Path& path, std::size_t bytes) = 0;
+
+private:
+    virtual CommandResult execute(Command command) = 0;
 };
 
 /// This machine.
@@ -36,13 +49,17 @@ public:
         : environment_(std::move(environment)), directory_(std::move(directory)) {}
 
     const Environment& environment() const override { return environment_; }
-    CommandResult run(const std::vector<std::string>& argv,
-                      const Environment& environment) override;
-    std::string start(const std::vector<std::string>& argv, const Path& log) override;
+    std::string user() const override;
+    std::string start(const Words& argv, const Path& log) override;
     Sighting::State look_for(const std::string& handle) override;
     void terminate(const std::string& handle) override;
+    void write(const Path& path, const std::string& content) override;
+    std::string tail(const Path& path, std::size_t bytes) override {
+        return read_tail(path, bytes);
+    }
 
 private:
+    CommandResult execute(Command command) override;
     /// The user's directory may have been deleted since; a block must be cancellable all the same.
     std::string usable_directory() const;
 

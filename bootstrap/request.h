@@ -26,4 +26,17 @@ struct SchedulerRequest {
     Duration walltime_or_default() const { return walltime.value_or(1h); }
 };
 
+/// What one scheduler alone needs: the site's section of its name.
+struct SchedulerSection {
+    std::optional<std::string> pe;
+    std::optional<std::string> contact;
+    std::optional<std::string> universe;
+    std::vector<std::string> hosts;
+    // How the centre spells a field for which the scheduler has no standard way.
+    std::optional<std::string> host_type_as;
+    std::optional<std::string> gpus_as;
+    std::optional<std::string> memory_as;
+    std::optional<std::string> cores_as;
+};
+
 }  // namespace pilot

@@ -5,24 +5,24 @@
 #include "common/text.h"
 
 namespace pilot {
-namespace {
-
-/// The local one comes last: every environment lies in its allocation.
-auto schedulers() { return std::array{&slurm_scheduler(), &local_scheduler()}; }
-
-}  // namespace
 
 const Scheduler& find_scheduler(std::string_view name) {
-    std::vector<std::string> names;
-    for (const Scheduler* scheduler : schedulers()) {
+    Words names;
+    for (const Scheduler* scheduler :
+         {&local_scheduler(), &slurm_scheduler(), &pbs_scheduler(), &torque_scheduler(),
+          &sge_scheduler(), &lsf_scheduler(), &condor_scheduler(), &flux_scheduler(),
+          &gram_scheduler(), &ssh_scheduler(), &manual_scheduler()}) {
         if (scheduler->name() == name) return *scheduler;
         names.emplace_back(scheduler->name());
     }
     fail("there is no scheduler '{}'; choose from: {}", name, join(names, ", "));
 }
 
+// Flux and HTCondor are often run inside the jobs of others, and Slurm may imitate PBS.
 const Scheduler& enclosing_scheduler(const Environment& environment) {
-    for (const Scheduler* scheduler : schedulers()) {
+    for (const Scheduler* scheduler :
+         {&flux_scheduler(), &condor_scheduler(), &slurm_scheduler(), &torque_scheduler(),
+          &pbs_scheduler(), &sge_scheduler(), &lsf_scheduler()}) {
         if (scheduler->allocation(environment)) return *scheduler;
     }
     return local_scheduler();

@@ -17,13 +17,15 @@ namespace {
 /// break the many `module` and `activate` scripts that were not written for it.
 std::string setup_script(const std::vector<std::string>& lines, const Path& scratch) {
     const auto file = [&](const char* name) { return shell_quote((scratch / name).native()); };
-    std::string script = fmt::format("command -p env -0 >|{}\n", file("before"));
+    const auto snapshot = [&](const char* name) {
+        return fmt::format("command -p cat /proc/self/limits >|{0}.limits\ncommand -p env -0 >|{0}\n", file(name));
+    };
+    std::string script = snapshot("before");
     for (const std::string& line : lines) {
         script +=
             fmt::format("printf %s {0} >|{1}\neval {0} || exit\n", shell_quote(line), file("line"));
     }
-    return script + fmt::format("command -p cat /proc/self/limits >|{}\ncommand -p env -0 >|{}\n",
-                                file("limits"), file("after"));
+    return script + snapshot("after");
 }
 
 /// If we are told to stop meanwhile, nothing that the command has started is left behind.
@@ -46,35 +48,49 @@ int run_unless_stopped(const Command& command) {
 }
 
 /// /proc/PID/limits has a heading, and then a row of fixed columns per resource, in their order.
-void adopt_limits(std::string_view table) {
+std::vector<std::string> limits_in(const Path& file) {
     constexpr std::size_t kSoftColumn = 26;
     constexpr std::size_t kColumnWidth = 21;
+    const std::string table = read_file(file);
     const auto rows = split(trim(table), '\n');
+    std::vector<std::string> limits;
     for (std::size_t row = 1; row < rows.size(); ++row) {
         const auto value_at = [&](std::size_t column) {
             return parse_number<rlim_t>(trim(rows[row].substr(column, kColumnWidth)))
                 .value_or(RLIM_INFINITY);
         };
-        const rlimit limit{.rlim_cur = value_at(kSoftColumn),
-                           .rlim_max = value_at(kSoftColumn + kColumnWidth)};
-        ::setrlimit(static_cast<int>(row - 1), &limit);
+        limits.push_back(fmt::format("{} {} {}", row - 1, value_at(kSoftColumn), value_at(kSoftColumn + kColumnWidth)));
     }
+    return limits;
 }
 
 }  // namespace
 
-EnvironmentChange run_setup(const std::vector<std::string>& lines, const Path& scratch) {
+void adopt_limits(const std::vector<std::string>& limits) {
+    for (const std::string& row : limits) {
+        const auto fields = split(row, ' ');
+        const int resource = parse_number<int>(fields.at(0)).value();
+        rlimit limit{};
+        ::getrlimit(resource, &limit);
+        limit.rlim_max = std::min(limit.rlim_max, parse_number<rlim_t>(fields.at(2)).value());
+        limit.rlim_cur = std::min(limit.rlim_max, parse_number<rlim_t>(fields.at(1)).value());
+        ::setrlimit(resource, &limit);
+    }
+}
+
+SetupEffects run_setup(const std::vector<std::string>& lines, bool login_shell, const Path& scratch) {
     if (lines.empty()) return {};
     std::filesystem::remove_all(scratch);
     make_private_directory(scratch);
-    const Command bash{.argv = {"bash", "-c", setup_script(lines, scratch), "setup"},
+    const Command bash{.argv = {"bash", login_shell ? "-lc" : "-c", setup_script(lines, scratch), "setup"},
                        .environment = current_environment()};
     const int status = run_unless_stopped(bash);
     if (status != 0 || !std::filesystem::exists(scratch / "after")) {
         fail("the setup line '{}' {}", read_tail(scratch / "line", kKiB),
              status == 0 ? "ended the shell" : fmt::format("failed with status {}", status));
     }
-    adopt_limits(read_file(scratch / "limits"));
+    std::vector<std::string> limits = limits_in(scratch / "after.limits");
+    for (const std::string& unchanged : limits_in(scratch / "before.limits")) std::erase(limits, unchanged);
     Environment before = unpack_environment(read_file(scratch / "before"));
     Environment after = unpack_environment(read_file(scratch / "after"));
     for (const char* const name : {"_", "PWD", "OLDPWD", "SHLVL"}) {  // the shell's own
@@ -82,7 +98,7 @@ EnvironmentChange run_setup(const std::vector<std::string>& lines, const Path& s
         after.erase(name);
     }
     std::filesystem::remove_all(scratch);
-    return EnvironmentChange::between(before, after);
+    return {EnvironmentChange::between(before, after), limits};
 }
 
 }  // namespace pilot

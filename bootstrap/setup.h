@@ -8,11 +8,18 @@
 
 namespace pilot {
 
-/// Runs a site's setup lines in one bash, with our stdout and stderr, and returns what they did to
-/// the environment. This process takes on the limits that they set with `ulimit`. A line that
-/// fails is an error that quotes it. Keeps working files in `scratch` meanwhile.
-///
-/// The change is for tasks only: a module that replaces libstdc++ must not break pilot itself.
-EnvironmentChange run_setup(const std::vector<std::string>& lines, const Path& scratch);
+struct SetupEffects {
+    /// For tasks only: a module that replaces libstdc++ must not break pilot itself.
+    EnvironmentChange variables;
+    std::vector<std::string> limits;  // what `ulimit` has changed, as "RESOURCE SOFT HARD"
+};
+
+/// Runs a site's setup lines in one bash, with our stdout and stderr. A line that fails is an
+/// error that quotes it. Keeps working files in `scratch` meanwhile.
+SetupEffects run_setup(const std::vector<std::string>& lines, bool login_shell,
+                       const Path& scratch);
+
+/// As far as this process may.
+void adopt_limits(const std::vector<std::string>& limits);
 
 }  // namespace pilot

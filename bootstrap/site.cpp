@@ -31,11 +31,22 @@ Duration lease(const std::string& value) {
     return duration;
 }
 
+std::string spelling(const std::string& value) {
+    if (value.find("{}") == std::string::npos && value.find("{per_core}") == std::string::npos)
+        fail("'{}' has no {{}} to stand for the value", value);
+    return word(value);
+}
+
+std::string universe(const std::string& value) {
+    if (value != "vanilla" && value != "parallel") fail("'{}' is neither vanilla nor parallel", value);
+    return value;
+}
+
 using enum SiteKey::Type;
 using Value = const std::string&;
 
 constexpr auto kKeys = std::to_array<SiteKey>({
-    {"", "scheduler", "--scheduler", kText, "NAME", "Who hands out the nodes: local or slurm",
+    {"", "scheduler", "--scheduler", kText, "NAME", "Who hands out the nodes: local, slurm, pbs, torque, sge, lsf, condor, flux, gram or ssh",
      [](Site& site, Value value) { site.scheduler = find_scheduler(value).name(); }},
     {"request", "nodes", "--nodes", kInteger, "N", "Nodes to ask for (default 1)",
      [](Site& site, Value value) { site.request.nodes = count(value, 1, kMostNodes); }},
@@ -74,9 +85,29 @@ constexpr auto kKeys = std::to_array<SiteKey>({
     {"pilot", "warn_before", "--warn-before", kText, "T",
      "TERM to running tasks this long before the walltime (default 60s)",
      [](Site& site, Value value) { site.pilot.warn_before = parse_duration(value); }},
+    {"sge", "pe", "--pe", kText, "NAME", "Parallel environment",
+     [](Site& site, Value value) { site.section.pe = word(value); }},
+    {"gram", "contact", "--contact", kText, "CONTACT", "Gatekeeper, as in HOST/jobmanager-pbs",
+     [](Site& site, Value value) { site.section.contact = word(value); }},
+    {"condor", "universe", "--universe", kText, "NAME", "vanilla, or parallel (the default for several nodes)",
+     [](Site& site, Value value) { site.section.universe = universe(value); }},
+    {"ssh", "hosts", "--host", kList, "HOST", "A host, or a list such as n[1-4]; repeats",
+     [](Site& site, Value value) { site.section.hosts.push_back(word(value)); }},
+    {"pbs sge lsf condor gram", "host_type_as", "--host-type-as", kText, "FORM", "How the centre spells host_type, with {} for it",
+     [](Site& site, Value value) { site.section.host_type_as = spelling(value); }},
+    {"pbs sge gram", "gpus_as", "--gpus-as", kText, "FORM", "How it spells gpus_per_node",
+     [](Site& site, Value value) { site.section.gpus_as = spelling(value); }},
+    {"sge gram", "memory_as", "--memory-as", kText, "FORM", "How it spells memory_per_node, in MiB",
+     [](Site& site, Value value) { site.section.memory_as = spelling(value); }},
+    {"gram", "cores_as", "--cores-as", kText, "FORM", "How it spells cores_per_node",
+     [](Site& site, Value value) { site.section.cores_as = spelling(value); }},
 });
 
 }  // namespace
+
+bool SiteKey::belongs_in(std::string_view table) const {
+    return std::ranges::count(split(section, ' '), table) > 0;
+}
 
 std::span<const SiteKey> site_keys() { return kKeys; }
 
@@ -93,9 +124,19 @@ Settings override_settings(Settings base, const Settings& overrides) {
     return base;
 }
 
+Settings settings_in_force(Settings settings) {
+    const auto named = std::ranges::find(settings, "scheduler", &Setting::key);
+    const std::string scheduler = named == settings.end() ? Site().scheduler : named->value;
+    std::erase_if(settings, [&](const Setting& setting) {
+        return !setting.scheduler.empty() && setting.scheduler != scheduler;
+    });
+    return settings;
+}
+
 Site make_site(const Settings& settings) {
     Site site;
-    for (const auto& [name, value] : settings) {
+    const Settings in_force = settings_in_force(settings);
+    for (const auto& [name, value, section] : in_force) {
         const SiteKey* const key = find_site_key(name);
         if (key == nullptr) fail("'{}' is not a key of a site", name);
         try {
@@ -103,6 +144,11 @@ Site make_site(const Settings& settings) {
         } catch (const Error& error) {
             fail("{}: {}", key->option, error.what());
         }
+    }
+    for (const Setting& setting : in_force) {
+        const SiteKey& key = *find_site_key(setting.key);
+        if (key.is_a_schedulers() && !key.belongs_in(site.scheduler))
+            fail("{} is for {}, and the scheduler is {}", key.option, replace_all(key.section, " ", " or "), site.scheduler);
     }
     return site;
 }

@@ -24,13 +24,14 @@ struct PilotOptions {
 struct Site {
     std::string scheduler = "local";
     SchedulerRequest request;
+    SchedulerSection section;
     PilotOptions pilot;
 };
 
 struct SiteKey {
     enum class Type : std::uint8_t { kText, kInteger, kList };
 
-    std::string_view section;  // empty for the top level
+    std::string_view section;  // empty for the top level; several schedulers' are split by spaces
     std::string_view name;
     std::string_view option;
     Type type;
@@ -38,6 +39,9 @@ struct SiteKey {
     std::string_view help;
     /// Throws for a bad value. Adds to a list.
     void (*set)(Site& site, const std::string& value);
+
+    bool is_a_schedulers() const { return !section.empty() && section != "request" && section != "pilot"; }
+    bool belongs_in(std::string_view table) const;
 };
 
 std::span<const SiteKey> site_keys();
@@ -47,11 +51,15 @@ const SiteKey* find_site_key(std::string_view name);
 struct Setting {
     std::string key;
     std::string value;
+    std::string scheduler;  // whose section it stood in, if any
 };
 using Settings = std::vector<Setting>;
 
 /// `base` without the keys that `overrides` sets, followed by `overrides`.
 Settings override_settings(Settings base, const Settings& overrides);
+
+/// Without those in the sections of other schedulers than the one that they name.
+Settings settings_in_force(Settings settings);
 
 Site make_site(const Settings& settings);
 

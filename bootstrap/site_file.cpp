@@ -44,12 +44,12 @@ private:
             } else if (key == nullptr) {
                 refuse(name.source(),
                        fmt::format("unknown key '{}'; {}", name.str(), suggest(name, section)));
-            } else if (key->section != section) {
+            } else if (!key->belongs_in(section)) {
                 refuse(name.source(), fmt::format("'{}' belongs {}", key->name, place_of(*key)));
             } else if (key->type == SiteKey::Type::kList && value.is_array()) {
-                for (const toml::node& entry : *value.as_array()) read_value(*key, entry);
+                for (const toml::node& entry : *value.as_array()) read_value(*key, entry, section);
             } else {
-                read_value(*key, value);
+                read_value(*key, value, section);
             }
         }
     }
@@ -57,7 +57,9 @@ private:
     void check_section(const toml::key& name) const {
         std::vector<std::string_view> sections;
         for (const SiteKey& key : site_keys()) {
-            if (!key.section.empty()) sections.push_back(key.section);
+            for (const std::string_view section : split(key.section, ' ')) {
+                if (!section.empty()) sections.push_back(section);
+            }
         }
         if (std::ranges::find(sections, name.str()) != sections.end()) return;
         refuse(name.source(), fmt::format("unknown section [{}]; did you mean [{}]?", name.str(),
@@ -66,7 +68,7 @@ private:
 
     static std::string place_of(const SiteKey& key) {
         return key.section.empty() ? "at the top, before any section"
-                                   : fmt::format("in [{}]", key.section);
+                                   : fmt::format("in [{}]", replace_all(key.section, " ", "] or ["));
     }
 
     static std::string suggest(std::string_view name, std::string_view section) {
@@ -74,10 +76,10 @@ private:
         for (const SiteKey& key : site_keys()) names.push_back(key.name);
         const SiteKey& key = *find_site_key(nearest(name, names));
         return fmt::format("did you mean '{}'{}?", key.name,
-                           key.section == section ? "" : " " + place_of(key));
+                           key.belongs_in(section) ? "" : " " + place_of(key));
     }
 
-    void read_value(const SiteKey& key, const toml::node& node) {
+    void read_value(const SiteKey& key, const toml::node& node, std::string_view section) {
         if (!node.is_string() && !node.is_integer()) {
             refuse(node.source(),
                    fmt::format(
@@ -93,7 +95,7 @@ private:
         } catch (const Error& error) {
             refuse(node.source(), fmt::format("{}: {}", key.name, error.what()));
         }
-        settings_.push_back({.key = std::string(key.name), .value = std::move(value)});
+        settings_.push_back({.key = std::string(key.name), .value = std::move(value), .scheduler = std::string(key.is_a_schedulers() ? section : "")});
     }
 
     std::string source_;

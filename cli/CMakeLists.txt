@@ -1,8 +1,8 @@
 file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
 pilot_library(cli
-  SOURCES block_options.cpp input_pump.cpp lifecycle.cpp options.cpp overview.cpp
+  SOURCES block_options.cpp input_pump.cpp lifecycle.cpp node_role.cpp options.cpp overview.cpp
           private_pilot.cpp remote.cpp running.cpp spectator.cpp
-          stop_signals.cpp target.cpp task_checks.cpp task_options.cpp terminal.cpp wording.cpp
+          stop_signals.cpp target.cpp task_checks.cpp task_options.cpp terminal.cpp trial.cpp wording.cpp
           ${commands}
   PUBLIC pilot_client pilot_coordinator pilot_worker
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json Boost::headers cppzmq PkgConfig::hwloc

@@ -5,24 +5,43 @@
 #include "cli/target.h"
 #include "common/addresses.h"
 #include "common/system.h"
+#include "common/text.h"
 
 namespace pilot {
+namespace {
+
+void describe_allocation(const Scheduler& scheduler, const Environment& environment, wire::BlockSpec& spec) {
+    const auto allocation = scheduler.allocation(environment);
+    if (!allocation) fail("--here needs a {} allocation, and this is not inside one", scheduler.name());
+    LocalHost host(environment, ".");
+    spec.set_allocation_id(allocation->id);
+    spec.set_allocation_nodes(static_cast<std::uint32_t>(scheduler.nodes(host).size()));
+}
+
+}  // namespace
+
+void add_site_option(Options& options, const SiteKey& key, Settings& given) {
+    std::string help(key.help);
+    if (key.is_a_schedulers()) help += fmt::format(" ({})", replace_all(key.section, " ", ", "));
+    const auto add = [&given, &key](const std::string& value) { given.push_back({std::string(key.name), value}); };
+    if (key.type == SiteKey::Type::kList) {
+        options.list(std::string(key.option), std::string(key.placeholder), help, add);
+    } else {
+        options.value(std::string(key.option), std::string(key.placeholder), help, add);
+    }
+}
+
+void check_listen(const Site& site) {
+    for (const std::string& where : site.pilot.listen) own_addresses_named(where);
+}
 
 BlockOptions::BlockOptions(Options& options) {
     options.group("Pilot options");
     options.value("--site", "SITE", "A site file, by name or path; see `pilot sites`", site_);
     options.flag("--here", "Use the allocation that we are inside; ask for no other", here_);
     for (const SiteKey& key : site_keys()) {
-        const auto add = [this, &key](const std::string& value) {
-            given_.push_back({std::string(key.name), value});
-        };
-        if (key.type == SiteKey::Type::kList) {
-            options.list(std::string(key.option), std::string(key.placeholder),
-                         std::string(key.help), add);
-        } else {
-            options.value(std::string(key.option), std::string(key.placeholder),
-                          std::string(key.help), add);
-        }
+        options.group(key.is_a_schedulers() ? "Options of some schedulers" : "Pilot options");
+        add_site_option(options, key, given_);
     }
 }
 
@@ -33,7 +52,7 @@ wire::BlockSpec BlockOptions::spec() const {
     // The allocation that we are inside was asked for already.
     if (here_)
         std::erase_if(settings, [](const Setting& setting) {
-            return find_site_key(setting.key)->section == "request";
+            return find_site_key(setting.key)->section == "request" || !setting.scheduler.empty();
         });
     settings = override_settings(std::move(settings), given_);
 
@@ -48,7 +67,7 @@ wire::BlockSpec BlockOptions::spec() const {
     }
     const bool names_scheduler =
         !site_.empty() || std::ranges::count(given_, "scheduler", &Setting::key) > 0;
-    if (!names_scheduler || (here_ && scheduler == local_scheduler().name())) {
+    if (!names_scheduler || (here_ && (scheduler == "local" || scheduler == "gram" || scheduler == "ssh"))) {
         scheduler = enclosing_scheduler(environment).name();
         settings = override_settings(std::move(settings), {{"scheduler", scheduler}});
     }
@@ -60,13 +79,9 @@ wire::BlockSpec BlockOptions::spec() const {
     spec.set_directory(absolute_path("."));
     spec.set_umask(current_umask());
     spec.set_token(random_token());
-    for (const auto& [key, value] : settings) {
-        wire::BlockSpec::Setting& setting = *spec.add_settings();
-        setting.set_key(key);
-        setting.set_value(value);
-    }
-    const BlockPlan plan(spec, {});
-    for (const std::string& where : plan.site.pilot.listen) own_addresses_named(where);
+    set_in_spec(spec, settings_in_force(settings));
+    if (spec.here()) describe_allocation(find_scheduler(scheduler), environment, spec);
+    check_listen(BlockPlan(spec, {}).site);
     return spec;
 }
 

@@ -6,6 +6,10 @@
 
 namespace pilot {
 
+void add_site_option(Options& options, const SiteKey& key, Settings& given);
+/// Refuses an address that this host does not have.
+void check_listen(const Site& site);
+
 /// The pilot options of `start` and `run`: a site, and an option for each of its keys.
 class BlockOptions {
 public:

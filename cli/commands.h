@@ -24,7 +24,9 @@ int ps(Options& options);
 int signal(Options& options);
 int exec(Options& options);
 int access(Options& options);
+int worker(Options& options);
 int sites(Options& options);
+int doctor(Options& options);
 int version(Options& options);
 
 // Those by which pilot starts its own processes.
@@ -32,5 +34,6 @@ int coordinator(Options& options);
 int bootstrap(Options& options);
 int agent(Options& options);
 int rsh(Options& options);
+int probe(Options& options);
 
 }  // namespace pilot::commands

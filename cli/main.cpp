@@ -38,13 +38,16 @@ constexpr auto kCommands = std::to_array<Entry>({
     {"ps", commands::ps, "List the node and pid of each running task"},
     {"signal", commands::signal, "Send a signal to running tasks and their ranks"},
     {"exec", commands::exec, "Run a command on a node of the pilot"},
-    {"access", commands::access, "Write a file by which a client reaches the pilot from elsewhere"},
+    {"access", commands::access, "Write a file by which a worker or a client reaches the pilot"},
+    {"worker", commands::worker, "Join a pilot as one of its nodes"},
+    {"doctor", commands::doctor, "Check a site before it costs queue time"},
     {"sites", commands::sites, "List site files, or show one"},
     {"version", commands::version, "Show the version of pilot and of its libraries"},
     {"coordinator", commands::coordinator, "Be a pilot's coordinator", true},
     {"bootstrap", commands::bootstrap, "Be a block's job script", true},
     {"rsh", commands::rsh, "Start a process on a launcher's own workers", true},
     {"agent", commands::agent, "Be a node of a block", true},
+    {"probe", commands::probe, "Be a rank that greets the others", true},
 });
 
 std::string overview() {

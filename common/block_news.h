@@ -24,6 +24,7 @@ struct Sighting {
     enum class State : std::uint8_t {
         kQueued,
         kRunning,
+        kBroken,      // it stays in the queue, and will never run
         kGone,
         kNoAnswer,    // evidence of nothing
         kOutOfSight,  // a process on a host that the coordinator has left
@@ -32,12 +33,16 @@ struct Sighting {
     std::string ticket;
     std::string words;
     bool is_certain = false;  // it is said to be over for good, and not merely missing
+    bool nodes_may_live = false;  // its end is no proof of theirs
 };
 
-/// Polls start at `soonest` after something has happened, and slow down to `latest`.
+/// Polls start at `soonest` after something has happened, and slow down to `latest`. A block that
+/// has no job to poll has no pace.
 struct PollPace {
     Duration soonest{};
     Duration latest{};
+
+    bool has_job() const { return latest > 0s; }
 };
 
 }  // namespace pilot

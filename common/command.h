@@ -17,6 +17,7 @@ struct Command {
     std::vector<std::string> argv;
     Environment environment;
     std::string directory;  // empty: ours
+    std::string input;      // a file for run_command() to give it as stdin
 };
 
 struct CommandResult {

@@ -96,7 +96,7 @@ public:
 private:
     /// Not inlined, so that the child cannot disturb the caller's variables.
     template <typename... Initializers>
-    [[gnu::noinline]] pid_t start_child(const Program& program, const char* const* argv,
+    [[gnu::noinline, gnu::no_sanitize_thread]] pid_t start_child(const Program& program, const char* const* argv,
                                         Initializers&... initializers) {
         // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot set a parent-death signal
         const pid_t child = ::vfork();
@@ -107,7 +107,8 @@ private:
                      const_cast<char* const*>(env));
             error_ = last_error();
         }
-        ::_exit(SpawnError::kCannotRun);
+        ::syscall(SYS_exit_group, SpawnError::kCannotRun);  // sanitizers take _exit() for ours
+        __builtin_unreachable();
     }
 
     error_code error_;  // written by the child

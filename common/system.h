@@ -13,6 +13,8 @@ Time current_time();
 double unix_time();
 
 std::string host_name();
+/// Without its domain.
+inline std::string_view short_host_name(std::string_view name) { return name.substr(0, name.find('.')); }
 /// Differs each time the host is started.
 std::string boot_id();
 Path own_executable();
@@ -23,6 +25,25 @@ Fd watch_blocked_signals();
 
 /// Sixteen hexadecimal digits that no one else has.
 std::string random_token();
+
+/// A private directory that goes with this object.
+class TemporaryDirectory {
+public:
+    explicit TemporaryDirectory(const Path& parent = std::filesystem::temp_directory_path()) : path_(parent / ("pilot-" + random_token())) {
+        make_private_directory(path_);
+    }
+    TemporaryDirectory(const TemporaryDirectory&) = delete;
+    TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+    ~TemporaryDirectory() {
+        std::error_code ignored;
+        std::filesystem::remove_all(path_, ignored);
+    }
+
+    const Path& path() const { return path_; }
+
+private:
+    Path path_;
+};
 
 /// "TERM" for SIGTERM.
 std::string signal_name(int signal);

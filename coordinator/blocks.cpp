@@ -1,27 +1,26 @@
 #include "coordinator/blocks.h"
 
 #include <spdlog/spdlog.h>
-#include <sys/stat.h>
+
 
 #include "bootstrap/host.h"
 #include "common/system.h"
 #include "common/text.h"
-#include "proto/block.pb.h"
+
 
 namespace pilot {
 namespace {
 
-constexpr std::size_t kLastWordsBytes = 4 * kKiB;
-constexpr std::size_t kLastWordsLines = 8;
-
-wire::Promise promise_of(const Site& site) {
+wire::Promise promise_of(const BlockPlan& plan) {
+    const Site& site = plan.site;
     const SchedulerRequest& request = site.request;
     wire::Promise promise;
     if (site.pilot.per_node) promise.set_workers(*site.pilot.per_node);
     if (request.cores_per_node) promise.set_cores(*request.cores_per_node);
     if (request.gpus_per_node > 0) promise.set_gpus(request.gpus_per_node);
     if (request.memory_per_node) promise.set_memory(*request.memory_per_node);
-    if (request.walltime) promise.set_seconds(to_seconds(*request.walltime));
+    if (plan.walltime() > 0s) promise.set_seconds(to_seconds(plan.walltime()));
+    promise.set_open_ended(plan.submitter == &manual_scheduler());
     return promise;
 }
 
@@ -36,11 +35,11 @@ void Blocks::adopt(const StoredFleet& stored, Time now) {
     for (const auto& [status, spec] : stored.blocks) {
         const Block& block = *(blocks_[status.id] = std::make_shared<Block>(
                                    spec, services_.directory.block(status.id)));
-        services_.fleet.adopt(status, block.plan.submitter->pace(), now);
+        services_.fleet.adopt(status, block.plan.submitter->traits().pace, now);
         had_nodes_ |= status.had_nodes;
         try {
             const KeyPair keys =
-                KeyPair::from_secret(read_connection_file(block.files.connection()).secret_key);
+                KeyPair::from_secret(read_connection_file(block.plan.files.connection()).secret_key);
             try {
                 admit(status.id, block, keys, block.plan.site.pilot.listen);
             } catch (const Error&) {
@@ -60,16 +59,16 @@ BlockId Blocks::add(wire::BlockSpec spec, Time now) {
     const BlockId id = last_id_ + 1;
     spec.set_job_name(job_name_for({services_.directory.block(id)}));
     const auto block = std::make_shared<Block>(std::move(spec), services_.directory.block(id));
-    write_files(*block);
+    make_private_directory(block->plan.files.directory);
     admit(id, *block, KeyPair::generate(), block->plan.site.pilot.listen);
 
     blocks_[last_id_ = id] = block;
-    services_.fleet.add(id, block->plan.submitter->pace(), now);
+    services_.fleet.add(id, block->plan.submitter->traits().pace, now);
     services_.journal.post([id, block](Journal& journal) {
-        add_block(journal, id, block->spec, block->plan.nodes, promise_of(block->plan.site));
+        add_block(journal, id, block->spec, block->plan.rendering.nodes, promise_of(block->plan));
         return nullptr;
     });
-    spdlog::info("block {}: {}", id, printable(shell_join(block->plan.argv)));
+    spdlog::info("block {}: {}", id, printable(shell_join(block->plan.rendering.argv)));
     return id;
 }
 
@@ -77,27 +76,8 @@ void Blocks::admit(BlockId id, const Block& block, const KeyPair& keys,
                    const std::vector<std::string>& listen) {
     services_.gateway.note_lease(block.plan.site.pilot.lease);
     const bool is_local = block.plan.owner == &local_scheduler();
-    write_connection_file(block.files.connection(),
+    write_connection_file(block.plan.files.connection(),
                           services_.gateway.admit_block(id, keys, listen, is_local));
-}
-
-void Blocks::write_files(const Block& block) const {
-    const Site& site = block.plan.site;
-    wire::BlockOptions options;
-    options.set_scheduler(std::string(block.plan.owner->name()));
-    options.set_pilot_directory(services_.directory.root);
-    if (site.pilot.warn_before)
-        options.set_warn_before_seconds(to_seconds(*site.pilot.warn_before));
-    options.set_umask(block.spec.umask());
-    options.set_per_node(site.pilot.per_node.value_or(0));
-    options.set_lease_seconds(to_seconds(site.pilot.lease));
-    options.set_walltime_seconds(to_seconds(site.request.walltime.value_or(0s)));
-    for (const std::string& line : site.pilot.setup) options.add_setup(line);
-
-    make_private_directory(block.files.directory);
-    write_private_file(block.files.options(), options.SerializeAsString());
-    write_private_file(block.files.script(), block.plan.script);
-    ::chmod(block.files.script().c_str(), 0700);
 }
 
 void Blocks::advance(Time now) {
@@ -158,23 +138,24 @@ void Blocks::start_calls(const std::vector<core::SchedulerCall>& calls) {
     }
     // Not joined: a scheduler that hangs holds up nothing else, not even the coordinator's end.
     for (auto& [kind, batch] : batches) {
-        std::thread([postbox = postbox_, &fleet = services_.fleet, errands = std::move(batch)] {
+        std::thread([postbox = postbox_, root = services_.directory.root, &fleet = services_.fleet, errands = std::move(batch)] {
             const Block& first = *errands.front().block;
             LocalHost host(unpack_environment(first.spec.environment()), first.spec.directory());
             const bool submits = errands.front().call.kind == core::SchedulerCall::Kind::kSubmit;
             EventLoop::Callback result =
-                submits ? submit(host, errands.front(), fleet) : poll(host, errands, fleet);
+                submits ? submit(host, errands.front(), root, fleet) : poll(host, errands, fleet);
             const std::scoped_lock lock(postbox->mutex);
             if (postbox->loop != nullptr) postbox->loop->post(std::move(result));
         }).detach();
     }
 }
 
-EventLoop::Callback Blocks::submit(Host& host, const Errand& errand, core::Fleet& fleet) {
+EventLoop::Callback Blocks::submit(Host& host, const Errand& errand, const Path& root, core::Fleet& fleet) {
     const BlockPlan& plan = errand.block->plan;
     Submission submission;
     try {
-        submission = plan.submitter->submit(host, plan.argv, plan.job);
+        plan.write_files(host, errand.block->spec, root);
+        submission = plan.submitter->submit(host, plan.rendering, plan.job);
     } catch (const Error& error) {
         submission = {.verdict = Submission::Verdict::kRefused, .words = error.what()};
     }
@@ -194,7 +175,7 @@ EventLoop::Callback Blocks::poll(Host& host, const std::vector<Errand>& errands,
     }
     std::vector<Sighting> sightings;
     try {
-        scheduler.cancel(host, unwanted);
+        if (!unwanted.empty()) scheduler.cancel(host, unwanted);
         sightings = scheduler.poll(host, queries);
     } catch (const Error& error) {
         sightings.assign(errands.size(), {.words = error.what()});
@@ -202,10 +183,7 @@ EventLoop::Callback Blocks::poll(Host& host, const std::vector<Errand>& errands,
     std::vector<std::tuple<BlockId, Sighting, std::string>> news;
     for (std::size_t index = 0; index < errands.size(); ++index) {
         const bool is_gone = sightings.at(index).state == Sighting::State::kGone;
-        const std::string log =
-            is_gone ? read_tail(errands[index].block->files.log(), kLastWordsBytes) : "";
-        news.emplace_back(errands[index].call.block, sightings[index],
-                          last_lines(log, kLastWordsLines));
+        news.emplace_back(errands[index].call.block, sightings[index], is_gone ? errands[index].block->plan.last_words(host) : "");
     }
     return [&fleet, news = std::move(news)] {
         for (const auto& [id, sighting, last_words] : news)

@@ -36,12 +36,12 @@ public:
 private:
     struct Block {
         Block(wire::BlockSpec block_spec, const Path& directory)
-            : spec(std::move(block_spec)), files{directory}, plan(spec, files) {}
+            : spec(std::move(block_spec)), plan(spec, {directory}) {}
 
         std::string scheduler_id(const std::string& ticket) const;
 
         wire::BlockSpec spec;
-        BlockFiles files;
+        
         BlockPlan plan;
     };
 
@@ -58,10 +58,10 @@ private:
 
     void admit(BlockId id, const Block& block, const KeyPair& keys,
                const std::vector<std::string>& listen);
-    void write_files(const Block& block) const;
+    
     void start_calls(const std::vector<core::SchedulerCall>& calls);
     // These block, and return how to tell the fleet.
-    static EventLoop::Callback submit(Host& host, const Errand& errand, core::Fleet& fleet);
+    static EventLoop::Callback submit(Host& host, const Errand& errand, const Path& root, core::Fleet& fleet);
     static EventLoop::Callback poll(Host& host, const std::vector<Errand>& errands,
                                     core::Fleet& fleet);
 

@@ -85,7 +85,7 @@ private:
             blocks_.last_resort()();
             ::_exit(0);  // its files' names may be another pilot's by now
         }
-        if (stop_deadline_ && (fleet_.empty() || now >= *stop_deadline_)) finish_stop();
+        if (stop_deadline_ && (fleet_.is_released(now) || now >= *stop_deadline_)) finish_stop();
         return std::min({next_tick_, fleet_.next_due(), inquiries_.expire(now)});
     }
 
@@ -157,7 +157,7 @@ private:
     void finish_stop() {
         stop_deadline_.reset();
         wire::Reply reply;
-        if (!fleet_.empty()) {
+        if (!fleet_.is_released(current_time())) {
             reply.set_refusal(fmt::format(
                 "the coordinator has stopped, but the scheduler has not confirmed the end of {}; "
                 "check, and cancel by hand",

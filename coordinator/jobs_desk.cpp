@@ -153,13 +153,16 @@ void JobsDesk::retry(const Route& route, wire::Request request) {
             std::set<core::TaskState> states;
             for (const int state : asked.retry().states())
                 states.insert(static_cast<core::TaskState>(state));
-            return [this, route, id = asked.id(),
-                    jobs = retry_tasks(journal, Selection(journal, asked), states)]() mutable {
-                std::uint64_t count = 0;
-                for (LiveJob& job : jobs) {
-                    for (const Range& tasks : job.backlog.waiting) count += tasks.size();
-                    enqueue(std::move(job));
-                }
+            const auto done = find_retry(journal, asked.retry().token());
+            std::vector<LiveJob> jobs;
+            if (!done) jobs = retry_tasks(journal, Selection(journal, asked), states);
+            std::uint64_t count = done.value_or(0);
+            for (const LiveJob& job : jobs) {
+                for (const Range& tasks : job.backlog.waiting) count += tasks.size();
+            }
+            if (!done) note_retry(journal, asked.retry().token(), count);
+            return [this, route, id = asked.id(), count, jobs = std::move(jobs)]() mutable {
+                for (LiveJob& job : jobs) enqueue(std::move(job));
                 services_.gateway.reply(route, id, affecting(count));
             };
         });

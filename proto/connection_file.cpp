@@ -9,7 +9,7 @@
 
 namespace pilot {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Connection, endpoints, server_key, secret_key)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Connection, endpoints, server_key, secret_key, directory)
 
 namespace {
 
@@ -47,7 +47,7 @@ Connection read_connection_file(const Path& path) try {
 }
 
 void write_connection_file(const Path& path, const Connection& connection) {
-    write_private_file(path, nlohmann::json(connection).dump(2) + "\n");
+    write_private_file(path, nlohmann::json(connection).dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
 }
 
 std::string address_of(std::string_view endpoint) {

@@ -21,6 +21,7 @@ struct Connection {
     std::vector<std::string> endpoints;  // tcp://ADDRESS:PORT
     std::string server_key;
     std::string secret_key;
+    std::string directory;  // the pilot's; only in an agent's
 };
 
 Connection read_connection_file(const Path& path);

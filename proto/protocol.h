@@ -1,6 +1,8 @@
 // Constants of the protocol, and conversions between its messages and the common types.
 #pragma once
 
+#include <array>
+#include <csignal>
 #include <cstdint>
 
 #include "common/duration.h"
@@ -25,6 +27,9 @@ inline constexpr std::uint64_t kWritersPerTask = 1U << 20U;
 /// Linux takes 128 KiB for one argument or variable.
 inline constexpr std::size_t kLongestLine = 128'000;
 
+/// Schedulers end a job with one of these, or warn of its end. Each makes a node leave.
+inline constexpr std::array kStopSignals{SIGTERM, SIGINT,  SIGHUP, SIGUSR1,
+                                         SIGUSR2, SIGALRM, SIGXCPU};
 /// Between TERM and KILL.
 inline constexpr Duration kKillGrace = 5s;
 /// An agent that has nothing to report says so this often.

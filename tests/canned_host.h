@@ -4,24 +4,29 @@
 
 namespace pilot {
 
-/// Gives one answer to every command.
+/// Gives its answers in turn, and the last one from then on.
 class CannedHost final : public Host {
 public:
-    explicit CannedHost(CommandResult result) : result_(std::move(result)) {}
+    explicit CannedHost(std::vector<CommandResult> results, Environment environment = {})
+        : results_(std::move(results)), environment_(std::move(environment)) {}
 
     const Environment& environment() const override { return environment_; }
-    CommandResult run(const std::vector<std::string>& /*argv*/,
-                      const Environment& /*environment*/) override {
-        return result_;
-    }
-    std::string start(const std::vector<std::string>& /*argv*/, const Path& /*log*/) override {
-        return "";
-    }
+    std::string user() const override { return "tester"; }
+    std::string start(const Words& /*argv*/, const Path& /*log*/) override { return ""; }
     Sighting::State look_for(const std::string& /*handle*/) override { return {}; }
     void terminate(const std::string& /*handle*/) override {}
+    void write(const Path& /*path*/, const std::string& /*content*/) override {}
+    std::string tail(const Path& /*path*/, std::size_t /*bytes*/) override { return ""; }
+
+    std::vector<Words> calls;
 
 private:
-    CommandResult result_;
+    CommandResult execute(Command command) override {
+        calls.push_back(command.argv);
+        return results_.at(std::min(calls.size(), results_.size()) - 1);
+    }
+
+    std::vector<CommandResult> results_;
     Environment environment_;
 };
 

@@ -7,8 +7,7 @@
 //                 └─ PMIx server         started on first use, and replaced from time to time
 #pragma once
 
-#include <array>
-#include <csignal>
+
 #include <optional>
 
 #include "common/duration.h"
@@ -17,9 +16,7 @@
 
 namespace pilot {
 
-/// Schedulers end a job with one of these, or warn of its end. Each makes the node leave.
-inline constexpr std::array kStopSignals{SIGTERM, SIGINT,  SIGHUP, SIGUSR1,
-                                         SIGUSR2, SIGALRM, SIGXCPU};
+
 
 struct NodeSettings {
     std::string name;

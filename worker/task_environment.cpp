@@ -17,7 +17,7 @@ constexpr const char* kDefaultsMark = "_PILOT_DEFAULTS";
 constexpr auto kOfTheNode = std::to_array<std::string_view>({
     "HOSTNAME", "HOST", "TMPDIR", "TMP", "DISPLAY", "XDG_RUNTIME_DIR", "NVIDIA_VISIBLE_DEVICES",
     "SLURM_*", "SLURMD_*", "SRUN_*", "PBS_*", "LSB_*", "SGE_*", "JOB_ID", "NSLOTS", "NHOSTS",
-    "PE_HOSTFILE", "FLUX_*", "_CONDOR_*",
+    "PE_HOSTFILE", "NCPUS", "GLOBUS_GRAM_JOB_CONTACT", "FLUX_*", "_CONDOR_*",
 });
 
 constexpr auto kOfAnOuterLauncher = std::to_array<std::string_view>({

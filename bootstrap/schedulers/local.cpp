@@ -1,77 +1,76 @@
 // No scheduler: the job script runs at once, on this host, as a process of its own.
-#include "bootstrap/scheduler.h"
+#include "bootstrap/schedulers/local.h"
+
+#include "bootstrap/schedulers/spelling.h"
 #include "common/system.h"
 
 namespace pilot {
-namespace {
 
-class Local final : public Scheduler {
-public:
-    std::string_view name() const override { return "local"; }
-    PollPace pace() const override { return {.soonest = 1ms, .latest = 2s}; }
+void refuse_scheduling(const SchedulerRequest& request) {
+    const auto refuse_if = [](bool is_set, std::string_view key) {
+        refuse_field(is_set, key,
+                     "it is a request to a scheduler, and this block asks none; leave it out, or "
+                     "name a scheduler with --site or --scheduler");
+    };
+    refuse_if(request.cores_per_node.has_value(), "cores_per_node");
+    refuse_if(request.queue.has_value(), "queue");
+    refuse_if(request.account.has_value(), "account");
+    refuse_if(request.host_type.has_value(), "host_type");
+    refuse_if(request.gpus_per_node != 0, "gpus_per_node");
+    refuse_if(request.memory_per_node.has_value(), "memory_per_node");
+    refuse_if(request.nodes_or_default() != 1, "nodes");
+    refuse_if(!request.scheduler_args.empty(), "scheduler_args");
+}
 
-    std::vector<std::string> render(const SchedulerRequest& request,
-                                    const BatchJob& job) const override {
-        // The agent itself keeps to the walltime, and one node is what there is.
-        const auto refuse_if = [](bool is_set, std::string_view option) {
-            if (!is_set) return;
-            fail(
-                "{} is a request to a scheduler, and this block asks none; leave it out, or name a "
-                "scheduler with --site or --scheduler",
-                option);
-        };
-        refuse_if(request.nodes_or_default() != 1, "--nodes");
-        refuse_if(request.cores_per_node.has_value(), "--cores-per-node");
-        refuse_if(request.queue.has_value(), "--queue");
-        refuse_if(request.account.has_value(), "--account");
-        refuse_if(request.host_type.has_value(), "--host-type");
-        refuse_if(request.gpus_per_node != 0, "--gpus-per-node");
-        refuse_if(request.memory_per_node.has_value(), "--memory-per-node");
-        refuse_if(!request.scheduler_args.empty(), "--scheduler-arg");
-        return {"/bin/sh", job.script};
+// The agent itself keeps to the walltime.
+Rendering LocalScheduler::render(const SchedulerRequest& request,
+                                 const SchedulerSection& /*section*/, const BatchJob& job) const {
+    refuse_scheduling(request);
+    return {.argv = {"/bin/sh", job.script}};
+}
+
+Submission LocalScheduler::submit(Host& host, const Rendering& rendering,
+                                  const BatchJob& job) const {
+    return {.verdict = Submission::Verdict::kAccepted,
+            .ticket = host.start(rendering.argv, job.log)};
+}
+
+std::vector<Sighting> LocalScheduler::poll(Host& host, const std::vector<JobQuery>& jobs) const {
+    std::vector<Sighting> sightings;
+    sightings.reserve(jobs.size());
+    for (const JobQuery& job : jobs) {
+        sightings.push_back(
+            {.state = host.look_for(job.ticket), .ticket = job.ticket, .is_certain = true});
     }
+    return sightings;
+}
 
-    Submission submit(Host& host, const std::vector<std::string>& argv,
-                      const BatchJob& job) const override {
-        return {.verdict = Submission::Verdict::kAccepted, .ticket = host.start(argv, job.log)};
-    }
+void LocalScheduler::cancel(Host& host, const Words& tickets) const {
+    for (const std::string& ticket : tickets) host.terminate(ticket);
+}
 
-    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
-        std::vector<Sighting> sightings;
-        sightings.reserve(jobs.size());
-        for (const JobQuery& job : jobs)
-            sightings.push_back(
-                {.state = host.look_for(job.ticket), .ticket = job.ticket, .is_certain = true});
-        return sightings;
-    }
-
-    void cancel(Host& host, const std::vector<std::string>& tickets) const override {
-        for (const std::string& ticket : tickets) host.terminate(ticket);
-    }
-
-    std::string display_id(const std::string& /*ticket*/) const override { return ""; }
-
-    std::optional<Allocation> allocation(const Environment& /*environment*/) const override {
-        return Allocation{.key = "default", .nodes = {host_name()}};
-    }
-
-    std::optional<Duration> time_left(Host& /*host*/,
-                                      const Allocation& /*allocation*/) const override {
-        return std::nullopt;
-    }
-
-    Command launcher(const Allocation& /*allocation*/, Command agent) const override {
-        return agent;
-    }
-    NodeShare this_node(const Environment& /*environment*/) const override {
-        return {.name = host_name()};
-    }
-};
-
-}  // namespace
+NodeShares LocalScheduler::nodes(Host& /*host*/) const { return {{.name = host_name()}}; }
 
 const Scheduler& local_scheduler() {
-    static const Local scheduler;
+    static const LocalScheduler scheduler({.name = "local",
+                                           .pace = {.soonest = 1ms, .latest = 2s},
+                                           .carries_environment = true,
+                                           .launcher_takes_over = true});
+    return scheduler;
+}
+
+const Scheduler& manual_scheduler() {
+    /// It has no job: users start its nodes themselves.
+    struct Manual final : LocalScheduler {
+        Manual() : LocalScheduler({.name = "manual", .pace = {}}) {}
+
+        Rendering render(const SchedulerRequest& request, const SchedulerSection& /*section*/,
+                         const BatchJob& /*job*/) const override {
+            refuse_scheduling(request);
+            return {.nodes = 0};
+        }
+    };
+    static const Manual scheduler;
     return scheduler;
 }
 

@@ -2,47 +2,29 @@
 // A ticket is what `sbatch --parsable` prints: ID, or ID;CLUSTER.
 #include <algorithm>
 #include <array>
-#include <ranges>
 
-#include "bootstrap/scheduler.h"
+
+#include "bootstrap/schedulers/spelling.h"
 #include "common/host_list.h"
 #include "common/text.h"
 
 namespace pilot {
 namespace {
 
-using Words = std::vector<std::string>;
-
-bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
-    return std::ranges::any_of(phrases, [&](std::string_view phrase) {
-        return text.find(phrase) != std::string_view::npos;
-    });
-}
-
-Environment without(Environment environment, std::initializer_list<std::string_view> prefixes) {
-    std::erase_if(environment, [&](const auto& variable) {
-        const std::string& name = variable.first;
-        const bool finds_cluster =
-            name.starts_with("SLURM_CONF") || name == "SLURM_CLUSTERS" || name == "SLURM_JWT";
-        return !finds_cluster && std::ranges::any_of(prefixes, [&](std::string_view prefix) {
-            return name.starts_with(prefix);
-        });
-    });
-    return environment;
+/// Keeps those by which commands find the cluster.
+Environment without_slurms(const Environment& environment, Phrases prefixes) {
+    Environment kept = without(environment, prefixes);
+    for (const auto& [name, value] : environment) {
+        if (name.starts_with("SLURM_CONF") || name == "SLURM_CLUSTERS" || name == "SLURM_JWT")
+            kept[name] = value;
+    }
+    return kept;
 }
 
 /// Runs a client command without what would filter its answer, or tie it to an enclosing job.
 CommandResult ask(Host& host, const Words& argv) {
-    return host.run(
-        argv, without(host.environment(), {"SLURM", "SRUN_", "SQUEUE_", "SCANCEL_", "SBATCH_WAIT",
-                                           "SBATCH_ARRAY", "SBATCH_ERROR"}));
-}
-
-std::string words_of(const CommandResult& result, std::string_view program) {
-    if (result.timed_out) return fmt::format("{} did not answer in time", program);
-    const std::string words = last_lines(result.err.empty() ? result.out : result.err, 10);
-    return words.empty() ? fmt::format("{} gave status {} and no message", program, result.status)
-                         : words;
+    return host.run({argv, without_slurms(host.environment(), {"SLURM", "SRUN_", "SQUEUE_", "SCANCEL_", "SBATCH_WAIT",
+                                           "SBATCH_ARRAY", "SBATCH_ERROR"})});
 }
 
 /// Whether a native argument sets the option, which sbatch lets users abbreviate to `shortest`.
@@ -137,11 +119,11 @@ Sighting find_in_listing(std::string_view listing, const JobQuery& job) {
 
 class Slurm final : public Scheduler {
 public:
-    std::string_view name() const override { return "slurm"; }
-    PollPace pace() const override { return {.soonest = 250ms, .latest = 30s}; }
+    Slurm() : Scheduler({.name = "slurm", .pace = {.soonest = 250ms, .latest = 30s}, .commands = {"sbatch", "squeue", "scancel"},
+   .carries_environment = true, .launcher_takes_over = true}) {}
 
     // The request goes on the command line, where it needs no quoting and outranks SBATCH_*.
-    Words render(const SchedulerRequest& request, const BatchJob& job) const override {
+    Rendering render(const SchedulerRequest& request, const SchedulerSection& /*section*/, const BatchJob& job) const override {
         Arguments arguments(request.scheduler_args);
         arguments.forbid("--array", "--ar", 'a', "a block is one job");
         arguments.forbid("--wrap", "--wr", 0, "pilot writes the job script");
@@ -163,7 +145,7 @@ public:
         arguments.set("--nodes", "--nodes", 'N', request.nodes_or_default(), "nodes");
         arguments.set(
             "--time", "--time", 't',
-            std::chrono::ceil<std::chrono::minutes>(request.walltime_or_default()).count(),
+            in_minutes(request.walltime_or_default()),
             "walltime");
         if (request.queue) arguments.set("--partition", "--part", 'p', *request.queue, "queue");
         if (request.account) arguments.set("--account", "--acco", 'A', *request.account, "account");
@@ -184,31 +166,22 @@ public:
                                 arguments.has("--mem-per-gpu", "--mem-per-g");
         if (request.memory_per_node) {
             arguments.set("--mem", "--mem", 0,
-                          fmt::format("{}M", (*request.memory_per_node + kMiB - 1) / kMiB),
+                          fmt::format("{}M", in_megabytes(*request.memory_per_node)),
                           "memory_per_node");
         } else if (!request.cores_per_node && !has_memory) {
             arguments.words.emplace_back("--mem=0");  // all of it
         }
-        Words argv = arguments.words;
-        argv.insert(argv.end(), request.scheduler_args.begin(), request.scheduler_args.end());
-        argv.push_back(job.script);
-        return argv;
+        return {.argv = joined(joined(arguments.words, request.scheduler_args), {job.script}), .nodes = request.nodes_or_default()};
     }
 
-    Submission submit(Host& host, const Words& argv, const BatchJob& /*job*/) const override {
-        using enum Submission::Verdict;
-        const CommandResult result = ask(host, argv);
+    Submission submit(Host& host, const Rendering& rendering, const BatchJob& /*job*/) const override {
+        const CommandResult result = ask(host, rendering.argv);
         // Sites wrap sbatch, and print text of their own around the id.
-        const auto lines = split(result.out, '\n');
-        for (const std::string_view line : lines | std::views::reverse) {
-            const std::string ticket(trim(line));
-            if (!parse_number<std::uint64_t>(id_in(ticket))) continue;
-            if (result.ok()) return {.verdict = kAccepted, .ticket = ticket};
-            return {.verdict = kUnknown, .words = words_of(result, "sbatch")};
+        std::string ticket;
+        for (const std::string_view line : split(result.out, '\n')) {
+            if (parse_number<std::uint64_t>(split(trim(line), ';').front())) ticket = trim(line);
         }
-        const bool may_exist = result.ok() || result.timed_out || result.status > 128 ||
-                               mentions(result.err, {"timed out", "Zero Bytes", "receive failure"});
-        return {.verdict = may_exist ? kUnknown : kRefused, .words = words_of(result, "sbatch")};
+        return judge_reply(result, "sbatch", ticket, {"timed out", "Zero Bytes", "receive failure"});
     }
 
     // By name, since asking for an id that Slurm has forgotten is an error like any other.
@@ -253,29 +226,43 @@ public:
 
     std::string display_id(const std::string& ticket) const override { return id_in(ticket); }
 
+    std::string identify(Host& host) const override {
+        return std::string(trim(output_of(host, {"sbatch", "--version"})));
+    }
+
+    std::string rehearse(Host& host, const Rendering& rendering) const override {
+        Words argv = rendering.argv;
+        argv.insert(argv.begin() + 1, "--test-only");
+        const CommandResult result = ask(host, argv);
+        if (!result.ok()) fail("{}", words_of(result, "sbatch"));
+        return "sbatch --test-only: " + replace_all(words_of(result, "sbatch"), "sbatch: ", "");
+    }
+
     std::optional<Allocation> allocation(const Environment& environment) const override {
         const std::string id = value_of(environment, "SLURM_JOB_ID");
         if (id.empty()) return std::nullopt;
         if (!parse_number<std::uint64_t>(id))
             fail("SLURM_JOB_ID is '{}', which is not a job's id", id);
+        // Clusters that share a home directory count their jobs separately.
+        const std::string cluster = replace_all(value_of(environment, "SLURM_CLUSTER_NAME"), "/", "_");
+        return Allocation{.id = id, .key = fmt::format("slurm-{}{}{}", cluster, cluster.empty() ? "" : "-", id)};
+    }
+
+    NodeShares nodes(Host& host) const override {
+        const Environment& environment = host.environment();
         const std::string list = value_of(environment, "SLURM_JOB_NODELIST");
         if (list.empty())
             fail(
                 "SLURM_JOB_ID is set and SLURM_JOB_NODELIST is not, so the job's nodes are "
                 "unknown");
-        Words nodes = expand_host_list(list);
+        NodeShares nodes;
+        for (const std::string& name : expand_host_list(list)) nodes.push_back({.name = name});
         const std::string count = value_of(environment, "SLURM_JOB_NUM_NODES");
         if (!count.empty() && parse_number<std::size_t>(count) != nodes.size()) {
             fail("the node list '{}' names {}, but SLURM_JOB_NUM_NODES is {}", list,
                  counted(nodes.size(), "node"), count);
         }
-        // Clusters that share a home directory count their jobs separately.
-        const std::string cluster =
-            replace_all(value_of(environment, "SLURM_CLUSTER_NAME"), "/", "_");
-        return Allocation{
-            .id = id,
-            .key = fmt::format("slurm-{}{}{}", cluster, cluster.empty() ? "" : "-", id),
-            .nodes = std::move(nodes)};
+        return nodes;
     }
 
     std::optional<Duration> time_left(Host& host, const Allocation& allocation) const override {
@@ -291,8 +278,8 @@ public:
         }
     }
 
-    Command launcher(const Allocation& allocation, Command agent) const override {
-        const std::size_t nodes = allocation.nodes.size();
+    std::vector<Command> launchers(const NodeShares& shares, Command agent) const override {
+        const std::size_t nodes = shares.size();
         const Words srun{"srun", fmt::format("--nodes={}", nodes),
                          fmt::format("--ntasks={}", nodes), "--ntasks-per-node=1", "--whole",
                          "--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL",
@@ -301,12 +288,12 @@ public:
                          "--kill-on-bad-exit=0", "--wait=0", "--no-kill"};
         agent.argv.insert(agent.argv.begin(), srun.begin(), srun.end());
         // srun takes these as options, and they describe the job's own idea of a task.
-        agent.environment = without(
-            std::move(agent.environment),
+        agent.environment = without_slurms(
+            agent.environment,
             {"SRUN_", "SLURM_CPUS_PER_", "SLURM_TRES_PER_TASK", "SLURM_NTASKS", "SLURM_NPROCS",
              "SLURM_CPU_BIND", "SLURM_MEM_BIND", "SLURM_DISTRIBUTION", "SLURM_EXACT",
              "SLURM_EXCLUSIVE", "SLURM_HINT", "SLURM_LABELIO", "SLURM_GPU_BIND"});
-        return agent;
+        return {agent};
     }
 
     NodeShare this_node(const Environment& environment) const override {

@@ -1,21 +1,17 @@
 #include <algorithm>
 
+#include "bootstrap/block_plan.h"
+#include "cli/block_options.h"
 #include "cli/commands.h"
-#include "cli/remote.h"
+#include "cli/lifecycle.h"
 #include "cli/terminal.h"
+#include "common/system.h"
+#include "common/text.h"
 
 namespace pilot::commands {
+namespace {
 
-int access(Options& options) {
-    const Target target(options);
-    bool is_for_client = false;
-    Path file;
-    options.operands("FILE", 1, 1, "The file to write",
-                     [&](const std::string& name) { file = name; });
-    options.flag("--client", "For a client, which can do all that you can", is_for_client);
-    options.parse();
-    if (!is_for_client) fail("say whom the file is for, with --client");
-
+void admit_client(const Target& target, const Path& file) {
     const auto owner = Remote(target).owner();
     if (!owner || !owner->may_be_alive())
         fail("no pilot runs in {}; `pilot start` starts one", target.directory().root.native());
@@ -28,6 +24,43 @@ int access(Options& options) {
         std::erase_if(connection.endpoints, is_loopback);
     }
     write_connection_file(file, connection);
+}
+
+void admit_workers(const Target& target, const Path& file, const Settings& given) {
+    wire::BlockSpec spec;
+    spec.set_site_name("manual");
+    spec.set_token(random_token());
+    set_in_spec(spec, override_settings(given, {{"scheduler", "manual"}}));
+    check_listen(site_of(spec));
+    const TemporaryDirectory can_write(absolute_path(file).parent_path());
+
+    launch_coordinator(target.directory());
+    Remote pilot(target);
+    const BlockId block = add_block(pilot, spec).id();
+    write_private_file(file, read_file(BlockFiles{target.directory().block(block)}.connection()));
+    tell(fmt::format("block {} takes nodes that run: pilot worker --connect {}", block,
+                     shell_quote(absolute_path(file).native())));
+}
+
+}  // namespace
+
+int access(Options& options) {
+    const Target target(options);
+    bool is_for_client = false;
+    Path file;
+    Settings given;
+    options.operands("FILE", 1, 1, "The file to write",
+                     [&](const std::string& name) { file = name; });
+    options.flag("--client", "For a client, which can do all that you can", is_for_client);
+    add_site_option(options, *find_site_key("listen"), given);
+    options.parse();
+    if (is_for_client && !given.empty()) fail("--listen is for workers; give it to `pilot start`");
+
+    if (is_for_client) {
+        admit_client(target, file);
+    } else {
+        admit_workers(target, file, given);
+    }
     return 0;
 }
 

@@ -2,26 +2,24 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include "bootstrap/bootstrap.h"
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
-#include "common/system.h"
+#include "cli/node_role.h"
+#include "cli/terminal.h"
 #include "coordinator/coordinator.h"
 #include "coordinator/keeper.h"
 #include "proto/block.pb.h"
-#include "worker/node.h"
+#include "worker/mpi/probe.h"
 
 namespace pilot::commands {
 namespace {
 
-BlockFiles parse_block_directory(Options& options) {
-    BlockFiles files;
-    options.operands("DIR", 1, 1, "The block's directory",
-                     [&](const std::string& directory) { files.directory = directory; });
+Path parse_path(Options& options, const std::string& name, const std::string& help) {
+    Path path;
+    options.operands(name, 1, 1, help, [&](const std::string& given) { path = given; });
     options.parse();
-    return files;
+    return path;
 }
 
 }  // namespace
@@ -51,40 +49,28 @@ int coordinator(Options& options) {
         write_to_log);
 }
 
-int bootstrap(Options& options) { pilot::bootstrap(parse_block_directory(options)); }
+int bootstrap(Options& options) {
+    return pilot::bootstrap({parse_path(options, "DIR", "The block's directory")});
+}
 
 int agent(Options& options) {
-    const BlockFiles files = parse_block_directory(options);
+    std::string name;
+    options.value("--node", "NAME", "What the scheduler calls this host", name);
+    const Path file = parse_path(options, "FILE", "The briefing");
+    const BlockFiles files{file.parent_path()};
+    // Some launchers carry no messages, and any may end before we do.
+    const Fd log = open_file(files.log(), O_WRONLY | O_APPEND | O_CREAT);
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(log.get(), stream);
+
     wire::Briefing briefing;
-    if (!briefing.ParseFromString(read_file(files.briefing())))
-        fail("{} is damaged", files.briefing().native());
-    const wire::BlockOptions& block = briefing.options();
-    const NodeShare share = find_scheduler(block.scheduler()).this_node(current_environment());
-    // The launcher that carries our messages may end before we do.
-    static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
-    return run_node({
-        .name = share.name.empty() ? host_name() : share.name,
-        .connection_file = files.connection(),
-        .pilot_directory = block.pilot_directory(),
-        .workers = block.per_node() > 0 ? std::optional(block.per_node()) : std::nullopt,
-        .granted_cores = share.cores,
-        .granted_memory = share.memory,
-        .block_nodes = briefing.nodes(),
-        .scratch = "/dev/shm/pilot-" + briefing.scratch_token(),
-        .world_token = briefing.world_token(),
-        .remote_shell = files.remote_shell(),
-        .lease = from_seconds(block.lease_seconds()),
-        .warn_before = block.has_warn_before_seconds()
-                           ? std::optional(from_seconds(block.warn_before_seconds()))
-                           : std::nullopt,
-        .deadline = briefing.has_deadline()
-                        ? current_time() + from_seconds(briefing.deadline() - unix_time())
-                        : kNever,
-        .setup = {.set = unpack_environment(briefing.variables_set()),
-                  .prepended = unpack_environment(briefing.variables_prepended()),
-                  .removed = {briefing.variables_removed().begin(),
-                              briefing.variables_removed().end()}},
-    });
+    if (!briefing.ParseFromString(read_file(file))) fail("{} is damaged", file.native());
+    return be_node(briefing, name, files.connection(), files.remote_shell());
+}
+
+int probe(Options& options) {
+    options.parse();
+    print(fmt::format("{}\n", greet_other_ranks()));
+    return 0;
 }
 
 }  // namespace pilot::commands

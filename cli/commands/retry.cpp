@@ -2,6 +2,7 @@
 #include "cli/remote.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
+#include "common/system.h"
 #include "common/text.h"
 
 namespace pilot::commands {
@@ -10,6 +11,7 @@ int retry(Options& options) {
     const Target target(options);
     wire::Request request;
     wire::Request::Retry& filter = *request.mutable_retry();
+    filter.set_token(random_token());
     bool as_json = false;
     add_selectors(options, 1, Options::kAnyNumber, request);
     options.list("--state", "STATE",

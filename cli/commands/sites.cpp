@@ -45,9 +45,10 @@ void show(const std::string& name, bool as_json) {
                {"scheduler", make_site(settings).scheduler},
                {"request", Json::object()},
                {"pilot", Json::object()}};
-    for (const auto& [key_name, value] : settings) {
+    for (const auto& [key_name, value, scheduler] : settings) {
         const SiteKey& key = *find_site_key(key_name);
-        Json& slot = (key.section.empty() ? shown : shown[std::string(key.section)])[key_name];
+        const std::string section = scheduler.empty() ? std::string(key.section) : scheduler;
+        Json& slot = (section.empty() ? shown : shown[section])[key_name];
         if (key.type == SiteKey::Type::kList) {
             slot.push_back(value);
         } else {

@@ -30,11 +30,20 @@ bool has_no_live_block(Remote& pilot) {
 void show_plan(wire::BlockSpec spec, const BlockFiles& files, bool as_json) {
     spec.set_job_name(job_name_for(files));
     const BlockPlan plan(spec, files);
-    if (as_json)
-        return print(
-            json_line({{"argv", plan.argv}, {"script", plan.script}, {"files", Json::object()}}));
-    print(fmt::format("{}\n\n# {}\n{}", printable(shell_join(plan.argv)),
-                      printable(files.script().native()), plan.script));
+    const Rendering& request = plan.rendering;
+    if (as_json) {
+        Json others = Json::object();
+        for (const auto& [path, text] : request.files) others[path.native()] = text;
+        return print(json_line({{"argv", request.argv}, {"stdin", text_or_null(request.input)}, {"script", plan.script}, {"files", others}}));
+    }
+    const std::string input = request.input.empty() ? "" : " <" + shell_quote(request.input.native());
+    print(printable(shell_join(request.argv) + input) + "\n");
+    auto texts = request.files;
+    texts[plan.files.script()] = plan.script;
+    for (const auto& [path, text] : texts) {
+        print(fmt::format("\n# {}\n", printable(path.native())));
+        for (const std::string_view line : split(trim(text), '\n')) print(printable(line) + "\n");
+    }
 }
 
 /// Returns once it is ready; the future ends when it has stopped.

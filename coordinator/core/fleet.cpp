@@ -29,7 +29,7 @@ void Fleet::add(BlockId id, PollPace pace, Time now) {
                    .pace = pace,
                    .due = now,
                    .answered = now,
-                   .needs_submit = true};
+                   .needs_submit = pace.has_job()};
 }
 
 void Fleet::adopt(const BlockStatus& status, PollPace pace, Time now) {
@@ -81,6 +81,11 @@ void Fleet::polled(BlockId id, const Sighting& sighting, const std::string& last
         case Sighting::State::kQueued:
         case Sighting::State::kRunning:
             return note_presence(block, sighting);
+        case Sighting::State::kBroken:
+            status.ticket = sighting.ticket;
+            block.fault = sighting.words;
+            if (!std::exchange(block.is_given_up, true)) hasten(block, now);
+            return;
         case Sighting::State::kGone:
             return note_absence(block, sighting, last_words, now);
         case Sighting::State::kOutOfSight:
@@ -116,7 +121,10 @@ void Fleet::note_absence(Block& block, const Sighting& sighting, const std::stri
     block.missing_since = std::min(block.missing_since, now);
     block.due = std::min(block.due, now + std::max<Duration>(1s, block.pace.soonest * 8));
     const bool is_sure = sighting.is_certain || block.status.ticket.empty() || block.was_cancelled;
-    if (block.nodes > 0) {
+    if (block.nodes > 0 && sighting.nodes_may_live) {
+        block.has_outlived_job = true;
+        block.due = now + block.interval;
+    } else if (block.nodes > 0) {
         if (sighting.is_certain || now >= block.missing_since + kTimeToReappear)
             gone_.push_back(block.status.id);
     } else if (is_sure) {
@@ -129,7 +137,8 @@ void Fleet::note_absence(Block& block, const Sighting& sighting, const std::stri
 
 void Fleet::conclude(Block& block, const Sighting& sighting, const std::string& last_words) {
     BlockStatus& status = block.status;
-    const std::string verdict = sighting.words.empty() ? "" : " (" + sighting.words + ")";
+    const std::string& words = block.fault.empty() ? sighting.words : block.fault;
+    const std::string verdict = words.empty() ? "" : " (" + words + ")";
     if (status.state == BlockState::kDraining) {
         status.state = BlockState::kEnded;
         status.reason = "released";
@@ -137,6 +146,9 @@ void Fleet::conclude(Block& block, const Sighting& sighting, const std::string& 
         status.state = BlockState::kEnded;
         status.reason = status.reason.empty() ? with_detail("its job ended" + verdict, last_words)
                                               : status.reason + verdict;
+    } else if (!block.fault.empty()) {
+        status.state = BlockState::kFailed;
+        status.reason = "the scheduler cannot start its job: " + block.fault;
     } else {
         const bool was_seen = !status.ticket.empty() || !sighting.ticket.empty();
         status.state = BlockState::kFailed;
@@ -184,8 +196,9 @@ FleetEffects Fleet::advance(Time now) {
             due_paces.insert(block.pace.latest);
     }
     for (auto& [id, block] : blocks_) {
+        if (!block.pace.has_job()) advance_without_job(block);
         if (block.status != block.stored) effects.changed.push_back(block.stored = block.status);
-        if (block.status.is_over() || block.calling ||
+        if (block.status.is_over() || block.calling || !block.pace.has_job() ||
             (now < block.due && !due_paces.contains(block.pace.latest)))
             continue;
         const bool is_released = block.status.state == BlockState::kDraining &&
@@ -199,6 +212,22 @@ FleetEffects Fleet::advance(Time now) {
     }
     std::erase_if(blocks_, [](const auto& block) { return block.second.status.is_over(); });
     return effects;
+}
+
+void Fleet::advance_without_job(Block& block) {
+    BlockStatus& status = block.status;
+    block.due = kNever;
+    if (block.nodes > 0 || status.is_over()) return;
+    const bool is_released = status.state == BlockState::kDraining;
+    status.state = is_released ? BlockState::kEnded : BlockState::kQueued;
+    if (!is_released) status.reason = "waiting for `pilot worker`";
+}
+
+bool Fleet::is_released(Time now) const {
+    return std::ranges::all_of(blocks_, [&](const auto& entry) {
+        const Block& block = entry.second;
+        return (block.has_outlived_job || !block.pace.has_job()) && now >= block.cancel_after;
+    });
 }
 
 Time Fleet::next_due() const {

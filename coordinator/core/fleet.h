@@ -60,6 +60,8 @@ public:
     Time next_due() const;
 
     bool empty() const { return blocks_.empty(); }
+    /// Whether nothing is left to give back. Leases of nodes that have fallen silent may be left.
+    bool is_released(Time now) const;
     bool takes_nodes(BlockId id) const;
     std::vector<BlockStatus> statuses() const;
 
@@ -74,7 +76,9 @@ private:
         Time doubt_until;  // a job that was not found may still turn up
         Time answered;
         Time missing_since = kNever;
+        std::string fault;  // why the scheduler will never run it
         bool is_given_up = false;
+        bool has_outlived_job = false;
         bool was_cancelled = false;  // by the latest call
         bool needs_submit = false;
         bool calling = false;
@@ -82,6 +86,7 @@ private:
     };
 
     static void hasten(Block& block, Time now);
+    static void advance_without_job(Block& block);
     static void note_presence(Block& block, const Sighting& sighting);
     void note_absence(Block& block, const Sighting& sighting, const std::string& last_words,
                       Time now);

@@ -135,6 +135,15 @@ std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
     return jobs;
 }
 
+std::optional<std::uint64_t> find_retry(Journal& journal, const std::string& token) {
+    return journal.value<std::uint64_t>("SELECT tasks FROM retries WHERE token = ?", unless_empty(token));
+}
+
+void note_retry(Journal& journal, const std::string& token, std::uint64_t tasks) {
+    journal.run("INSERT INTO retries (token, tasks) VALUES (?, ?)", unless_empty(token), tasks);
+    journal.run("DELETE FROM retries WHERE id <= last_insert_rowid() - 10000");
+}
+
 std::uint64_t forget_jobs(Journal& journal, Range ids) {
     std::uint64_t count = 0;
     while (const auto job = journal.value<JobId>(

@@ -22,6 +22,10 @@ LiveJob add_job(Journal& journal, wire::Submit submit);
 std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
                                  const std::set<core::TaskState>& states);
 
+/// How many tasks the request with this token has queued, if it has been carried out.
+std::optional<std::uint64_t> find_retry(Journal& journal, const std::string& token);
+void note_retry(Journal& journal, const std::string& token, std::uint64_t tasks);
+
 /// Deletes the finished jobs among `ids`, with their output. Returns how many there were.
 std::uint64_t forget_jobs(Journal& journal, Range ids);
 std::uint64_t forget_jobs(Journal& journal, const Selection& selection);

@@ -38,6 +38,7 @@ void Prospects::load() {
                              leaves ? from_seconds(*leaves - unix_time()) : Duration::max()});
         }
         const auto promise = parse_stored<wire::Promise>(stored_promise);
+        is_open_ended_ |= promise.open_ended();
         const auto have_joined =
             journal.value<std::size_t>("SELECT count(DISTINCT name) FROM nodes WHERE block = ?", id)
                 .value();
@@ -66,7 +67,7 @@ std::string Prospects::obstacle_to(const wire::JobSpec& spec) {
     const Duration time = from_seconds(spec.time_limit_seconds());
     if (spec.has_visit() || (shape.is_plain() && time == 0s)) return "";
     if (blocks_.empty()) load();
-    if (blocks_.empty() || can_hold(shape, time)) return "";
+    if (blocks_.empty() || is_open_ended_ || can_hold(shape, time)) return "";
     if (can_hold(shape, 0s)) {
         return fmt::format(
             "it needs --time {}, and no block with room for it has that much left (the most is {})",

@@ -29,6 +29,7 @@ private:
     std::uint64_t most_ranks(const Shape& shape) const;
 
     Journal& journal_;
+    bool is_open_ended_ = false;
     std::vector<std::vector<Node>> blocks_;  // loaded when they are first needed
 };
 

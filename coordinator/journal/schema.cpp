@@ -8,7 +8,7 @@ namespace pilot {
 namespace {
 
 constexpr int kApplicationId = 0x50494C54;  // "PILT"
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 
 constexpr const char* kTables = R"sql(
 -- The last ids that jobs and guests were given. Those of forgotten ones are never used again.
@@ -146,6 +146,12 @@ CREATE INDEX live_nodes ON nodes (block) WHERE gone IS NULL;
 CREATE TABLE receipts (node INTEGER PRIMARY KEY, sequence INTEGER NOT NULL);
 )sql";
 
+// {} is empty, or TEMP where an older journal is only read.
+constexpr const char* kTablesOfFormat2 = R"sql(
+-- The latest requests to retry, with how many tasks each has queued.
+CREATE {0} TABLE retries (id INTEGER PRIMARY KEY, token BLOB UNIQUE, tasks INTEGER NOT NULL);
+)sql";
+
 }  // namespace
 
 void prepare_schema(Database& database, Database::Access access) {
@@ -161,16 +167,19 @@ void prepare_schema(Database& database, Database::Access access) {
                         "a newer pilot",
                         version, kFormatVersion));
     }
-    if (access != Database::Access::kWrite) return;
+    if (access != Database::Access::kWrite) {
+        if (version < 2) database.run_script(fmt::format(fmt::runtime(kTablesOfFormat2), "TEMP"));
+        return;
+    }
 
     if (is_new) database.run_script("PRAGMA auto_vacuum = INCREMENTAL");
     database.run_script(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = "
         "16777216");
-    if (is_new) {
+    if (version < kFormatVersion) {
         database.run_script(
-            fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
-                        kTables, kApplicationId, kFormatVersion));
+            fmt::format("BEGIN; {} {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
+                        is_new ? kTables : "", fmt::format(fmt::runtime(kTablesOfFormat2), ""), kApplicationId, kFormatVersion));
     }
 }
 

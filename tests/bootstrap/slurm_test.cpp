@@ -7,12 +7,12 @@ namespace pilot {
 namespace {
 
 Submission submit(const CommandResult& result) {
-    CannedHost host(result);
+    CannedHost host({result});
     return slurm_scheduler().submit(host, {}, {});
 }
 
 Sighting::State poll(const CommandResult& result) {
-    CannedHost host(result);
+    CannedHost host({result});
     return slurm_scheduler().poll(host, {{"name", "42"}}).at(0).state;
 }
 
@@ -39,7 +39,8 @@ TEST(Slurm, AFailedPollIsEvidenceOfNothing) {
 TEST(Slurm, ANodeListMustAgreeWithTheCount) {
     const Environment inside{
         {"SLURM_JOB_ID", "7"}, {"SLURM_JOB_NODELIST", "n[1-2]"}, {"SLURM_JOB_NUM_NODES", "3"}};
-    EXPECT_THAT([&] { slurm_scheduler().allocation(inside); }, refuses_with("names 2 nodes"));
+    CannedHost host({}, inside);
+    EXPECT_THAT([&] { slurm_scheduler().nodes(host); }, refuses_with("names 2 nodes"));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 """A real Slurm, on four hosts with networks of their own: see `testcluster help`."""
 
+import contextlib
 import os
 import pwd
 import shutil
@@ -34,9 +35,32 @@ class Cluster:
         return ClusterUser(home, [*self.command, "exec", *become, "login"], self.binary)
 
 
+@contextlib.contextmanager
+def running_cluster(*services):
+    if os.geteuid() != 0:
+        pytest.skip(f"the cluster tests need root, not {pwd.getpwuid(os.geteuid()).pw_name}")
+    with tempfile.TemporaryDirectory(prefix="pilot-") as name:
+        Path(name).chmod(0o755)
+        instance = Cluster(Path(name))
+        instance.control("up", "4", *(word for name in services for word in ("--with", name)))
+        try:
+            yield instance
+        finally:
+            instance.control("down")
+
+
 class ClusterUser(Pilot):
     def slurm(self, *argv):
         return self.execute(*argv).stdout.splitlines()
+
+    def processes(self):
+        """Some schedulers pass no variable on, so the cluster's copy of the program counts too."""
+        found = set(super().processes())
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if (entry / "exe").readlink() == self.binary:
+                    found.add(int(entry.name))
+        return sorted(found)
 
     def queue(self):
         return self.slurm("squeue", "--noheader", "--format=%i")
@@ -103,14 +127,15 @@ def root(cluster):
 
 @pytest.fixture(scope="session")
 def cluster():
-    if os.geteuid() != 0:
-        pytest.skip(f"the cluster tests need root, not {pwd.getpwuid(os.geteuid()).pw_name}")
-    with tempfile.TemporaryDirectory(prefix="pilot-") as name:
-        Path(name).chmod(0o755)
-        instance = Cluster(Path(name))
-        instance.control("up", "4")
+    with running_cluster() as instance:
         yield instance
-        instance.control("down")
+
+
+@pytest.fixture(scope="session")
+def grid():
+    """One that also has Grid Engine and GRAM."""
+    with running_cluster("sge", "gram") as instance:
+        yield instance
 
 
 @pytest.fixture

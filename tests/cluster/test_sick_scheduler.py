@@ -77,12 +77,12 @@ def test_many_blocks_are_cancelled_together_and_again_if_that_fails(user):
     fake(user, "scancel", f"if mkdir failed-once; then {TIMEOUT}; exit 1; fi")
     start = user.background("start", "--site", "slurm", "--wait", "--foreground")
     until(lambda: "has" in start.stderr.readline())
-    for _ in range(40):
+    for _ in range(200):
         user("start", "--site", "slurm", "--scheduler-arg=--hold")
     start.send_signal(signal.SIGINT)
     assert start.wait(PATIENCE) == 0
     assert user.queue() == []
-    assert max(len(call.split()) for call in calls(user, "scancel")) > 30
+    assert max(len(call.split()) for call in calls(user, "scancel")) > 100
 
 
 def test_a_block_that_starts_after_the_coordinator_is_gone_ends_by_itself(user):

@@ -140,7 +140,7 @@ def test_a_node_on_which_everything_fails_is_set_aside(pilot, shape):
     for _ in range(3):
         pilot("start", "--per-node", 2)
     job = pilot.submit_sh(
-        '[ -z "$BROKEN" ] || exit 127; sleep 0.2', "--array", "1-120", "--retries", 1, *shape
+        '[ -z "$BROKEN" ] || exit 127; sleep 0.2', "--array", "1-400", "--retries", 1, *shape
     )
     pilot("wait", job)
     assert [len(block["set_aside"]) for block in pilot.status()["blocks"]] == [1, 0, 0, 0]

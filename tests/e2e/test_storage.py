@@ -161,13 +161,39 @@ def test_a_hole_in_the_journal_costs_only_the_results_that_it_held(started):
     assert 0 < len(finish(started)) < 250
 
 
-def test_one_coordinator_wins_and_takes_no_file_lock(pilot):
+NO_LOCKS = """
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+static int refuse(void) { errno = REFUSAL; return -1; }
+static int control(int fd, int command, long value) {
+    int locks = (command >= F_GETLK && command <= F_SETLKW) || (command >= 36 && command <= 38);
+    return locks ? refuse() : syscall(SYS_fcntl, fd, command, value);
+}
+int flock() __attribute__((alias("refuse")));
+int lockf_() __asm__("lockf") __attribute__((alias("refuse")));
+int fcntl_() __asm__("fcntl") __attribute__((alias("control")));
+int fcntl64_() __asm__("fcntl64") __attribute__((alias("control")));
+"""
+
+
+@pytest.mark.parametrize("refusal", ["ENOLCK", "ENOSYS"])
+def test_one_coordinator_wins_on_a_file_system_without_locks(pilot, refusal):
+    build = ["cc", "-w", "-shared", "-fPIC", f"-DREFUSAL={refusal}", "-xc", "-", "-o", "no-locks.so"]
+    pilot.execute(*build, input=NO_LOCKS)
+    pilot.env["LD_PRELOAD"] = pilot.home / "no-locks.so"
+    pilot.env["ASAN_OPTIONS"] = pilot.env.get("ASAN_OPTIONS", "") + " verify_asan_link_order=0"
+    pilot.execute("flock", "file", "true", status=71 if refusal == "ENOLCK" else 65)
     starts = [pilot.background("start", "--foreground") for _ in range(2)]
     messages = sorted(start.stderr.readline() for start in starts)
     assert "belongs to the coordinator" in messages[0]
     assert "block 1" in messages[1]
     pids = {str(pid) for pid in pilot.processes()}
     assert [line for line in lines_of(Path("/proc/locks")) if line.split()[4] in pids] == []
+    pilot("run", "true")
+    pilot("stop")
+    assert pilot.task("1")["state"] == "succeeded"
 
 
 def test_huge_binary_output_is_stored_whole_beside_other_tasks(started):

@@ -20,11 +20,14 @@ inline void expect(bool holds) {
 }
 
 inline void try_scheduler_replies(const std::string& text) {
-    CannedHost host({.out = text});
-    const Submission submission = slurm_scheduler().submit(host, {}, {});
-    expect((submission.verdict == Submission::Verdict::kAccepted) != submission.ticket.empty());
-    expect(slurm_scheduler().poll(host, {{"name", "1"}, {"n", ""}}).size() == 2);
-    expect(slurm_scheduler().time_left(host, {}).value_or(1s) > 0s);
+    for (const char* const name : {"slurm", "pbs", "torque", "sge", "lsf", "condor", "flux", "gram"}) {
+        const Scheduler& scheduler = find_scheduler(name);
+        CannedHost host({{.out = text}});
+        const Submission submission = scheduler.submit(host, {}, {});
+        expect((submission.verdict == Submission::Verdict::kAccepted) != submission.ticket.empty());
+        expect(scheduler.poll(host, {{"name", "1"}, {"n", ""}}).size() == 2);
+        expect(scheduler.time_left(host, {}).value_or(0s) < 24h * 100'000);
+    }
 }
 
 inline void try_pmi(std::string_view text) {

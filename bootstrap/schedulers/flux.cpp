@@ -1,0 +1,160 @@
+// Flux: flux batch, whose script runs in an instance of its own, and flux exec inside that. Unlike
+// flux run, it leaves the instance's resources to tasks that call Flux themselves.
+#include <set>
+
+#include "bootstrap/schedulers/spelling.h"
+#include "common/host_list.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+constexpr const char* kJobFormat = "--format={id.f58plain}|{status}|{name}|{contextual_info}";
+
+Sighting sight_flux_job(const CommandResult& listing, const JobQuery& job) {
+    using enum Sighting::State;
+    for (const std::string_view line : split(listing.out, '\n')) {
+        const auto fields = split(trim(line), '|');
+        if (fields.size() < 4 ||
+            (job.ticket.empty() ? fields[2] != job.name : fields[0] != job.ticket))
+            continue;
+        const std::string id(fields[0]);
+        const std::string status(fields[1]);
+        if (status == "DEPEND" || status == "PRIORITY" || status == "SCHED")
+            return {kQueued, id, std::string(fields[3])};
+        if (status == "COMPLETED" || status == "FAILED" || status == "CANCELED" ||
+            status == "TIMEOUT")
+            return {.state = kGone, .ticket = id, .words = status, .is_certain = true};
+        return {kRunning, id};
+    }
+    const bool is_whole = listing.ok() || (!listing.timed_out && mentions(listing.err, {" unknown"}));
+    return is_whole ? Sighting{.state = kGone} : Sighting{.words = words_of(listing, "flux jobs")};
+}
+
+/// By rank.
+Words brokers_hosts(Host& host) {
+    return expand_host_list(trim(output_of(host, {"flux", "getattr", "hostlist"})));
+}
+
+class Flux final : public Scheduler {
+public:
+    Flux() : Scheduler({.name = "flux", .commands = {"flux"}, .carries_environment = true}) {}
+
+    Rendering render(const SchedulerRequest& request, const SchedulerSection& /*section*/,
+                     const BatchJob& job) const override {
+        refuse_field(request.memory_per_node.has_value(), "memory_per_node",
+                     "Flux does not hand out memory; leave it out");
+        const Words& native = request.scheduler_args;
+        forbid_options(native, {"-N*", "-n*", "-c*", "-t*", "--wrap", "--dry-run", "--error",
+                                "--cores-per-slot", "--quiet"});
+        Words argv{"flux", "batch"};
+        const auto set = [&](const char* option, const auto& value) {
+            forbid_options(native, {option});
+            argv.push_back(fmt::format("{}={}", option, value));
+        };
+        set("--job-name", job.name);
+        set("--output", plain_path_or_null(job.log));
+        set("--nodes", request.nodes_or_default());
+        set("--nslots", request.nodes_or_default());
+        set("--time-limit", fmt::format("{}s", in_seconds(request.walltime_or_default())));
+        if (request.cores_per_node) {
+            set("--cores-per-slot", *request.cores_per_node);
+        } else {
+            argv.emplace_back("--exclusive");
+        }
+        if (request.gpus_per_node > 0) set("--gpus-per-slot", request.gpus_per_node);
+        if (request.queue) set("--queue", *request.queue);
+        if (request.account) set("--bank", *request.account);
+        if (request.host_type) {  // several of these add up
+            argv.push_back("--requires=" + plain_name("host_type", *request.host_type));
+        }
+        return {.argv = joined(joined(argv, native), {job.script}),
+                .nodes = request.nodes_or_default()};
+    }
+
+    Submission submit(Host& host, const Rendering& rendering,
+                      const BatchJob& /*job*/) const override {
+        const CommandResult result = host.run(rendering.argv);
+        const std::string id = replace_all(trim(last_lines(result.out, 1)), "ƒ", "f");
+        return judge_reply(result, "flux batch",
+                           id.starts_with('f') && words_in(id).size() == 1 ? id : "",
+                           {"imed out", "Connection reset"});
+    }
+
+    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
+        const Words list{"flux", "jobs", "--no-header", kJobFormat};
+        Words ids;
+        for (const JobQuery& job : jobs) {
+            if (!job.ticket.empty()) ids.push_back(job.ticket);
+        }
+        const CommandResult known = ids.empty() ? CommandResult() : host.run(joined(list, ids));
+        std::vector<Sighting> sightings;
+        sightings.reserve(jobs.size());
+        for (const JobQuery& job : jobs) {
+            sightings.push_back(sight_flux_job(
+                job.ticket.empty() ? host.run(joined(list, {"--name=" + job.name})) : known, job));
+        }
+        return sightings;
+    }
+
+    void cancel(Host& host, const Words& tickets) const override {
+        host.run(joined({"flux", "cancel"}, tickets));
+    }
+
+    std::string identify(Host& host) const override {
+        return "Flux " + std::string(trim(output_of(host, {"flux", "getattr", "version"})));
+    }
+
+    std::string rehearse(Host& host, const Rendering& rendering) const override {
+        Words argv = rendering.argv;
+        argv.insert(argv.begin() + 2, "--dry-run");
+        output_of(host, argv);
+        return "flux batch --dry-run accepts it; whether it can be met shows with --submit";
+    }
+
+    // An instance of the user's own counts. The system's does not, nor does a task of `flux run`.
+    std::optional<Allocation> allocation(const Environment& environment) const override {
+        const std::string uri = value_of(environment, "FLUX_URI");
+        if (!uri.starts_with("local://") || mentions(uri, {"/run/flux/"}) ||
+            environment.contains("FLUX_JOB_ID"))
+            return std::nullopt;
+        // Each node has a socket of its own, in a directory with a random name.
+        return Allocation{
+            .id = replace_all(value_of(environment, "FLUX_ENCLOSING_ID"), "ƒ", "f"),
+            .key = fmt::format("flux-{:x}", std::hash<std::string>()(uri) >> 24U)};
+    }
+
+    NodeShares nodes(Host& host) const override {
+        NodeShares brokers;
+        for (const std::string& name : brokers_hosts(host)) brokers.push_back({.name = name});
+        return merge_shares(brokers);
+    }
+
+    std::optional<Duration> time_left(Host& host, const Allocation& /*allocation*/) const override {
+        // No limit is the largest unsigned number.
+        const auto left = parse_number<std::int32_t>(trim(host.run({"flux", "job", "timeleft"}).out));
+        return left ? std::optional<Duration>(std::chrono::seconds(*left)) : std::nullopt;
+    }
+
+    std::vector<Command> launchers(const NodeShares& /*nodes*/, Command agent) const override {
+        LocalHost host(agent.environment, ".");
+        Words ranks;
+        std::set<std::string> seen;
+        std::size_t rank = 0;
+        for (const std::string& name : brokers_hosts(host)) {
+            if (seen.insert(name).second) ranks.push_back(std::to_string(rank));
+            ++rank;
+        }
+        return {{joined({"flux", "exec", "--noinput", "--rank=" + join(ranks, ",")}, agent.argv),
+                 agent.environment}};
+    }
+};
+
+}  // namespace
+
+const Scheduler& flux_scheduler() {
+    static const Flux scheduler;
+    return scheduler;
+}
+
+}  // namespace pilot

@@ -1,0 +1,173 @@
+// Globus GRAM5: a request in RSL, which refuses any attribute that it does not know. Inside the
+// job, the scheduler behind it is detected and takes over. A ticket is the job's contact.
+#include <algorithm>
+#include <set>
+
+#include "bootstrap/schedulers/spelling.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+std::string rsl_string(const std::string& text) {
+    return '"' + replace_all(text, "\"", "\"\"") + '"';
+}
+
+/// A conjunction in which no attribute silently overrides another.
+class Rsl {
+public:
+    void set(std::string_view name, const std::string& value) {
+        add(fmt::format("({}={})", name, value));
+    }
+
+    void add(const std::string& relation) {
+        const std::size_t equals = relation.find('=');
+        if (!relation.starts_with('(') || !relation.ends_with(')') || equals == std::string::npos)
+            fail("'{}' is not a relation of RSL, such as (min_memory=512)", relation);
+        const std::string_view name = trim(std::string_view(relation).substr(1, equals - 1));
+        if (!names_.insert(to_upper(replace_all(name, "_", ""))).second)
+            fail("scheduler_args cannot hold {}: pilot sets it, or a key of [request] does", name);
+        text += relation;
+    }
+
+    std::string text = "&";
+
+private:
+    std::set<std::string> names_;
+};
+
+class Gram final : public Scheduler {
+public:
+    Gram()
+        : Scheduler({.name = "gram",
+                     .pace = {.soonest = 1s, .latest = 60s},
+                     .commands = {"globusrun", "grid-proxy-info"}}) {}
+
+    Rendering render(const SchedulerRequest& request, const SchedulerSection& section,
+                     const BatchJob& job) const override {
+        if (!section.contact) {
+            fail("gram needs a gatekeeper; name it under [gram], as in contact = "
+                 "\"HOST/jobmanager-pbs\"");
+        }
+        const std::uint32_t nodes = request.nodes_or_default();
+        const bool is_fork = !mentions(*section.contact, {"/"}) || section.contact->ends_with("-fork");
+        refuse_field(is_fork && nodes > 1, "nodes",
+                     "this contact runs jobs on the gatekeeper itself; name its job manager, as in "
+                     "HOST/jobmanager-pbs");
+        Rsl rsl;
+        rsl.set("executable", rsl_string("/bin/sh"));
+        rsl.set("arguments", rsl_string(job.script));
+        rsl.set("job_type", "single");
+        rsl.set("host_count", std::to_string(nodes));
+        // Slurm's job manager takes it for each node, and the others for the whole job.
+        const bool is_slurm = section.contact->ends_with("-slurm");
+        const std::uint64_t cores = request.cores_per_node.value_or(1);
+        rsl.set("count", std::to_string(is_slurm ? cores : cores * nodes));
+        rsl.set("max_wall_time", std::to_string(in_minutes(request.walltime_or_default())));
+        if (request.queue) rsl.set("queue", rsl_string(plain_name("queue", *request.queue)));
+        if (request.account) rsl.set("project", rsl_string(plain_name("account", *request.account)));
+        if (request.cores_per_node && !is_slurm) {
+            rsl.add(spell(section.cores_as, std::to_string(cores), name(), "cores_as", "(xcount={})"));
+        }
+        if (request.memory_per_node) {
+            const std::optional<std::string> usual =
+                is_slurm ? std::optional("(max_memory={})") : std::nullopt;
+            rsl.add(spell(section.memory_as ? section.memory_as : usual,
+                          std::to_string(in_megabytes(*request.memory_per_node)), name(),
+                          "memory_as", "(max_memory={})"));
+        }
+        if (request.gpus_per_node > 0) {
+            rsl.add(spell(section.gpus_as, std::to_string(request.gpus_per_node), name(), "gpus_as",
+                          "(gpus={})"));
+        }
+        if (request.host_type) {
+            rsl.add(spell(section.host_type_as, plain_name("host_type", *request.host_type), name(),
+                          "host_type_as", "(host_types={})"));
+        }
+        for (const std::string& relation : request.scheduler_args) rsl.add(relation);
+        return {.argv = {"globusrun", "-batch", "-quiet", "-r", *section.contact, "-f",
+                         job.description},
+                .files = {{job.description, rsl.text + "\n"}},
+                .nodes = nodes};
+    }
+
+    Submission submit(Host& host, const Rendering& rendering,
+                      const BatchJob& /*job*/) const override {
+        CommandResult result = host.run(rendering.argv);
+        const std::string rest = text_after(result.out, "https://");
+        const std::string contact = rest.empty() ? "" : "https://" + rest;
+        // Even a failure may come with a contact, and leave something behind it.
+        if (!result.timed_out && (!result.ok() || mentions(result.err + result.out, {"failed"}))) {
+            if (!contact.empty()) cancel(host, {contact});
+            result.err += replace_all(result.out, contact + "\n", "");
+            return {.verdict = Submission::Verdict::kRefused, .words = words_of(result, "globusrun")};
+        }
+        return judge_reply(result, "globusrun", contact, {});
+    }
+
+    // DONE is also what it says when the job manager cannot be reached.
+    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
+        using enum Sighting::State;
+        std::vector<Sighting> sightings;
+        for (const JobQuery& job : jobs) {
+            const CommandResult result = job.ticket.empty()  // no job can be found by its name
+                                             ? CommandResult{.out = "DONE"}
+                                             : host.run({"globusrun", "-status", job.ticket});
+            const std::string state = last_lines(result.out, 1);
+            if (state == "DONE" || state == "FAILED") {
+                sightings.push_back({.state = kGone,
+                                     .words = state,
+                                     .is_certain = state == "FAILED",
+                                     .nodes_may_live = true});
+            } else if (result.ok() && state != "ERROR") {
+                const bool waits = state == "PENDING" || state == "UNSUBMITTED" || state == "STAGE_IN";
+                sightings.push_back({waits ? kQueued : kRunning, job.ticket});
+            } else {
+                sightings.push_back({.words = words_of(result, "globusrun")});
+            }
+        }
+        return sightings;
+    }
+
+    void cancel(Host& host, const Words& tickets) const override {
+        for (const std::string& ticket : tickets) host.run({"globusrun", "-kill", ticket});
+    }
+
+    std::string identify(Host& host) const override {
+        const CommandResult proxy = host.run({"grid-proxy-info", "-timeleft"});
+        const auto seconds = parse_number<std::uint32_t>(trim(proxy.out)).value_or(0);
+        if (seconds == 0) fail("there is no valid proxy certificate; run grid-proxy-init");
+        return "GRAM, with a proxy that lasts " + format_duration(std::chrono::seconds(seconds));
+    }
+
+    std::string rehearse(Host& host, const Rendering& rendering) const override {
+        const Words& argv = rendering.argv;
+        const CommandResult result =
+            host.run(joined({"globusrun", "-dryrun"}, {argv.begin() + 3, argv.end()}));
+        if (!mentions(result.out + result.err, {"Dryrun successful"}))
+            fail("{}", words_of(result, "globusrun"));
+        return "globusrun -dryrun accepts it";
+    }
+
+    const Scheduler& owner(const Environment& environment) const override {
+        return enclosing_scheduler(environment);
+    }
+
+    // The owner answers these.
+    std::optional<Allocation> allocation(const Environment& /*environment*/) const override {
+        return std::nullopt;
+    }
+    NodeShares nodes(Host& /*host*/) const override { return {}; }
+    std::vector<Command> launchers(const NodeShares& /*nodes*/, Command /*agent*/) const override {
+        return {};
+    }
+};
+
+}  // namespace
+
+const Scheduler& gram_scheduler() {
+    static const Gram scheduler;
+    return scheduler;
+}
+
+}  // namespace pilot

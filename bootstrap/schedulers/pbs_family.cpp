@@ -1,0 +1,165 @@
+#include "bootstrap/schedulers/pbs_family.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+/// Without what would filter the answer.
+CommandResult ask_pbs(Host& host, const Words& argv) {
+    return host.run({argv, without(host.environment(), {"PBS_QSTAT_"})});
+}
+
+/// Servers spell their own name in more than one way.
+std::string_view number_in(std::string_view id) { return split(trim(id), '.').front(); }
+
+/// The last line that is a job's id. Sites wrap qsub, and print text of their own around it.
+std::string last_id_in(const std::string& reply) {
+    const auto lines = split(reply, '\n');
+    for (const std::string_view line : lines | std::views::reverse) {
+        if (words_in(line).size() == 1 && parse_number<std::uint64_t>(number_in(line)))
+            return std::string(trim(line));
+    }
+    return "";
+}
+
+/// By job number.
+std::map<std::string, std::string, std::less<>> records_in(const std::string& listing) {
+    std::map<std::string, std::string, std::less<>> records;
+    std::string* record = nullptr;
+    const std::string unwrapped = replace_all(listing, "\n\t", "");
+    for (const std::string_view line : split(unwrapped, '\n')) {
+        if (line.starts_with("Job Id:"))
+            record = &records[std::string(number_in(text_after(line, ":")))];
+        if (record != nullptr) record->append(line).push_back('\n');
+    }
+    return records;
+}
+
+/// The exit status is that of the last bad id alone, so each job goes by its own line.
+Sighting sight_missing_job(const CommandResult& listing, const std::string& ticket) {
+    for (const std::string_view line : split(listing.err, '\n')) {
+        const auto is_ours = [&](const std::string& word) {
+            return number_in(word) == number_in(ticket);
+        };
+        if (!std::ranges::any_of(words_in(line), is_ours)) continue;
+        if (mentions(line, {"Job has finished", "Unknown Job Id"}))
+            return {.state = Sighting::State::kGone, .is_certain = true};
+    }
+    return {.words = words_of(listing, "qstat")};
+}
+
+Sighting sight_pbs_job(const std::string& ticket, const std::string& state,
+                       const std::string& comment) {
+    using enum Sighting::State;
+    if (state == "F" || state == "C" || state == "X")
+        return {.state = kGone, .ticket = ticket, .words = comment, .is_certain = true};
+    if (state == "H") return {kQueued, ticket, comment.empty() ? "held" : "held: " + comment};
+    if (state == "Q" || state == "W" || state == "T") return {kQueued, ticket, comment};
+    return {kRunning, ticket};
+}
+
+}  // namespace
+
+Rendering PbsFamily::qsub(const SchedulerRequest& request, const BatchJob& job,
+                          const Words& placement) {
+    const Words& native = request.scheduler_args;
+    forbid_options(native, {"-N*", "-o*", "-e*", "-j*", "-r*", "-S*", "-I", "-J*", "-t*", "-z"});
+    forbid_resources(native, {"select", "nodes", "walltime", "block"});
+    const std::int64_t seconds = in_seconds(request.walltime_or_default());
+    Words argv = joined({"qsub", "-N", job.name, "-r", "n", "-m", "n", "-S", "/bin/sh", "-j", "oe",
+                         "-o", plain_path_or_null(job.log), "-l",
+                         fmt::format("walltime={:02}:{:02}:{:02}", seconds / 3600,
+                                     seconds / 60 % 60, seconds % 60)},
+                        placement);
+    if (request.queue) {
+        forbid_options(native, {"-q*"});
+        argv = joined(argv, {"-q", *request.queue});
+    }
+    if (request.account) {
+        forbid_options(native, {"-A*"});
+        argv = joined(argv, {"-A", *request.account});
+    }
+    return {.argv = joined(joined(argv, native), {job.script}),
+            .nodes = request.nodes_or_default(),
+            .has_whole_nodes = !request.cores_per_node};
+}
+
+Submission PbsFamily::submit(Host& host, const Rendering& rendering,
+                             const BatchJob& /*job*/) const {
+    const CommandResult result = ask_pbs(host, rendering.argv);
+    return judge_reply(result, "qsub", last_id_in(result.out),
+                       {"imed out", "End of File", "Premature end", "Protocol failure"});
+}
+
+std::vector<Sighting> PbsFamily::poll(Host& host, const std::vector<JobQuery>& jobs) const {
+    std::vector<Sighting> sightings;
+    Words argv{"qstat", "-f"};
+    for (const JobQuery& job : jobs) {
+        Sighting& sighting = sightings.emplace_back(Sighting{.ticket = job.ticket});
+        if (job.ticket.empty()) {
+            const CommandResult found =
+                ask_pbs(host, {"qselect", "-N", job.name, "-u", host.user(), "-s", "HQRTW"});
+            sighting = found.ok() ? Sighting{Sighting::State::kGone, last_id_in(found.out)}
+                                  : Sighting{.words = words_of(found, "qselect")};
+        }
+        if (!sighting.ticket.empty()) argv.push_back(sighting.ticket);
+    }
+    if (argv.size() == 2) return sightings;
+
+    const CommandResult listing = ask_pbs(host, argv);
+    const auto records = records_in(listing.out);
+    for (Sighting& sighting : sightings) {
+        if (sighting.ticket.empty()) continue;
+        const auto record = records.find(number_in(sighting.ticket));
+        sighting = record == records.end()
+                       ? sight_missing_job(listing, sighting.ticket)
+                       : sight_pbs_job(sighting.ticket, attribute(record->second, "job_state"),
+                                       attribute(record->second, "comment"));
+    }
+    return sightings;
+}
+
+// One at a time: a list that holds an unknown id has been seen to crash OpenPBS's server.
+void PbsFamily::cancel(Host& host, const Words& tickets) const {
+    for (const std::string& ticket : tickets) {
+        if (ask_pbs(host, {"qdel", ticket}).timed_out) return;
+    }
+}
+
+std::string PbsFamily::rehearse(Host& host, const Rendering& rendering) const {
+    const auto queue = std::ranges::find(rendering.argv, "-q");
+    const bool has_queue = queue != rendering.argv.end();
+    output_of(host, has_queue ? Words{"qstat", "-Q", queue[1]} : Words{"qstat", "-Q"});
+    return fmt::format("the server answers{}; qsub has no test mode, so only --submit tells more",
+                       has_queue ? ", and has the queue" : "");
+}
+
+NodeShares PbsFamily::nodes(Host& host) const {
+    NodeShares slots;
+    for (const std::string& name : lines_of_node_file(host.environment()))
+        slots.push_back({.name = name, .cores = 1});
+    return merge_shares(slots);
+}
+
+Words PbsFamily::lines_of_node_file(const Environment& environment) {
+    const std::string file = value_of(environment, "PBS_NODEFILE");
+    if (file.empty())
+        fail("PBS_JOBID is set and PBS_NODEFILE is not, so the job's nodes are unknown");
+    Words lines = words_in(read_file(file));
+    if (lines.empty()) fail("the node file {} is empty", file);
+    return lines;
+}
+
+std::string PbsFamily::record_of(Host& host, const std::string& id) {
+    return replace_all(ask_pbs(host, {"qstat", "-f", id}).out, "\n\t", "");
+}
+
+std::string PbsFamily::attribute(std::string_view record, std::string_view name) {
+    return text_after(record, fmt::format("\n    {} = ", name));
+}
+
+}  // namespace pilot

@@ -1,0 +1,32 @@
+// Putting the fields of a request into a scheduler's words.
+#pragma once
+
+#include "bootstrap/schedulers/replies.h"
+
+namespace pilot {
+
+// All round up.
+std::int64_t in_seconds(Duration duration);
+std::int64_t in_minutes(Duration duration);
+std::uint64_t in_megabytes(std::uint64_t bytes);
+
+/// For a syntax that has no quoting. Refuses a value that could be read as more than one name.
+const std::string& plain_name(std::string_view key, const std::string& value);
+/// Likewise for a log that we can do without.
+std::string plain_path_or_null(const Path& path);
+
+/// The site's own spelling of a field, with the value in place of `{}`. `key` is the one of the
+/// scheduler's section that holds it. No spelling is a refusal that gives the example.
+std::string spell(const std::optional<std::string>& spelling, const std::string& value,
+                  std::string_view scheduler, std::string_view key, std::string_view example);
+
+/// For a field that the scheduler has no notion of.
+void refuse_field(bool is_set, std::string_view key, std::string_view why);
+
+/// Refuses native arguments that would override ours. A one-letter option may have its value
+/// attached, and a long one an `=`.
+void forbid_options(const Words& native, Phrases options);
+/// Likewise for NAME=VALUE anywhere in their comma-separated lists.
+void forbid_resources(const Words& native, Phrases names);
+
+}  // namespace pilot

@@ -1,0 +1,44 @@
+#include "bootstrap/bootstrap.h"
+#include "cli/block_options.h"
+#include "cli/commands.h"
+#include "cli/node_role.h"
+#include "cli/target.h"
+#include "common/system.h"
+#include "proto/connection_file.h"
+
+namespace pilot::commands {
+
+int worker(Options& options) {
+    const Target target(options);
+    Settings given;
+    for (const char* const key : {"per_node", "walltime", "setup", "lease", "warn_before"})
+        add_site_option(options, *find_site_key(key), given);
+    options.parse();
+    if (target.connection_file().empty())
+        fail("give --connect FILE; `pilot access FILE` writes one");
+    const Path file = absolute_path(target.connection_file());
+    const Connection connection = read_connection_file(file);
+    if (connection.directory.empty())
+        fail("{} is for a client; `pilot access FILE` writes one for workers", file.native());
+
+    const Site site = make_site(given);
+    wire::Briefing briefing;
+    wire::BlockOptions& block = *briefing.mutable_options() = options_of(site.pilot);
+    block.set_pilot_directory(connection.directory);
+    block.set_umask(current_umask());
+    block.set_walltime_seconds(to_seconds(site.request.walltime.value_or(0s)));
+    // All that the block's nodes have in common is its key.
+    const auto token_from = [](const std::string& key) {
+        return fmt::format("{:016x}", std::hash<std::string>()(key));
+    };
+    block.set_scratch_token(token_from(KeyPair::from_secret(connection.secret_key).public_key));
+    block.set_world_token(token_from(connection.secret_key));
+
+    const TemporaryDirectory own;
+    const BlockFiles files{own.path()};
+    std::filesystem::create_symlink(own_executable(), files.remote_shell());
+    prepare_briefing(briefing, enclosing_scheduler(current_environment()), own.path() / "setup");
+    return be_node(briefing, "", file, files.remote_shell());
+}
+
+}  // namespace pilot::commands

@@ -1,0 +1,66 @@
+#include "cli/node_role.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <csignal>
+
+#include "bootstrap/bootstrap.h"
+#include "bootstrap/setup.h"
+#include "common/system.h"
+#include "worker/node.h"
+
+namespace pilot {
+namespace {
+
+/// Tells apart the nodes of one block that share a host, as HTCondor's slots may: nothing for the
+/// first, then "-2" and so on. The kernel keeps the claim for as long as `claim` is open.
+std::string claim_suffix(const std::string& block_token, const Fd& claim) {
+    for (int count = 1;; ++count) {
+        const std::string suffix = count == 1 ? "" : fmt::format("-{}", count);
+        sockaddr_un address{.sun_family = AF_UNIX};
+        fmt::format("pilot-{}{}", block_token, suffix)
+            .copy(&address.sun_path[1], sizeof address.sun_path - 1);
+        // NOLINTNEXTLINE(*-reinterpret-cast)
+        if (::bind(claim.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ||
+            errno != EADDRINUSE)
+            return suffix;
+    }
+}
+
+}  // namespace
+
+int be_node(const wire::Briefing& briefing, const std::string& name, const Path& connection_file,
+            const Path& remote_shell) {
+    const wire::BlockOptions& block = briefing.options();
+    const NodeShare share = share_of_this_node(briefing, name);
+    const Fd claim(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    const std::string suffix = claim_suffix(block.scratch_token(), claim);
+    adopt_limits({briefing.limits().begin(), briefing.limits().end()});
+    static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+    return run_node({
+        .name = share.name + suffix,
+        .connection_file = connection_file,
+        .pilot_directory = block.pilot_directory(),
+        .workers = block.per_node() > 0 ? std::optional(block.per_node()) : std::nullopt,
+        .granted_cores = share.cores,
+        .granted_memory = share.memory,
+        .block_nodes = briefing.nodes(),
+        .scratch = "/dev/shm/pilot-" + block.scratch_token() + suffix,
+        .world_token = block.world_token(),
+        .remote_shell = remote_shell,
+        .lease = from_seconds(block.lease_seconds()),
+        .warn_before = block.has_warn_before_seconds()
+                           ? std::optional(from_seconds(block.warn_before_seconds()))
+                           : std::nullopt,
+        .deadline = briefing.has_deadline()
+                        ? current_time() + from_seconds(briefing.deadline() - unix_time())
+                        : kNever,
+        .setup = {.set = unpack_environment(briefing.variables_set()),
+                  .prepended = unpack_environment(briefing.variables_prepended()),
+                  .removed = {briefing.variables_removed().begin(),
+                              briefing.variables_removed().end()}},
+    });
+}
+
+}  // namespace pilot

@@ -1,0 +1,67 @@
+#include "cli/trial.h"
+
+#include "bootstrap/block_plan.h"
+#include "cli/lifecycle.h"
+#include "cli/overview.h"
+#include "cli/wording.h"
+#include "common/system.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+constexpr std::uint32_t kTrialNodes = 2;
+constexpr Duration kTrialWalltime = 5min;
+constexpr Duration kSubjobPatience = 60s;
+
+}  // namespace
+
+std::string Trial::start() {
+    const BlockPlan plan(spec_, {});
+    if (!spec_.here() && plan.rendering.nodes > kTrialNodes)
+        set_in_spec(spec_, {{"nodes", std::to_string(kTrialNodes)}});
+    if (plan.walltime() > kTrialWalltime)
+        set_in_spec(spec_, {{"walltime", format_duration(kTrialWalltime)}});
+    if (!pilot_.start(spec_, signals_)) fail("interrupted before they had all called");
+
+    wire::Request request;
+    request.mutable_nodes();
+    const wire::Reply reply = pilot_.remote().ask(request);
+    Words nodes;
+    for (const wire::NodeRow& node : reply.nodes()) {
+        const wire::NodeInfo& info = node.info();
+        nodes.push_back(fmt::format(
+            "{} ({}, {}, {}, {})", info.name(),
+            counted(static_cast<std::uint64_t>(info.workers_size()), "worker"),
+            counted(info.cores(), "core"), counted(info.gpus(), "GPU"), format_size(info.memory())));
+    }
+    return "all have called: " + join(nodes, ", ");
+}
+
+std::string Trial::run_subjob() try {
+    wire::Request submission;
+    wire::Submit& submit = *submission.mutable_submit();
+    submit.set_token(random_token());
+    submit.set_environment(pack(current_environment()));
+    submit.mutable_tasks()->add_numbers()->set_count(1);
+    submit.mutable_tasks()->mutable_numbers(0)->set_step(1);
+    wire::JobSpec& spec = *submit.mutable_spec();
+    spec.add_argv(own_executable());
+    spec.add_argv("probe");
+    spec.set_directory("/");
+    spec.mutable_shape()->set_ranks_per_node(1);
+
+    Remote& pilot = pilot_.remote();
+    wire::Request job;
+    *job.add_selectors() = select_job(pilot.ask(submission).created());
+    const wire::Reply end = await_tasks(pilot, job, current_time() + kSubjobPatience);
+    if (end.counts().succeeded() == 1) return "a rank on each node has met the others, through PMIx";
+    for (const wire::TaskRow& task : first_tasks(pilot, job, wire::FAILED, 1))
+        fail("{}", describe_failure(task, kTailLinesShown));
+    fail("{}", end.has_stranded() ? end.stranded()
+                                  : "its ranks have not met in " + format_duration(kSubjobPatience));
+} catch (const Interrupted&) {
+    fail("interrupted");
+}
+
+}  // namespace pilot
