@@ -3,7 +3,6 @@
 #include "common/system.h"
 #include "common/text.h"
 
-
 namespace pilot {
 namespace {
 
@@ -12,9 +11,9 @@ constexpr std::size_t kLastWordsLines = 8;
 
 /// It names the block's directory and nothing else, so no option of ours can reach the scheduler.
 std::string job_script(const Path& program, const BlockFiles& files) {
-    const std::string command = fmt::format(
-        "exec {} bootstrap {} >>{} 2>&1", shell_quote(program.native()),
-        shell_quote(files.directory.native()), shell_quote(files.log().native()));
+    const std::string command =
+        fmt::format("exec {} bootstrap {} >>{} 2>&1", shell_quote(program.native()),
+                    shell_quote(files.directory.native()), shell_quote(files.log().native()));
     if (command.find('\n') == std::string::npos) return "#!/bin/sh\n" + command + "\n";
     // What follows a newline in a path could pass for a directive to the scheduler.
     return "#!/bin/sh\nnewline='\n'\n" + replace_all(command, "\n", "'\"$newline\"'") + "\n";

@@ -18,7 +18,8 @@ namespace {
 std::string setup_script(const std::vector<std::string>& lines, const Path& scratch) {
     const auto file = [&](const char* name) { return shell_quote((scratch / name).native()); };
     const auto snapshot = [&](const char* name) {
-        return fmt::format("command -p cat /proc/self/limits >|{0}.limits\ncommand -p env -0 >|{0}\n", file(name));
+        return fmt::format(
+            "command -p cat /proc/self/limits >|{0}.limits\ncommand -p env -0 >|{0}\n", file(name));
     };
     std::string script = snapshot("before");
     for (const std::string& line : lines) {
@@ -59,7 +60,8 @@ std::vector<std::string> limits_in(const Path& file) {
             return parse_number<rlim_t>(trim(rows[row].substr(column, kColumnWidth)))
                 .value_or(RLIM_INFINITY);
         };
-        limits.push_back(fmt::format("{} {} {}", row - 1, value_at(kSoftColumn), value_at(kSoftColumn + kColumnWidth)));
+        limits.push_back(fmt::format("{} {} {}", row - 1, value_at(kSoftColumn),
+                                     value_at(kSoftColumn + kColumnWidth)));
     }
     return limits;
 }
@@ -78,19 +80,22 @@ void adopt_limits(const std::vector<std::string>& limits) {
     }
 }
 
-SetupEffects run_setup(const std::vector<std::string>& lines, bool login_shell, const Path& scratch) {
+SetupEffects run_setup(const std::vector<std::string>& lines, bool login_shell,
+                       const Path& scratch) {
     if (lines.empty()) return {};
     std::filesystem::remove_all(scratch);
     make_private_directory(scratch);
-    const Command bash{.argv = {"bash", login_shell ? "-lc" : "-c", setup_script(lines, scratch), "setup"},
-                       .environment = current_environment()};
+    const Command bash{
+        .argv = {"bash", login_shell ? "-lc" : "-c", setup_script(lines, scratch), "setup"},
+        .environment = current_environment()};
     const int status = run_unless_stopped(bash);
     if (status != 0 || !std::filesystem::exists(scratch / "after")) {
         fail("the setup line '{}' {}", read_tail(scratch / "line", kKiB),
              status == 0 ? "ended the shell" : fmt::format("failed with status {}", status));
     }
     std::vector<std::string> limits = limits_in(scratch / "after.limits");
-    for (const std::string& unchanged : limits_in(scratch / "before.limits")) std::erase(limits, unchanged);
+    for (const std::string& unchanged : limits_in(scratch / "before.limits"))
+        std::erase(limits, unchanged);
     Environment before = unpack_environment(read_file(scratch / "before"));
     Environment after = unpack_environment(read_file(scratch / "after"));
     for (const char* const name : {"_", "PWD", "OLDPWD", "SHLVL"}) {  // the shell's own

@@ -38,7 +38,8 @@ std::string spelling(const std::string& value) {
 }
 
 std::string universe(const std::string& value) {
-    if (value != "vanilla" && value != "parallel") fail("'{}' is neither vanilla nor parallel", value);
+    if (value != "vanilla" && value != "parallel")
+        fail("'{}' is neither vanilla nor parallel", value);
     return value;
 }
 
@@ -46,7 +47,8 @@ using enum SiteKey::Type;
 using Value = const std::string&;
 
 constexpr auto kKeys = std::to_array<SiteKey>({
-    {"", "scheduler", "--scheduler", kText, "NAME", "Who hands out the nodes: local, slurm, pbs, torque, sge, lsf, condor, flux, gram or ssh",
+    {"", "scheduler", "--scheduler", kText, "NAME",
+     "Who hands out the nodes: local, slurm, pbs, torque, sge, lsf, condor, flux, gram or ssh",
      [](Site& site, Value value) { site.scheduler = find_scheduler(value).name(); }},
     {"request", "nodes", "--nodes", kInteger, "N", "Nodes to ask for (default 1)",
      [](Site& site, Value value) { site.request.nodes = count(value, 1, kMostNodes); }},
@@ -89,11 +91,13 @@ constexpr auto kKeys = std::to_array<SiteKey>({
      [](Site& site, Value value) { site.section.pe = word(value); }},
     {"gram", "contact", "--contact", kText, "CONTACT", "Gatekeeper, as in HOST/jobmanager-pbs",
      [](Site& site, Value value) { site.section.contact = word(value); }},
-    {"condor", "universe", "--universe", kText, "NAME", "vanilla, or parallel (the default for several nodes)",
+    {"condor", "universe", "--universe", kText, "NAME",
+     "vanilla, or parallel (the default for several nodes)",
      [](Site& site, Value value) { site.section.universe = universe(value); }},
     {"ssh", "hosts", "--host", kList, "HOST", "A host, or a list such as n[1-4]; repeats",
      [](Site& site, Value value) { site.section.hosts.push_back(word(value)); }},
-    {"pbs sge lsf condor gram", "host_type_as", "--host-type-as", kText, "FORM", "How the centre spells host_type, with {} for it",
+    {"pbs sge lsf condor gram", "host_type_as", "--host-type-as", kText, "FORM",
+     "How the centre spells host_type, with {} for it",
      [](Site& site, Value value) { site.section.host_type_as = spelling(value); }},
     {"pbs sge gram", "gpus_as", "--gpus-as", kText, "FORM", "How it spells gpus_per_node",
      [](Site& site, Value value) { site.section.gpus_as = spelling(value); }},
@@ -148,7 +152,8 @@ Site make_site(const Settings& settings) {
     for (const Setting& setting : in_force) {
         const SiteKey& key = *find_site_key(setting.key);
         if (key.is_a_schedulers() && !key.belongs_in(site.scheduler))
-            fail("{} is for {}, and the scheduler is {}", key.option, replace_all(key.section, " ", " or "), site.scheduler);
+            fail("{} is for {}, and the scheduler is {}", key.option,
+                 replace_all(key.section, " ", " or "), site.scheduler);
     }
     return site;
 }

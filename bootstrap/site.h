@@ -40,7 +40,9 @@ struct SiteKey {
     /// Throws for a bad value. Adds to a list.
     void (*set)(Site& site, const std::string& value);
 
-    bool is_a_schedulers() const { return !section.empty() && section != "request" && section != "pilot"; }
+    bool is_a_schedulers() const {
+        return !section.empty() && section != "request" && section != "pilot";
+    }
     bool belongs_in(std::string_view table) const;
 };
 

@@ -67,8 +67,9 @@ private:
     }
 
     static std::string place_of(const SiteKey& key) {
-        return key.section.empty() ? "at the top, before any section"
-                                   : fmt::format("in [{}]", replace_all(key.section, " ", "] or ["));
+        return key.section.empty()
+                   ? "at the top, before any section"
+                   : fmt::format("in [{}]", replace_all(key.section, " ", "] or ["));
     }
 
     static std::string suggest(std::string_view name, std::string_view section) {
@@ -95,7 +96,9 @@ private:
         } catch (const Error& error) {
             refuse(node.source(), fmt::format("{}: {}", key.name, error.what()));
         }
-        settings_.push_back({.key = std::string(key.name), .value = std::move(value), .scheduler = std::string(key.is_a_schedulers() ? section : "")});
+        settings_.push_back({.key = std::string(key.name),
+                             .value = std::move(value),
+                             .scheduler = std::string(key.is_a_schedulers() ? section : "")});
     }
 
     std::string source_;

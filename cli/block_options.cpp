@@ -10,9 +10,11 @@
 namespace pilot {
 namespace {
 
-void describe_allocation(const Scheduler& scheduler, const Environment& environment, wire::BlockSpec& spec) {
+void describe_allocation(const Scheduler& scheduler, const Environment& environment,
+                         wire::BlockSpec& spec) {
     const auto allocation = scheduler.allocation(environment);
-    if (!allocation) fail("--here needs a {} allocation, and this is not inside one", scheduler.name());
+    if (!allocation)
+        fail("--here needs a {} allocation, and this is not inside one", scheduler.name());
     LocalHost host(environment, ".");
     spec.set_allocation_id(allocation->id);
     spec.set_allocation_nodes(static_cast<std::uint32_t>(scheduler.nodes(host).size()));
@@ -23,7 +25,9 @@ void describe_allocation(const Scheduler& scheduler, const Environment& environm
 void add_site_option(Options& options, const SiteKey& key, Settings& given) {
     std::string help(key.help);
     if (key.is_a_schedulers()) help += fmt::format(" ({})", replace_all(key.section, " ", ", "));
-    const auto add = [&given, &key](const std::string& value) { given.push_back({std::string(key.name), value}); };
+    const auto add = [&given, &key](const std::string& value) {
+        given.push_back({std::string(key.name), value});
+    };
     if (key.type == SiteKey::Type::kList) {
         options.list(std::string(key.option), std::string(key.placeholder), help, add);
     } else {
@@ -67,7 +71,8 @@ wire::BlockSpec BlockOptions::spec() const {
     }
     const bool names_scheduler =
         !site_.empty() || std::ranges::count(given_, "scheduler", &Setting::key) > 0;
-    if (!names_scheduler || (here_ && (scheduler == "local" || scheduler == "gram" || scheduler == "ssh"))) {
+    if (!names_scheduler ||
+        (here_ && (scheduler == "local" || scheduler == "gram" || scheduler == "ssh"))) {
         scheduler = enclosing_scheduler(environment).name();
         settings = override_settings(std::move(settings), {{"scheduler", scheduler}});
     }

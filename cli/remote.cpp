@@ -133,7 +133,8 @@ wire::Reply Remote::call(const wire::Request& request, const std::optional<Owner
             throw Unreachable(connection_file_.native() + " is missing");
         Connection connection = read_connection_file(connection_file_);
         if (!connection.directory.empty())
-            fail("{} is for workers; `pilot access --client FILE` writes one for a client", connection_file_.native());
+            fail("{} is for workers; `pilot access --client FILE` writes one for a client",
+                 connection_file_.native());
         if (owner) {
             const bool is_here = owner->state() == Owner::State::kRunning;
             std::erase_if(connection.endpoints, [&](const std::string& endpoint) {

@@ -30,10 +30,11 @@ std::string Trial::start() {
     Words nodes;
     for (const wire::NodeRow& node : reply.nodes()) {
         const wire::NodeInfo& info = node.info();
-        nodes.push_back(fmt::format(
-            "{} ({}, {}, {}, {})", info.name(),
-            counted(static_cast<std::uint64_t>(info.workers_size()), "worker"),
-            counted(info.cores(), "core"), counted(info.gpus(), "GPU"), format_size(info.memory())));
+        nodes.push_back(
+            fmt::format("{} ({}, {}, {}, {})", info.name(),
+                        counted(static_cast<std::uint64_t>(info.workers_size()), "worker"),
+                        counted(info.cores(), "core"), counted(info.gpus(), "GPU"),
+                        format_size(info.memory())));
     }
     return "all have called: " + join(nodes, ", ");
 }
@@ -55,11 +56,13 @@ std::string Trial::run_subjob() try {
     wire::Request job;
     *job.add_selectors() = select_job(pilot.ask(submission).created());
     const wire::Reply end = await_tasks(pilot, job, current_time() + kSubjobPatience);
-    if (end.counts().succeeded() == 1) return "a rank on each node has met the others, through PMIx";
+    if (end.counts().succeeded() == 1)
+        return "a rank on each node has met the others, through PMIx";
     for (const wire::TaskRow& task : first_tasks(pilot, job, wire::FAILED, 1))
         fail("{}", describe_failure(task, kTailLinesShown));
-    fail("{}", end.has_stranded() ? end.stranded()
-                                  : "its ranks have not met in " + format_duration(kSubjobPatience));
+    fail("{}", end.has_stranded()
+                   ? end.stranded()
+                   : "its ranks have not met in " + format_duration(kSubjobPatience));
 } catch (const Interrupted&) {
     fail("interrupted");
 }

@@ -24,7 +24,7 @@ struct Sighting {
     enum class State : std::uint8_t {
         kQueued,
         kRunning,
-        kBroken,      // it stays in the queue, and will never run
+        kBroken,  // it stays in the queue, and will never run
         kGone,
         kNoAnswer,    // evidence of nothing
         kOutOfSight,  // a process on a host that the coordinator has left
@@ -32,7 +32,7 @@ struct Sighting {
     State state = State::kNoAnswer;
     std::string ticket;
     std::string words;
-    bool is_certain = false;  // it is said to be over for good, and not merely missing
+    bool is_certain = false;      // it is said to be over for good, and not merely missing
     bool nodes_may_live = false;  // its end is no proof of theirs
 };
 

@@ -38,7 +38,9 @@ CommandResult run_command(const Command& command, Duration timeout) {
     Pipe out = make_pipe();
     Pipe err = make_pipe();
     const pid_t child = start_command(
-        command, {open_file(command.input.empty() ? "/dev/null" : command.input, O_RDONLY).get(), out.write.get(), err.write.get()},
+        command,
+        {open_file(command.input.empty() ? "/dev/null" : command.input, O_RDONLY).get(),
+         out.write.get(), err.write.get()},
         Isolation::kGroup);
 
     CommandResult result;

@@ -96,8 +96,9 @@ public:
 private:
     /// Not inlined, so that the child cannot disturb the caller's variables.
     template <typename... Initializers>
-    [[gnu::noinline, gnu::no_sanitize_thread]] pid_t start_child(const Program& program, const char* const* argv,
-                                        Initializers&... initializers) {
+    [[gnu::noinline, gnu::no_sanitize_thread]] pid_t start_child(const Program& program,
+                                                                 const char* const* argv,
+                                                                 Initializers&... initializers) {
         // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot set a parent-death signal
         const pid_t child = ::vfork();
         if (child != 0) return child;

@@ -14,7 +14,9 @@ double unix_time();
 
 std::string host_name();
 /// Without its domain.
-inline std::string_view short_host_name(std::string_view name) { return name.substr(0, name.find('.')); }
+inline std::string_view short_host_name(std::string_view name) {
+    return name.substr(0, name.find('.'));
+}
 /// Differs each time the host is started.
 std::string boot_id();
 Path own_executable();
@@ -29,7 +31,8 @@ std::string random_token();
 /// A private directory that goes with this object.
 class TemporaryDirectory {
 public:
-    explicit TemporaryDirectory(const Path& parent = std::filesystem::temp_directory_path()) : path_(parent / ("pilot-" + random_token())) {
+    explicit TemporaryDirectory(const Path& parent = std::filesystem::temp_directory_path())
+        : path_(parent / ("pilot-" + random_token())) {
         make_private_directory(path_);
     }
     TemporaryDirectory(const TemporaryDirectory&) = delete;

@@ -2,11 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
-
 #include "bootstrap/host.h"
 #include "common/system.h"
 #include "common/text.h"
-
 
 namespace pilot {
 namespace {
@@ -38,8 +36,8 @@ void Blocks::adopt(const StoredFleet& stored, Time now) {
         services_.fleet.adopt(status, block.plan.submitter->traits().pace, now);
         had_nodes_ |= status.had_nodes;
         try {
-            const KeyPair keys =
-                KeyPair::from_secret(read_connection_file(block.plan.files.connection()).secret_key);
+            const KeyPair keys = KeyPair::from_secret(
+                read_connection_file(block.plan.files.connection()).secret_key);
             try {
                 admit(status.id, block, keys, block.plan.site.pilot.listen);
             } catch (const Error&) {
@@ -138,7 +136,8 @@ void Blocks::start_calls(const std::vector<core::SchedulerCall>& calls) {
     }
     // Not joined: a scheduler that hangs holds up nothing else, not even the coordinator's end.
     for (auto& [kind, batch] : batches) {
-        std::thread([postbox = postbox_, root = services_.directory.root, &fleet = services_.fleet, errands = std::move(batch)] {
+        std::thread([postbox = postbox_, root = services_.directory.root, &fleet = services_.fleet,
+                     errands = std::move(batch)] {
             const Block& first = *errands.front().block;
             LocalHost host(unpack_environment(first.spec.environment()), first.spec.directory());
             const bool submits = errands.front().call.kind == core::SchedulerCall::Kind::kSubmit;
@@ -150,7 +149,8 @@ void Blocks::start_calls(const std::vector<core::SchedulerCall>& calls) {
     }
 }
 
-EventLoop::Callback Blocks::submit(Host& host, const Errand& errand, const Path& root, core::Fleet& fleet) {
+EventLoop::Callback Blocks::submit(Host& host, const Errand& errand, const Path& root,
+                                   core::Fleet& fleet) {
     const BlockPlan& plan = errand.block->plan;
     Submission submission;
     try {
@@ -183,7 +183,8 @@ EventLoop::Callback Blocks::poll(Host& host, const std::vector<Errand>& errands,
     std::vector<std::tuple<BlockId, Sighting, std::string>> news;
     for (std::size_t index = 0; index < errands.size(); ++index) {
         const bool is_gone = sightings.at(index).state == Sighting::State::kGone;
-        news.emplace_back(errands[index].call.block, sightings[index], is_gone ? errands[index].block->plan.last_words(host) : "");
+        news.emplace_back(errands[index].call.block, sightings[index],
+                          is_gone ? errands[index].block->plan.last_words(host) : "");
     }
     return [&fleet, news = std::move(news)] {
         for (const auto& [id, sighting, last_words] : news)

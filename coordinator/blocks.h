@@ -41,7 +41,7 @@ private:
         std::string scheduler_id(const std::string& ticket) const;
 
         wire::BlockSpec spec;
-        
+
         BlockPlan plan;
     };
 
@@ -58,10 +58,11 @@ private:
 
     void admit(BlockId id, const Block& block, const KeyPair& keys,
                const std::vector<std::string>& listen);
-    
+
     void start_calls(const std::vector<core::SchedulerCall>& calls);
     // These block, and return how to tell the fleet.
-    static EventLoop::Callback submit(Host& host, const Errand& errand, const Path& root, core::Fleet& fleet);
+    static EventLoop::Callback submit(Host& host, const Errand& errand, const Path& root,
+                                      core::Fleet& fleet);
     static EventLoop::Callback poll(Host& host, const std::vector<Errand>& errands,
                                     core::Fleet& fleet);
 

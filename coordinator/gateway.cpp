@@ -87,7 +87,9 @@ void Gateway::refuse(const Route& route, std::uint64_t request, const std::strin
 
 Connection Gateway::admit_block(BlockId block, const KeyPair& keys,
                                 const std::vector<std::string>& listen, bool is_local) {
-    Connection connection{.server_key = keys_.public_key, .secret_key = keys.secret_key, .directory = directory_.root};
+    Connection connection{.server_key = keys_.public_key,
+                          .secret_key = keys.secret_key,
+                          .directory = directory_.root};
     for (const std::string& where : listen) {
         for (const std::string& address : own_addresses_named(where))
             connection.endpoints.push_back(listen_on(address));

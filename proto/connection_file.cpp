@@ -9,7 +9,8 @@
 
 namespace pilot {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Connection, endpoints, server_key, secret_key, directory)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Connection, endpoints, server_key, secret_key,
+                                                directory)
 
 namespace {
 
@@ -47,7 +48,10 @@ Connection read_connection_file(const Path& path) try {
 }
 
 void write_connection_file(const Path& path, const Connection& connection) {
-    write_private_file(path, nlohmann::json(connection).dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+    write_private_file(
+        path,
+        nlohmann::json(connection).dump(2, ' ', false, nlohmann::json::error_handler_t::replace) +
+            "\n");
 }
 
 std::string address_of(std::string_view endpoint) {

@@ -4,6 +4,8 @@ include(GoogleTest)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE pilot_cli GTest::gmock_main)
+target_link_libraries(unit_tests PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(unit_tests PRIVATE PILOT_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
 pilot_configure(unit_tests)
 # Optimising the tests' own code would take longer than running it.
 target_compile_options(unit_tests PRIVATE -O0)

@@ -7,7 +7,6 @@
 //                 └─ PMIx server         started on first use, and replaced from time to time
 #pragma once
 
-
 #include <optional>
 
 #include "common/duration.h"
@@ -15,8 +14,6 @@
 #include "common/file.h"
 
 namespace pilot {
-
-
 
 struct NodeSettings {
     std::string name;

@@ -32,15 +32,10 @@ private:
     std::map<std::string, std::string> keys_;
 };
 
-/// As the one argument of `arguments`.
-std::string quoted_argument(const std::string& path) {
-    if (mentions(path, {"\n", "\r", "$$"})) {
-        fail("HTCondor cannot be given the path '{}'; name another state directory with --dir",
-             path);
-    }
-    const std::string escaped =
-        replace_all(replace_all(replace_all(path, "'", "''"), "\"", "\"\""), "$", "$(DOLLAR)");
-    return "\"'" + escaped + "'\"";
+std::string quoted_arguments(Words arguments) {
+    for (std::string& argument : arguments)
+        argument = "'" + replace_all(replace_all(argument, "'", "''"), "\"", "\"\"") + "'";
+    return '"' + join(arguments, " ") + '"';
 }
 
 /// From lines of CLUSTER, STATUS, NAME, HOLD CODE and HOLD REASON, one for each of a job's parts.
@@ -92,7 +87,7 @@ public:
         file.set("universe", universe);
         file.set("batch_name", job.name);
         file.set("executable", "/bin/sh");
-        file.set("arguments", quoted_argument(job.script));
+        file.set("arguments", quoted_arguments(arguments_to_run(job.script)));
         file.set("transfer_executable", "false");
         file.set("should_transfer_files", "NO");
         file.set("error", plain_path_or_null(job.log));
@@ -183,7 +178,8 @@ public:
     std::optional<Duration> time_left(Host& host, const Allocation& /*allocation*/) const override {
         const auto limit =
             number_in_ad(host.environment(), "_CONDOR_JOB_AD", "AllowedExecuteDuration");
-        const auto start = number_in_ad(host.environment(), "_CONDOR_JOB_AD", "JobCurrentStartDate");
+        const auto start =
+            number_in_ad(host.environment(), "_CONDOR_JOB_AD", "JobCurrentStartDate");
         if (!limit || !start) return std::nullopt;
         return from_seconds(static_cast<double>(*start) + *limit - unix_time());
     }

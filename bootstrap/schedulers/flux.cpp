@@ -27,7 +27,8 @@ Sighting sight_flux_job(const CommandResult& listing, const JobQuery& job) {
             return {.state = kGone, .ticket = id, .words = status, .is_certain = true};
         return {kRunning, id};
     }
-    const bool is_whole = listing.ok() || (!listing.timed_out && mentions(listing.err, {" unknown"}));
+    const bool is_whole =
+        listing.ok() || (!listing.timed_out && mentions(listing.err, {" unknown"}));
     return is_whole ? Sighting{.state = kGone} : Sighting{.words = words_of(listing, "flux jobs")};
 }
 
@@ -93,6 +94,14 @@ public:
         for (const JobQuery& job : jobs) {
             sightings.push_back(sight_flux_job(
                 job.ticket.empty() ? host.run(joined(list, {"--name=" + job.name})) : known, job));
+            if (Sighting& last = sightings.back(); last.words == "FAILED") {
+                const std::string note =
+                    last_lines(host.run({"flux", "jobs", "--no-header", "--format={exception.note}",
+                                         last.ticket})
+                                   .out,
+                               1);
+                if (!note.empty()) last.words = note;
+            }
         }
         return sightings;
     }
@@ -119,9 +128,8 @@ public:
             environment.contains("FLUX_JOB_ID"))
             return std::nullopt;
         // Each node has a socket of its own, in a directory with a random name.
-        return Allocation{
-            .id = replace_all(value_of(environment, "FLUX_ENCLOSING_ID"), "ƒ", "f"),
-            .key = fmt::format("flux-{:x}", std::hash<std::string>()(uri) >> 24U)};
+        return Allocation{.id = replace_all(value_of(environment, "FLUX_ENCLOSING_ID"), "ƒ", "f"),
+                          .key = fmt::format("flux-{:x}", std::hash<std::string>()(uri) >> 24U)};
     }
 
     NodeShares nodes(Host& host) const override {
@@ -132,7 +140,8 @@ public:
 
     std::optional<Duration> time_left(Host& host, const Allocation& /*allocation*/) const override {
         // No limit is the largest unsigned number.
-        const auto left = parse_number<std::int32_t>(trim(host.run({"flux", "job", "timeleft"}).out));
+        const auto left =
+            parse_number<std::int32_t>(trim(host.run({"flux", "job", "timeleft"}).out));
         return left ? std::optional<Duration>(std::chrono::seconds(*left)) : std::nullopt;
     }
 

@@ -46,17 +46,21 @@ public:
     Rendering render(const SchedulerRequest& request, const SchedulerSection& section,
                      const BatchJob& job) const override {
         if (!section.contact) {
-            fail("gram needs a gatekeeper; name it under [gram], as in contact = "
-                 "\"HOST/jobmanager-pbs\"");
+            fail(
+                "gram needs a gatekeeper; name it under [gram], as in contact = "
+                "\"HOST/jobmanager-pbs\"");
         }
         const std::uint32_t nodes = request.nodes_or_default();
-        const bool is_fork = !mentions(*section.contact, {"/"}) || section.contact->ends_with("-fork");
+        const bool is_fork =
+            !mentions(*section.contact, {"/"}) || section.contact->ends_with("-fork");
         refuse_field(is_fork && nodes > 1, "nodes",
                      "this contact runs jobs on the gatekeeper itself; name its job manager, as in "
                      "HOST/jobmanager-pbs");
         Rsl rsl;
         rsl.set("executable", rsl_string("/bin/sh"));
-        rsl.set("arguments", rsl_string(job.script));
+        Words arguments = arguments_to_run(job.script);
+        std::ranges::transform(arguments, arguments.begin(), rsl_string);
+        rsl.set("arguments", join(arguments, " "));
         rsl.set("job_type", "single");
         rsl.set("host_count", std::to_string(nodes));
         // Slurm's job manager takes it for each node, and the others for the whole job.
@@ -65,9 +69,11 @@ public:
         rsl.set("count", std::to_string(is_slurm ? cores : cores * nodes));
         rsl.set("max_wall_time", std::to_string(in_minutes(request.walltime_or_default())));
         if (request.queue) rsl.set("queue", rsl_string(plain_name("queue", *request.queue)));
-        if (request.account) rsl.set("project", rsl_string(plain_name("account", *request.account)));
+        if (request.account)
+            rsl.set("project", rsl_string(plain_name("account", *request.account)));
         if (request.cores_per_node && !is_slurm) {
-            rsl.add(spell(section.cores_as, std::to_string(cores), name(), "cores_as", "(xcount={})"));
+            rsl.add(
+                spell(section.cores_as, std::to_string(cores), name(), "cores_as", "(xcount={})"));
         }
         if (request.memory_per_node) {
             const std::optional<std::string> usual =
@@ -100,7 +106,8 @@ public:
         if (!result.timed_out && (!result.ok() || mentions(result.err + result.out, {"failed"}))) {
             if (!contact.empty()) cancel(host, {contact});
             result.err += replace_all(result.out, contact + "\n", "");
-            return {.verdict = Submission::Verdict::kRefused, .words = words_of(result, "globusrun")};
+            return {.verdict = Submission::Verdict::kRefused,
+                    .words = words_of(result, "globusrun")};
         }
         return judge_reply(result, "globusrun", contact, {});
     }
@@ -120,7 +127,8 @@ public:
                                      .is_certain = state == "FAILED",
                                      .nodes_may_live = true});
             } else if (result.ok() && state != "ERROR") {
-                const bool waits = state == "PENDING" || state == "UNSUBMITTED" || state == "STAGE_IN";
+                const bool waits =
+                    state == "PENDING" || state == "UNSUBMITTED" || state == "STAGE_IN";
                 sightings.push_back({waits ? kQueued : kRunning, job.ticket});
             } else {
                 sightings.push_back({.words = words_of(result, "globusrun")});

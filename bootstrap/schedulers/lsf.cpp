@@ -18,7 +18,8 @@ Sighting sight_lsf_job(std::string_view listing, const JobQuery& job) {
         const bool is_over = state == "DONE" || state == "EXIT" || state == "PDONE";
         if (job.ticket.empty() ? fields[2] != job.name || is_over : id != job.ticket) continue;
         if (is_over) return {.state = kGone, .ticket = id, .words = state, .is_certain = true};
-        const bool waits = state == "PEND" || state == "PSUSP" || state == "WAIT" || state == "PROV";
+        const bool waits =
+            state == "PEND" || state == "PSUSP" || state == "WAIT" || state == "PROV";
         return {waits ? kQueued : kRunning, id, std::string(fields[3] == "-" ? "" : fields[3])};
     }
     return {.state = kGone};
@@ -27,21 +28,23 @@ Sighting sight_lsf_job(std::string_view listing, const JobQuery& job) {
 std::string requirements_of(const SchedulerRequest& request, const SchedulerSection& section) {
     std::string requirements;
     if (request.host_type) {
-        requirements = fmt::format("select[{}] ",
-                                   replace_all(section.host_type_as.value_or("{}"), "{}",
-                                               plain_name("host_type", *request.host_type)));
+        requirements =
+            fmt::format("select[{}] ", replace_all(section.host_type_as.value_or("{}"), "{}",
+                                                   plain_name("host_type", *request.host_type)));
     }
     requirements += fmt::format("span[ptile={}]", request.cores_per_node.value_or(1));
     if (request.memory_per_node)
-        requirements += fmt::format(" rusage[mem={}MB/host]", in_megabytes(*request.memory_per_node));
+        requirements +=
+            fmt::format(" rusage[mem={}MB/host]", in_megabytes(*request.memory_per_node));
     return requirements;
 }
 
 class Lsf final : public Scheduler {
 public:
     Lsf()
-        : Scheduler(
-              {.name = "lsf", .commands = {"bsub", "bjobs", "bkill"}, .carries_environment = true}) {}
+        : Scheduler({.name = "lsf",
+                     .commands = {"bsub", "bjobs", "bkill"},
+                     .carries_environment = true}) {}
 
     Rendering render(const SchedulerRequest& request, const SchedulerSection& section,
                      const BatchJob& job) const override {
@@ -52,11 +55,12 @@ public:
             fail("scheduler_args cannot hold span[]: it is set by cores_per_node");
         const std::uint64_t slots =
             std::uint64_t{request.nodes_or_default()} * request.cores_per_node.value_or(1);
-        Words argv{"bsub", "-J", job.name, "-rn",
-                   "-o",   plain_path_or_null(job.log),
-                   "-W",   std::to_string(in_minutes(request.walltime_or_default())),
-                   "-n",   std::to_string(slots),
-                   "-R",   requirements_of(request, section)};
+        Words argv{"bsub",   "-J",
+                   job.name, "-rn",
+                   "-o",     plain_path_or_null(job.log),
+                   "-W",     std::to_string(in_minutes(request.walltime_or_default())),
+                   "-n",     std::to_string(slots),
+                   "-R",     requirements_of(request, section)};
         const auto set = [&](const char* option, const std::string& value) {
             forbid_options(native, {option});
             argv = joined(argv, {option, value});
@@ -85,7 +89,8 @@ public:
             ask(host, {"bjobs", "-a", "-noheader", "-o",
                        "jobid stat job_name pend_reason delimiter='|'", "-J", "pilot-*"});
         const bool is_empty = mentions(result.err + result.out, {"is not found", "job found"});
-        const bool is_whole = !result.timed_out && (is_empty || (result.ok() && result.err.empty()));
+        const bool is_whole =
+            !result.timed_out && (is_empty || (result.ok() && result.err.empty()));
         std::vector<Sighting> sightings;
         for (const JobQuery& job : jobs) {
             const Sighting sighting = sight_lsf_job(result.out, job);
@@ -138,7 +143,8 @@ public:
 
     // H:MM or HH:MM:SS, and a letter for the kind of limit.
     std::optional<Duration> time_left(Host& host, const Allocation& allocation) const override {
-        const Words left = words_in(ask(host, {"bjobs", "-noheader", "-o", "time_left", allocation.id}).out);
+        const Words left =
+            words_in(ask(host, {"bjobs", "-noheader", "-o", "time_left", allocation.id}).out);
         if (left.size() != 2 || left[1] != "L") return std::nullopt;
         const auto time = clock_time(split(left[0], ':').size() == 2 ? left[0] + ":00" : left[0]);
         return time > 0s ? time : std::nullopt;  // rounded down, so 0 says nothing

@@ -27,8 +27,9 @@ public:
             select += ":" + spell(section.host_type_as, plain_name("host_type", *request.host_type),
                                   name(), "host_type_as", "node_type={}");
         }
+        // Without -f, qsub leaves a copy of itself behind for a minute.
         return qsub(request, job,
-                    {"-l", select, "-l",
+                    {"-f", "-l", select, "-l",
                      request.cores_per_node ? "place=scatter" : "place=scatter:exclhost"});
     }
 

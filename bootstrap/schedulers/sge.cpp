@@ -14,7 +14,8 @@ namespace {
 /// Our jobs, pending and running.
 class GridListing {
 public:
-    explicit GridListing(Host& host) : reply_(host.run({"qstat", "-xml", "-r", "-u", host.user()})) {
+    explicit GridListing(Host& host)
+        : reply_(host.run({"qstat", "-xml", "-r", "-u", host.user()})) {
         document_.load_string(reply_.out.c_str());
     }
 
@@ -45,7 +46,8 @@ Sighting sight_grid_job(Host& host, pugi::xml_node job) {
         return {kBroken, id, text_after(reason, ":")};
     }
     if (!mentions(state, {"q"})) return {kRunning, id};
-    return {kQueued, id, mentions(state, {"h"}) ? "held" : ""};
+    if (mentions(state, {"h"})) return {kQueued, id, "held"};
+    return {kQueued, id, text_after(host.run({"qstat", "-j", id}).out, "scheduling info:")};
 }
 
 /// Refuses a parallel environment that is known to give other nodes than those asked for.
@@ -80,8 +82,9 @@ public:
         forbid_options(native, {"-N", "-o", "-e", "-j", "-r", "-S", "-b", "-t", "-pe", "-sync",
                                 "-clear", "-verify"});
         forbid_resources(native, {"h_rt"});
-        Words argv{"qsub", "-terse", "-N", job.name, "-S", "/bin/sh", "-b", "n", "-r", "n", "-w",
-                   "e",    "-j",     "y",  "-o",     plain_path_or_null(job.log)};
+        Words argv{
+            "qsub", "-terse", "-N", job.name, "-S", "/bin/sh", "-b", "n",
+            "-r",   "n",      "-w", "e",      "-j", "y",       "-o", plain_path_or_null(job.log)};
         const auto ask_for = [&](const std::string& resource) {
             argv = joined(argv, {"-l", resource});
         };
@@ -121,17 +124,17 @@ public:
             argv = joined(argv, {"-A", *request.account});
         }
         // On stdin, since the script's name would go into files that have no quoting.
-        return {.argv = joined(argv, native),
-                .input = job.script,
-                .nodes = request.nodes_or_default()};
+        return {
+            .argv = joined(argv, native), .input = job.script, .nodes = request.nodes_or_default()};
     }
 
     Submission submit(Host& host, const Rendering& rendering,
                       const BatchJob& /*job*/) const override {
         check_parallel_environment(host, rendering);
-        const CommandResult result =
-            host.run({.argv = rendering.argv, .environment = host.environment(), .directory = "/",
-                      .input = rendering.input});
+        const CommandResult result = host.run({.argv = rendering.argv,
+                                               .environment = host.environment(),
+                                               .directory = "/",
+                                               .input = rendering.input});
         std::string ticket;
         for (const std::string_view line : split(result.out, '\n')) {
             if (parse_number<std::uint64_t>(trim(line))) ticket = trim(line);
@@ -145,9 +148,9 @@ public:
         std::vector<Sighting> sightings;
         sightings.reserve(jobs.size());
         for (const JobQuery& job : jobs) {
-            sightings.push_back(sight_grid_job(host, job.ticket.empty()
-                                                         ? listing.find("JB_name", job.name)
-                                                         : listing.find("JB_job_number", job.ticket)));
+            sightings.push_back(sight_grid_job(
+                host, job.ticket.empty() ? listing.find("JB_name", job.name)
+                                         : listing.find("JB_job_number", job.ticket)));
         }
         return sightings;
     }
@@ -203,10 +206,11 @@ public:
         std::vector<Command> commands;
         for (const NodeShare& node : nodes) {
             const Words argv = agent_on(node, agent);
-            commands.push_back({&node == &nodes.front() ? argv
-                                                        : Words{"qrsh", "-inherit", "-nostdin",
-                                                                node.name, "exec " + shell_join(argv)},
-                                agent.environment});
+            commands.push_back(
+                {&node == &nodes.front()
+                     ? argv
+                     : Words{"qrsh", "-inherit", "-nostdin", node.name, "exec " + shell_join(argv)},
+                 agent.environment});
         }
         return commands;
     }

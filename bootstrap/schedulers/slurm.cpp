@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-
 #include "bootstrap/schedulers/spelling.h"
 #include "common/host_list.h"
 #include "common/text.h"
@@ -23,7 +22,8 @@ Environment without_slurms(const Environment& environment, Phrases prefixes) {
 
 /// Runs a client command without what would filter its answer, or tie it to an enclosing job.
 CommandResult ask(Host& host, const Words& argv) {
-    return host.run({argv, without_slurms(host.environment(), {"SLURM", "SRUN_", "SQUEUE_", "SCANCEL_", "SBATCH_WAIT",
+    return host.run({argv, without_slurms(host.environment(),
+                                          {"SLURM", "SRUN_", "SQUEUE_", "SCANCEL_", "SBATCH_WAIT",
                                            "SBATCH_ARRAY", "SBATCH_ERROR"})});
 }
 
@@ -119,11 +119,16 @@ Sighting find_in_listing(std::string_view listing, const JobQuery& job) {
 
 class Slurm final : public Scheduler {
 public:
-    Slurm() : Scheduler({.name = "slurm", .pace = {.soonest = 250ms, .latest = 30s}, .commands = {"sbatch", "squeue", "scancel"},
-   .carries_environment = true, .launcher_takes_over = true}) {}
+    Slurm()
+        : Scheduler({.name = "slurm",
+                     .pace = {.soonest = 250ms, .latest = 30s},
+                     .commands = {"sbatch", "squeue", "scancel"},
+                     .carries_environment = true,
+                     .launcher_takes_over = true}) {}
 
     // The request goes on the command line, where it needs no quoting and outranks SBATCH_*.
-    Rendering render(const SchedulerRequest& request, const SchedulerSection& /*section*/, const BatchJob& job) const override {
+    Rendering render(const SchedulerRequest& request, const SchedulerSection& /*section*/,
+                     const BatchJob& job) const override {
         Arguments arguments(request.scheduler_args);
         arguments.forbid("--array", "--ar", 'a', "a block is one job");
         arguments.forbid("--wrap", "--wr", 0, "pilot writes the job script");
@@ -143,10 +148,8 @@ public:
         arguments.set("--job-name", "--j", 'J', job.name, "");
         arguments.set("--output", "--ou", 'o', literal_file_name(job.log), "");
         arguments.set("--nodes", "--nodes", 'N', request.nodes_or_default(), "nodes");
-        arguments.set(
-            "--time", "--time", 't',
-            in_minutes(request.walltime_or_default()),
-            "walltime");
+        arguments.set("--time", "--time", 't', in_minutes(request.walltime_or_default()),
+                      "walltime");
         if (request.queue) arguments.set("--partition", "--part", 'p', *request.queue, "queue");
         if (request.account) arguments.set("--account", "--acco", 'A', *request.account, "account");
         if (request.host_type)
@@ -171,17 +174,20 @@ public:
         } else if (!request.cores_per_node && !has_memory) {
             arguments.words.emplace_back("--mem=0");  // all of it
         }
-        return {.argv = joined(joined(arguments.words, request.scheduler_args), {job.script}), .nodes = request.nodes_or_default()};
+        return {.argv = joined(joined(arguments.words, request.scheduler_args), {job.script}),
+                .nodes = request.nodes_or_default()};
     }
 
-    Submission submit(Host& host, const Rendering& rendering, const BatchJob& /*job*/) const override {
+    Submission submit(Host& host, const Rendering& rendering,
+                      const BatchJob& /*job*/) const override {
         const CommandResult result = ask(host, rendering.argv);
         // Sites wrap sbatch, and print text of their own around the id.
         std::string ticket;
         for (const std::string_view line : split(result.out, '\n')) {
             if (parse_number<std::uint64_t>(split(trim(line), ';').front())) ticket = trim(line);
         }
-        return judge_reply(result, "sbatch", ticket, {"timed out", "Zero Bytes", "receive failure"});
+        return judge_reply(result, "sbatch", ticket,
+                           {"timed out", "Zero Bytes", "receive failure"});
     }
 
     // By name, since asking for an id that Slurm has forgotten is an error like any other.
@@ -244,8 +250,10 @@ public:
         if (!parse_number<std::uint64_t>(id))
             fail("SLURM_JOB_ID is '{}', which is not a job's id", id);
         // Clusters that share a home directory count their jobs separately.
-        const std::string cluster = replace_all(value_of(environment, "SLURM_CLUSTER_NAME"), "/", "_");
-        return Allocation{.id = id, .key = fmt::format("slurm-{}{}{}", cluster, cluster.empty() ? "" : "-", id)};
+        const std::string cluster =
+            replace_all(value_of(environment, "SLURM_CLUSTER_NAME"), "/", "_");
+        return Allocation{
+            .id = id, .key = fmt::format("slurm-{}{}{}", cluster, cluster.empty() ? "" : "-", id)};
     }
 
     NodeShares nodes(Host& host) const override {

@@ -42,6 +42,17 @@ std::string plain_path_or_null(const Path& path) {
     return is_plain(path.native(), "_.-/") ? path.native() : "/dev/null";
 }
 
+Words arguments_to_run(const Path& script) {
+    if (plain_path_or_null(script) == script) return {script};
+    std::string octal;
+    for (const char byte : script.native()) {
+        octal += is_plain({&byte, 1}, "_.-/")
+                     ? std::string{byte}
+                     : fmt::format("\\{:03o}", static_cast<unsigned char>(byte));
+    }
+    return {"-c", "exec /bin/sh \"`printf '" + octal + "'`\""};
+}
+
 std::string spell(const std::optional<std::string>& spelling, const std::string& value,
                   std::string_view scheduler, std::string_view key, std::string_view example) {
     if (!spelling) {

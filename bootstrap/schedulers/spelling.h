@@ -15,6 +15,9 @@ const std::string& plain_name(std::string_view key, const std::string& value);
 /// Likewise for a log that we can do without.
 std::string plain_path_or_null(const Path& path);
 
+/// What makes /bin/sh run the script, with nothing odd in its path left as it is.
+Words arguments_to_run(const Path& script);
+
 /// The site's own spelling of a field, with the value in place of `{}`. `key` is the one of the
 /// scheduler's section that holds it. No spelling is a refusal that gives the example.
 std::string spell(const std::optional<std::string>& spelling, const std::string& value,

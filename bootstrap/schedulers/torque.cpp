@@ -19,9 +19,9 @@ public:
         if (!request.cores_per_node) placement.emplace_back("-n");
         if (request.memory_per_node) {  // `mem` is for the whole job
             forbid_resources(request.scheduler_args, {"mem", "pmem"});
-            placement = joined(placement,
-                               {"-l", fmt::format("mem={}mb", in_megabytes(*request.memory_per_node) *
-                                                                  request.nodes_or_default())});
+            placement = joined(
+                placement, {"-l", fmt::format("mem={}mb", in_megabytes(*request.memory_per_node) *
+                                                              request.nodes_or_default())});
         }
         return qsub(request, job, placement);
     }

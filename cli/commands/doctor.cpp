@@ -82,8 +82,8 @@ void examine(Checkup& checkup, const Target& target, const BlockOptions& block_o
     const bool has_site = checkup.check("site", [&] {
         spec = block_options.spec();
         const BlockPlan plan(spec, {});
-        return fmt::format("{}: {} from {}", spec.site_name(), counted(plan.rendering.nodes, "node"),
-                           plan.owner->name());
+        return fmt::format("{}: {} from {}", spec.site_name(),
+                           counted(plan.rendering.nodes, "node"), plan.owner->name());
     });
     const bool has_directory = checkup.check("directory", [&] {
         home = try_directory(target.directory());

@@ -34,9 +34,13 @@ void show_plan(wire::BlockSpec spec, const BlockFiles& files, bool as_json) {
     if (as_json) {
         Json others = Json::object();
         for (const auto& [path, text] : request.files) others[path.native()] = text;
-        return print(json_line({{"argv", request.argv}, {"stdin", text_or_null(request.input)}, {"script", plan.script}, {"files", others}}));
+        return print(json_line({{"argv", request.argv},
+                                {"stdin", text_or_null(request.input)},
+                                {"script", plan.script},
+                                {"files", others}}));
     }
-    const std::string input = request.input.empty() ? "" : " <" + shell_quote(request.input.native());
+    const std::string input =
+        request.input.empty() ? "" : " <" + shell_quote(request.input.native());
     print(printable(shell_join(request.argv) + input) + "\n");
     auto texts = request.files;
     texts[plan.files.script()] = plan.script;

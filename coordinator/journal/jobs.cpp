@@ -136,7 +136,8 @@ std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
 }
 
 std::optional<std::uint64_t> find_retry(Journal& journal, const std::string& token) {
-    return journal.value<std::uint64_t>("SELECT tasks FROM retries WHERE token = ?", unless_empty(token));
+    return journal.value<std::uint64_t>("SELECT tasks FROM retries WHERE token = ?",
+                                        unless_empty(token));
 }
 
 void note_retry(Journal& journal, const std::string& token, std::uint64_t tasks) {

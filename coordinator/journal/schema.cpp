@@ -179,7 +179,8 @@ void prepare_schema(Database& database, Database::Access access) {
     if (version < kFormatVersion) {
         database.run_script(
             fmt::format("BEGIN; {} {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
-                        is_new ? kTables : "", fmt::format(fmt::runtime(kTablesOfFormat2), ""), kApplicationId, kFormatVersion));
+                        is_new ? kTables : "", fmt::format(fmt::runtime(kTablesOfFormat2), ""),
+                        kApplicationId, kFormatVersion));
     }
 }
 

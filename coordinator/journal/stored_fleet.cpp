@@ -30,11 +30,13 @@ void put_node(Journal& journal, NodeId id, BlockId block, const wire::Hello& hel
         hello.has_seconds_left() ? std::optional(hello.seconds_left()) : std::nullopt,
         hello.SerializeAsString());
     // A scheduler may spread a job wider than was asked, and users may start any number by hand.
-    journal.run(
-        "UPDATE blocks SET nodes = ?2 WHERE id = ?1 AND nodes < ?2", block, info.block_nodes());
+    journal.run("UPDATE blocks SET nodes = ?2 WHERE id = ?1 AND nodes < ?2", block,
+                info.block_nodes());
     if (info.block_nodes() > 0) return;
     journal.run(
-        "UPDATE blocks SET nodes = max(nodes, (SELECT count(*) FROM nodes WHERE block = ?1 AND gone IS NULL)) WHERE id = ?1", block);
+        "UPDATE blocks SET nodes = max(nodes, (SELECT count(*) FROM nodes WHERE block = ?1 AND "
+        "gone IS NULL)) WHERE id = ?1",
+        block);
 }
 
 StoredFleet load_fleet(Journal& journal) {

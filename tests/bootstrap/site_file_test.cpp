@@ -32,7 +32,7 @@ TEST(SiteFile, ErrorsGiveTheLineAndTheRemedy) {
 TEST(SiteFile, ShippedOnesAreValid) {
     ASSERT_FALSE(shipped_sites().empty());
     for (const SiteFile& site : shipped_sites())
-        EXPECT_EQ(make_site(site.parse()).scheduler, site.name);
+        EXPECT_EQ(make_site(site.parse()).scheduler, site.name == "abe" ? "pbs" : site.name);
 }
 
 }  // namespace

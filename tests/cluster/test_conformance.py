@@ -32,7 +32,12 @@ def customer(grid, request):
 def test_tasks_and_a_subjob_run_on_two_nodes_and_stop_leaves_nothing(customer, grid):
     user = customer.user
     setup = ["--setup", "export FROM_SETUP=yes; ulimit -n 777"]
-    user("start", *customer.site("--nodes", 2, "--per-node", 3, "--walltime", "10m"), *setup, "--wait")
+    user(
+        "start",
+        *customer.site("--nodes", 2, "--per-node", 3, "--walltime", "10m"),
+        *setup,
+        "--wait",
+    )
     workers = collections.Counter(row["node"] for row in user.rows("workers"))
     assert list(workers.values()) == [3, 3]
 
@@ -54,8 +59,7 @@ def test_tasks_and_a_subjob_run_on_two_nodes_and_stop_leaves_nothing(customer, g
 def test_the_directorys_name_stays_text(customer):
     user = customer.user
     name = "a b'c\"d $HOME $(x) `y` \\ %j {{id}} é,:;"
-    if customer.centre.name != "condor":
-        name += "\n#PBS -q no\n#$ -q no\n#BSUB -q no\n#flux: -N9"
+    name += "\n#PBS -q no\n#$ -q no\n#BSUB -q no\n#flux: -N9"
     user.env["PILOT_DIR"] = user.home / name
     user("start", *customer.site("--nodes", 2), "--wait")
     assert user("run", "printenv", "PILOT_DIR").stdout == f"{user.home / name}\n"
@@ -71,7 +75,11 @@ def test_a_host_type_arrives_with_the_count_or_is_refused(customer):
     site = customer.site("--host-type", kind, *typed.split())
     assert user("run", *site, "hostname").stdout == "node4\n"
     if customer.centre.name != "sge":
-        user("start", *customer.site("--nodes", 3, "--host-type", "compute", *typed.split()), "--wait")
+        user(
+            "start",
+            *customer.site("--nodes", 3, "--host-type", "compute", *typed.split()),
+            "--wait",
+        )
         assert {row["node"] for row in user.rows("workers")} == {"node1", "node2", "node3"}
 
 
@@ -100,7 +108,9 @@ def test_doctor_tries_a_small_block(customer):
 
 @at("slurm", "sge", "gram", "torque", "lsf", "pbs")
 def test_doctor_finds_a_bad_queue_and_submits_nothing(customer):
-    site = customer.site("--queue=nosuch" if customer.centre.name != "gram" else "--scheduler-arg=(x=8)")
+    site = customer.site(
+        "--queue=nosuch" if customer.centre.name != "gram" else "--scheduler-arg=(x=8)"
+    )
     result = customer.user("doctor", *site, "--submit", status=125)
     assert result.stdout.splitlines()[-1].startswith("PROBLEM request")
     assert customer.jobs() == []
@@ -137,7 +147,7 @@ def test_a_job_whose_id_was_lost_is_found_shown_and_cancelled(customer):
 INSIDE = {
     "sge": "qsub -cwd -pe spread 2 -l h_rt=600 job",
     "torque": "qsub -l nodes=2:ppn=8,walltime=600 job",
-    "pbs": "qsub -l select=2:ncpus=8:mpiprocs=8,place=scatter,walltime=600 job",
+    "pbs": "qsub -f -l select=2:ncpus=8:mpiprocs=8,place=scatter,walltime=600 job",
     "lsf": "bsub -n 16 -R span[ptile=8] -W 10 -o /dev/null ./job",
     "flux": "flux batch -N2 -t10 job",
 }

@@ -180,7 +180,17 @@ int fcntl64_() __asm__("fcntl64") __attribute__((alias("control")));
 
 @pytest.mark.parametrize("refusal", ["ENOLCK", "ENOSYS"])
 def test_one_coordinator_wins_on_a_file_system_without_locks(pilot, refusal):
-    build = ["cc", "-w", "-shared", "-fPIC", f"-DREFUSAL={refusal}", "-xc", "-", "-o", "no-locks.so"]
+    build = [
+        "cc",
+        "-w",
+        "-shared",
+        "-fPIC",
+        f"-DREFUSAL={refusal}",
+        "-xc",
+        "-",
+        "-o",
+        "no-locks.so",
+    ]
     pilot.execute(*build, input=NO_LOCKS)
     pilot.env["LD_PRELOAD"] = pilot.home / "no-locks.so"
     pilot.env["ASAN_OPTIONS"] = pilot.env.get("ASAN_OPTIONS", "") + " verify_asan_link_order=0"

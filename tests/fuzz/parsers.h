@@ -20,7 +20,8 @@ inline void expect(bool holds) {
 }
 
 inline void try_scheduler_replies(const std::string& text) {
-    for (const char* const name : {"slurm", "pbs", "torque", "sge", "lsf", "condor", "flux", "gram"}) {
+    for (const char* const name :
+         {"slurm", "pbs", "torque", "sge", "lsf", "condor", "flux", "gram"}) {
         const Scheduler& scheduler = find_scheduler(name);
         CannedHost host({{.out = text}});
         const Submission submission = scheduler.submit(host, {}, {});

@@ -18,7 +18,7 @@ std::uint32_t number_of(const pmix_proc_t& own, std::uint32_t rank, const char* 
     pmix_value_t* value = nullptr;
     expect_success(PMIx_Get(&process, key, nullptr, 0, &value), "PMIx_Get");
     const std::uint32_t number = value->data.uint32;  // NOLINT(*-union-access)
-    std::free(value);  // a number owns nothing
+    std::free(value);                                 // a number owns nothing
     return number;
 }
 
@@ -33,7 +33,8 @@ std::uint32_t greet_other_ranks() {
     expect_success(PMIx_Fence(nullptr, 0, nullptr, 0), "PMIx_Fence");
     const std::uint32_t size = number_of(own, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
     for (std::uint32_t rank = 0; rank < size; ++rank) {
-        if (number_of(own, rank, kGreeting) != rank) fail("rank {}'s greeting came out wrong", rank);
+        if (number_of(own, rank, kGreeting) != rank)
+            fail("rank {}'s greeting came out wrong", rank);
     }
     expect_success(PMIx_Fence(nullptr, 0, nullptr, 0), "PMIx_Fence");
     expect_success(PMIx_Finalize(nullptr, 0), "PMIx_Finalize");

@@ -318,13 +318,14 @@ def qstat(argv):
 
 
 def qselect(argv):
-    given, operands = parse(argv, "a:A:ec:h:l:N:p:q:r:s:u:", "Nu")
+    given, operands = parse(argv, "a:A:ec:h:l:N:p:q:r:s:u:", "Nus")
     if operands:
         fail("usage: qselect [options]", 2)
     options = dict(given)
     for job in backend.jobs("torque"):
         name, users = job.spec["options"]["N"], options.get("u", USER.pw_name).split(",")
-        if options.get("N", name) == name and USER.pw_name in users:
+        is_in_state = STATES[job.state] in options.get("s", STATES.values())
+        if options.get("N", name) == name and USER.pw_name in users and is_in_state:
             print(f"{job.id}.{SERVER}")
 
 
