@@ -7,9 +7,8 @@ foreach(path ${site_files})
 endforeach()
 configure_file(shipped_sites.cpp.in shipped_sites.cpp @ONLY)
 
-file(GLOB schedulers CONFIGURE_DEPENDS schedulers/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp remote/*.cpp schedulers/*.cpp swift/*.cpp)
 pilot_library(bootstrap
-  SOURCES block_plan.cpp bootstrap.cpp host.cpp launchers.cpp scheduler.cpp setup.cpp site.cpp
-          site_file.cpp ${schedulers} ${CMAKE_CURRENT_BINARY_DIR}/shipped_sites.cpp
+  SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/shipped_sites.cpp
   PUBLIC pilot_proto
   PRIVATE pugixml::pugixml tomlplusplus::tomlplusplus)

@@ -33,6 +33,7 @@ wire::BlockOptions options_for(const BlockPlan& plan, const wire::BlockSpec& spe
     options.set_scheduler(std::string(plan.owner->name()));
     options.set_search_path(value_of(host.environment(), "PATH"));
     options.set_umask(spec.umask());
+    options.set_directory(spec.has_foothold() ? spec.foothold().workdir() : spec.directory());
     options.set_login_shell(!plan.submitter->traits().carries_environment);
     options.set_scratch_token(random_token());
     options.set_world_token(random_token());
@@ -49,6 +50,7 @@ wire::BlockOptions options_for(const BlockPlan& plan, const wire::BlockSpec& spe
 
 wire::BlockOptions options_of(const PilotOptions& pilot) {
     wire::BlockOptions options;
+    options.set_stage_cache(pilot.stage_cache);
     options.set_per_node(pilot.per_node.value_or(0));
     options.set_lease_seconds(to_seconds(pilot.lease));
     if (pilot.warn_before) options.set_warn_before_seconds(to_seconds(*pilot.warn_before));
@@ -57,6 +59,18 @@ wire::BlockOptions options_of(const PilotOptions& pilot) {
 }
 
 Site site_of(const wire::BlockSpec& spec) { return make_site(settings_of(spec)); }
+
+void make_fixed(wire::BlockSpec& spec) {
+    Settings settings = settings_of(spec);
+    std::erase_if(settings, is_for_blocks_on_demand);
+    spec.clear_settings();
+    set_in_spec(spec, settings);
+}
+
+BlockFiles files_of(const wire::BlockSpec& spec, const Path& own_directory) {
+    return {spec.has_foothold() ? spec.foothold().directory() / own_directory.filename()
+                                : own_directory};
+}
 
 void set_in_spec(wire::BlockSpec& spec, const Settings& settings) {
     const Settings all = override_settings(settings_of(spec), settings);
@@ -84,7 +98,7 @@ BlockPlan::BlockPlan(const wire::BlockSpec& spec, BlockFiles block_files)
           .log = files.scheduler_log(),
           .description = files.description()},
       rendering(submitter->render(site.request, site.section, job)),
-      script(job_script(own_executable(), files)) {
+      script(job_script(site.via ? Path(spec.foothold().program()) : own_executable(), files)) {
     if (spec.here()) rendering.nodes = spec.allocation_nodes();
 }
 

@@ -55,6 +55,10 @@ struct BlockPlan {
 wire::BlockOptions options_of(const PilotOptions& pilot);
 
 Site site_of(const wire::BlockSpec& spec);
+/// Turns a site's blocks on demand into one block.
+void make_fixed(wire::BlockSpec& spec);
+/// Where the nodes find the files of the block whose folder in the state directory this is.
+BlockFiles files_of(const wire::BlockSpec& spec, const Path& own_directory);
 /// Replaces the spec's settings of those keys.
 void set_in_spec(wire::BlockSpec& spec, const Settings& settings);
 

@@ -62,6 +62,8 @@ int bootstrap(const BlockFiles& files) {
     Command agent{.environment = current_environment()};
     const Scheduler& scheduler = find_scheduler(options.scheduler()).owner(agent.environment);
 
+    std::error_code is_not_here;
+    std::filesystem::current_path(options.directory(), is_not_here);
     const Path briefing_file = files.briefing(random_token());
     LocalHost host(prepare_briefing(briefing, scheduler, briefing_file.native() + ".setup"), ".");
     const NodeShares nodes = scheduler.nodes(host);

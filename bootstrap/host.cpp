@@ -16,17 +16,16 @@ namespace {
 
 constexpr Duration kCommandTimeout = 60s;
 
-/// Empty once the process has ended.
-std::string handle_of(pid_t pid) {
-    const auto ticks = process_start_ticks(pid);
-    return ticks ? fmt::format("{} {} {} {}", pid, *ticks, boot_id(), host_name()) : "";
-}
-
 pid_t pid_in(const std::string& handle) {
     return parse_number<pid_t>(split(handle, ' ').front()).value_or(0);
 }
 
 }  // namespace
+
+std::string process_handle(pid_t pid) {
+    const auto ticks = process_start_ticks(pid);
+    return ticks ? fmt::format("{} {} {} {}", pid, *ticks, boot_id(), host_name()) : "";
+}
 
 std::string LocalHost::user() const {
     std::array<char, 16 * kKiB> buffer{};
@@ -53,14 +52,14 @@ std::string LocalHost::start(const std::vector<std::string>& argv, const Path& l
     const pid_t pid = start_command(
         {.argv = argv, .environment = environment_, .directory = usable_directory()},
         {open_file("/dev/null", O_RDONLY).get(), output.get(), output.get()}, Isolation::kSession);
-    const std::string handle = handle_of(pid);
+    const std::string handle = process_handle(pid);
     return handle.empty() ? std::to_string(pid) : handle;
 }
 
 Sighting::State LocalHost::look_for(const std::string& handle) {
     const pid_t pid = pid_in(handle);
     if (pid <= 0) return Sighting::State::kGone;
-    if (handle_of(pid) == handle) return Sighting::State::kRunning;
+    if (process_handle(pid) == handle) return Sighting::State::kRunning;
     if (const auto fields = split(handle, ' '); fields.size() > 1 && fields.back() != host_name())
         return Sighting::State::kOutOfSight;
     ::waitpid(pid, nullptr, WNOHANG);

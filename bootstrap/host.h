@@ -42,6 +42,9 @@ private:
     virtual CommandResult execute(Command command) = 0;
 };
 
+/// As Host::start() gives it. Empty once the process has ended.
+std::string process_handle(pid_t pid);
+
 /// This machine.
 class LocalHost final : public Host {
 public:

@@ -55,7 +55,7 @@ class Scheduler {
 public:
     struct Traits {
         std::string_view name;
-        PollPace pace = {.soonest = 500ms, .latest = 30s};
+        PollPace pace = {.soonest = 500ms, .latest = 30s, .sustained = 3s};
         Words commands;  // that it needs outside a job
         /// Otherwise setup lines get a login shell.
         bool carries_environment = false;

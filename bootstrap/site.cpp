@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::int64_t kMostNodes = 1'000'000;
 constexpr std::int64_t kMostPerNode = 4096;
+constexpr std::int64_t kMostBlocks = 10'000;
 constexpr Duration kShortestLease = 5s;
 
 std::uint32_t count(const std::string& value, std::int64_t least, std::int64_t most) {
@@ -37,6 +38,12 @@ std::string spelling(const std::string& value) {
     return word(value);
 }
 
+std::string destination(const std::string& value) {
+    if (value.starts_with('-') || value.find(' ') != std::string::npos)
+        fail("'{}' is not [USER@]HOST; ssh's options go in ~/.ssh/config", value);
+    return word(value);
+}
+
 std::string universe(const std::string& value) {
     if (value != "vanilla" && value != "parallel")
         fail("'{}' is neither vanilla nor parallel", value);
@@ -50,6 +57,8 @@ constexpr auto kKeys = std::to_array<SiteKey>({
     {"", "scheduler", "--scheduler", kText, "NAME",
      "Who hands out the nodes: local, slurm, pbs, torque, sge, lsf, condor, flux, gram or ssh",
      [](Site& site, Value value) { site.scheduler = find_scheduler(value).name(); }},
+    {"", "via", "--via", kText, "HOST", "Reach the scheduler over ssh, as in me@login.example.org",
+     [](Site& site, Value value) { site.via = destination(value); }},
     {"request", "nodes", "--nodes", kInteger, "N", "Nodes to ask for (default 1)",
      [](Site& site, Value value) { site.request.nodes = count(value, 1, kMostNodes); }},
     {"request", "cores_per_node", "--cores-per-node", kInteger, "N",
@@ -87,6 +96,32 @@ constexpr auto kKeys = std::to_array<SiteKey>({
     {"pilot", "warn_before", "--warn-before", kText, "T",
      "TERM to running tasks this long before the walltime (default 60s)",
      [](Site& site, Value value) { site.pilot.warn_before = parse_duration(value); }},
+    {"pilot", "max_blocks", "--max-blocks", kInteger, "N",
+     "Let up to N blocks come and go with the queue",
+     [](Site& site, Value value) { site.pilot.max_blocks = count(value, 1, kMostBlocks); }},
+    {"pilot", "min_blocks", "--min-blocks", kInteger, "N",
+     "Hold this many even without work (default 0)",
+     [](Site& site, Value value) { site.pilot.min_blocks = count(value, 0, kMostBlocks); }},
+    {"pilot", "total_blocks", "--total-blocks", kInteger, "N", "Never submit more than this in all",
+     [](Site& site, Value value) { site.pilot.total_blocks = count(value, 1, kMostNodes); }},
+    {"pilot", "node_granularity", "--node-granularity", kInteger, "N",
+     "Blocks have a multiple of N nodes (default 1)",
+     [](Site& site, Value value) { site.pilot.node_granularity = count(value, 1, kMostNodes); }},
+    {"pilot", "submit_interval", "--submit-interval", kText, "T",
+     "After a burst of 4, one submission in T (default 5s)",
+     [](Site& site, Value value) { site.pilot.submit_interval = parse_duration(value); }},
+    {"pilot", "idle_timeout", "--idle-timeout", kText, "T",
+     "Release a block that is idle so long (default: 2m with --max-blocks, else never)",
+     [](Site& site, Value value) { site.pilot.idle_timeout = parse_duration(value); }},
+    {"pilot", "workdir", "--workdir", kText, "DIR",
+     "With --via: where tasks start (default: the home there)",
+     [](Site& site, Value value) { site.pilot.workdir = word(value); }},
+    {"pilot", "remote_program", "--remote-program", kText, "PATH",
+     "With --via: a pilot that is installed there",
+     [](Site& site, Value value) { site.pilot.remote_program = word(value); }},
+    {"pilot", "stage_cache", "--stage-cache", kText, "SIZE",
+     "Staged inputs that each node keeps (default 10G)",
+     [](Site& site, Value value) { site.pilot.stage_cache = parse_size(value); }},
     {"sge", "pe", "--pe", kText, "NAME", "Parallel environment",
      [](Site& site, Value value) { site.section.pe = word(value); }},
     {"gram", "contact", "--contact", kText, "CONTACT", "Gatekeeper, as in HOST/jobmanager-pbs",
@@ -135,6 +170,25 @@ Settings settings_in_force(Settings settings) {
         return !setting.scheduler.empty() && setting.scheduler != scheduler;
     });
     return settings;
+}
+
+bool is_for_blocks_on_demand(const Setting& setting) {
+    return setting.key.ends_with("_blocks") || setting.key == "node_granularity" ||
+           setting.key == "submit_interval";
+}
+
+void check_site(const Site& site) {
+    const PilotOptions& pilot = site.pilot;
+    if (!pilot.max_blocks &&
+        (pilot.min_blocks || pilot.total_blocks || pilot.node_granularity || pilot.submit_interval))
+        fail("min_blocks, total_blocks, node_granularity and submit_interval need max_blocks");
+    if (pilot.min_blocks > pilot.max_blocks) fail("min_blocks is more than max_blocks");
+    if (pilot.node_granularity.value_or(1) > site.request.nodes_or_default())
+        fail("node_granularity is more than nodes, which is the widest block");
+    if (site.scheduler == "ssh" && pilot.max_blocks > 1U)
+        fail("each block of ssh takes the same hosts, so max_blocks can only be 1");
+    if (!site.via && (pilot.workdir || pilot.remote_program))
+        fail("workdir and remote_program are for a site that is reached with via");
 }
 
 Site make_site(const Settings& settings) {

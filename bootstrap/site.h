@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "bootstrap/request.h"
+#include "common/size.h"
 
 namespace pilot {
 
@@ -19,10 +20,22 @@ struct PilotOptions {
     std::vector<std::string> listen;
     Duration lease = 10min;
     std::optional<Duration> warn_before;
+    std::optional<Duration> idle_timeout;
+    std::uint64_t stage_cache = 10 * kGiB;
+    // Blocks on demand. The others need the first.
+    std::optional<std::uint32_t> max_blocks;
+    std::optional<std::uint32_t> min_blocks;
+    std::optional<std::uint32_t> total_blocks;
+    std::optional<std::uint32_t> node_granularity;
+    std::optional<Duration> submit_interval;
+    // With `via`.
+    std::optional<std::string> workdir;
+    std::optional<std::string> remote_program;
 };
 
 struct Site {
     std::string scheduler = "local";
+    std::optional<std::string> via;
     SchedulerRequest request;
     SchedulerSection section;
     PilotOptions pilot;
@@ -63,6 +76,11 @@ Settings override_settings(Settings base, const Settings& overrides);
 /// Without those in the sections of other schedulers than the one that they name.
 Settings settings_in_force(Settings settings);
 
+/// Whether it is max_blocks, or means nothing without that.
+bool is_for_blocks_on_demand(const Setting& setting);
+
 Site make_site(const Settings& settings);
+/// Refuses keys that contradict each other.
+void check_site(const Site& site);
 
 }  // namespace pilot

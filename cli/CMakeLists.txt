@@ -1,9 +1,7 @@
-file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 pilot_library(cli
-  SOURCES block_options.cpp input_pump.cpp lifecycle.cpp node_role.cpp options.cpp overview.cpp
-          private_pilot.cpp remote.cpp running.cpp spectator.cpp
-          stop_signals.cpp target.cpp task_checks.cpp task_options.cpp terminal.cpp trial.cpp wording.cpp
-          ${commands}
+  SOURCES ${sources}
   PUBLIC pilot_client pilot_coordinator pilot_worker
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json Boost::headers cppzmq PkgConfig::hwloc
           PkgConfig::pmix SQLite::SQLite3)
@@ -14,4 +12,8 @@ add_executable(pilot main.cpp)
 target_link_libraries(pilot PRIVATE pilot_cli)
 pilot_configure(pilot)
 set_target_properties(pilot PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# A copy on another machine has its libraries here. Unlike RUNPATH, RPATH serves theirs too.
+set_target_properties(pilot PROPERTIES BUILD_RPATH $ORIGIN/../lib/pilot INSTALL_RPATH $ORIGIN/../lib/pilot
+                      INSTALL_RPATH_USE_LINK_PATH ON)
+target_link_options(pilot PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS pilot)

@@ -36,6 +36,7 @@ void add_site_option(Options& options, const SiteKey& key, Settings& given) {
 }
 
 void check_listen(const Site& site) {
+    if (site.via) return;  // they are the login host's
     for (const std::string& where : site.pilot.listen) own_addresses_named(where);
 }
 
@@ -56,7 +57,9 @@ wire::BlockSpec BlockOptions::spec() const {
     // The allocation that we are inside was asked for already.
     if (here_)
         std::erase_if(settings, [](const Setting& setting) {
-            return find_site_key(setting.key)->section == "request" || !setting.scheduler.empty();
+            return find_site_key(setting.key)->section == "request" || !setting.scheduler.empty() ||
+                   is_for_blocks_on_demand(setting) || setting.key == "via" ||
+                   setting.key == "workdir" || setting.key == "remote_program";
         });
     settings = override_settings(std::move(settings), given_);
 
@@ -71,7 +74,7 @@ wire::BlockSpec BlockOptions::spec() const {
     }
     const bool names_scheduler =
         !site_.empty() || std::ranges::count(given_, "scheduler", &Setting::key) > 0;
-    if (!names_scheduler ||
+    if ((!names_scheduler && !make_site(settings).via) ||
         (here_ && (scheduler == "local" || scheduler == "gram" || scheduler == "ssh"))) {
         scheduler = enclosing_scheduler(environment).name();
         settings = override_settings(std::move(settings), {{"scheduler", scheduler}});
@@ -79,7 +82,15 @@ wire::BlockSpec BlockOptions::spec() const {
 
     wire::BlockSpec spec;
     spec.set_site_name(site_.empty() ? scheduler : file.name);
-    spec.set_here(here_ || !names_scheduler);
+    const Site site = make_site(settings);
+    check_site(site);
+    if (site.scheduler == "manual")
+        fail("`pilot access FILE` adds a block for workers that you start");
+    spec.set_here(here_ || (!names_scheduler && !site.via));
+    if (spec.here() && (site.via || (site.pilot.max_blocks && scheduler != "local")))
+        fail(
+            "the allocation that we are inside is one block, and it is here; leave out "
+            "--max-blocks and --via, or name a site");
     spec.set_environment(pack(environment));
     spec.set_directory(absolute_path("."));
     spec.set_umask(current_umask());

@@ -35,5 +35,6 @@ int bootstrap(Options& options);
 int agent(Options& options);
 int rsh(Options& options);
 int probe(Options& options);
+int relay(Options& options);
 
 }  // namespace pilot::commands

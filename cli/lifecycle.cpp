@@ -5,17 +5,18 @@
 
 #include <thread>
 
-#include "bootstrap/scheduler.h"
+#include "bootstrap/block_plan.h"
+#include "bootstrap/schedulers/replies.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "common/system.h"
 #include "common/text.h"
+#include "coordinator/core/model.h"
+#include "coordinator/relays.h"
 
 namespace pilot {
 namespace {
 
-/// From a block's first node to its last.
-constexpr Duration kJoinPatience = 90s;
 constexpr Duration kExitPatience = 10s;
 constexpr Duration kRedrawInterval = 200ms;
 
@@ -76,6 +77,41 @@ bool launch_coordinator(const StateDirectory& directory, int lifeline) {
     return true;
 }
 
+void reach_site(wire::BlockSpec& spec, const StateDirectory& directory) {
+    const Site site = site_of(spec);
+    if (!site.via) return;
+    const Ssh ssh(*site.via, directory.root, current_environment());
+    const bool was_logged_in = ssh.is_logged_in();
+    try {
+        *spec.mutable_foothold() = log_in(directory, site, tell);
+    } catch (const Error&) {
+        if (!was_logged_in) ssh.log_out();
+        throw;
+    }
+}
+
+void add_pool(Remote& pilot, const wire::BlockSpec& spec, bool waits) {
+    wire::Request request;
+    *request.mutable_add_block() = spec;
+    const PoolId id = pilot.ask(request).created();
+    request.mutable_blocks();
+    for (; waits; std::this_thread::sleep_for(kRedrawInterval)) {
+        const wire::Reply reply = pilot.ask(request);
+        const auto up = std::ranges::count_if(reply.blocks(), [&](const wire::BlockRow& block) {
+            return block.site() == spec.site_name() && block.nodes_up() >= block.nodes();
+        });
+        if (up >= site_of(spec).pilot.min_blocks.value_or(0)) return;
+        const auto pool = std::ranges::find(reply.pools(), id, &wire::PoolRow::id);
+        if (pool == reply.pools().end()) fail("the pilot has been stopped");
+        const bool has_block = std::ranges::any_of(reply.blocks(), [](const wire::BlockRow& block) {
+            return block.state() <= wire::BlockRow::RUNNING;
+        });
+        if (pool->state() == wire::PoolRow::PAUSED ||
+            (pool->state() == wire::PoolRow::USED_UP && !has_block))
+            fail("site {}: {}", pool->site(), pool->reason());
+    }
+}
+
 wire::BlockRow add_block(Remote& pilot, const wire::BlockSpec& spec) {
     wire::Request request;
     *request.mutable_add_block() = spec;
@@ -85,27 +121,31 @@ wire::BlockRow add_block(Remote& pilot, const wire::BlockSpec& spec) {
     return block;
 }
 
-wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block) {
+wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block, bool gives_up) {
     ProgressLine progress;
     Time deadline = kNever;
     while (block.nodes_up() < block.nodes()) {
-        if (block.nodes_up() > 0) deadline = std::min(deadline, current_time() + kJoinPatience);
+        if (block.nodes_up() > 0) deadline = std::min(deadline, current_time() + core::kJoinTime);
         if (current_time() >= deadline) {
-            fail(
-                "only {} of the {} of block {} have joined; its job.log, in the state directory, "
-                "may say why",
-                block.nodes_up(), counted(block.nodes(), "node"), block.id());
+            fail("only {} of the {} of block {} have joined: {}", block.nodes_up(),
+                 counted(block.nodes(), "node"), block.id(),
+                 block.reason().empty() ? "its job's log is silent" : block.reason());
         }
+        if (gives_up && mentions(block.reason(), {"Can Never Run", "PartitionNodeLimit",
+                                                  "PartitionTimeLimit", "PartitionConfig"}))
+            fail("the scheduler will not start job {}: {}", block.scheduler_id(), block.reason());
         progress.show(
             static_cast<double>(block.nodes_up()) / block.nodes(),
             printable(fmt::format("block {} is {}{}{}", block.id(), name_of(block.state()),
                                   block.reason().empty() ? "" : ": ", block.reason())));
         const std::string reason = block.reason();
         block = next_news(pilot, block);
-        if (!progress.is_visible() && block.state() == wire::BlockRow::QUEUED &&
+        if (!progress.is_visible() && block.nodes_up() < block.nodes() &&
             block.reason() != reason && !block.reason().empty() && block.reason() != "starting") {
-            tell(fmt::format("block {} (job {}) is queued: {}", block.id(), block.scheduler_id(),
-                             block.reason()));
+            tell(fmt::format(
+                "block {}{} is {}: {}", block.id(),
+                block.scheduler_id().empty() ? "" : " (job " + block.scheduler_id() + ")",
+                name_of(block.state()), block.reason()));
         }
     }
     return block;

@@ -15,9 +15,16 @@ bool has_coordinator(const StateDirectory& directory);
 /// stops when that pipe is closed. False if the directory has one already.
 bool launch_coordinator(const StateDirectory& directory, int lifeline = -1);
 
+/// For a site with `via`: logs in, and completes the spec with what is at the far end.
+void reach_site(wire::BlockSpec& spec, const StateDirectory& directory);
+
+/// For a site with max_blocks. With `waits`, returns once its min_blocks have their workers.
+void add_pool(Remote& pilot, const wire::BlockSpec& spec, bool waits);
+
 /// Returns once the scheduler has accepted the block.
 wire::BlockRow add_block(Remote& pilot, const wire::BlockSpec& spec);
-wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block);
+/// With `gives_up`, it fails once the scheduler says that the job cannot start.
+wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block, bool gives_up = false);
 
 /// Returns once the blocks and the coordinator are gone.
 void stop_pilot(Remote& pilot, wire::Request::Stop::Unfinished unfinished);

@@ -41,12 +41,13 @@ constexpr auto kCommands = std::to_array<Entry>({
     {"access", commands::access, "Write a file by which a worker or a client reaches the pilot"},
     {"worker", commands::worker, "Join a pilot as one of its nodes"},
     {"doctor", commands::doctor, "Check a site before it costs queue time"},
-    {"sites", commands::sites, "List site files, or show one"},
+    {"sites", commands::sites, "List site files, show one, or import Swift's"},
     {"version", commands::version, "Show the version of pilot and of its libraries"},
     {"coordinator", commands::coordinator, "Be a pilot's coordinator", true},
     {"bootstrap", commands::bootstrap, "Be a block's job script", true},
     {"rsh", commands::rsh, "Start a process on a launcher's own workers", true},
     {"agent", commands::agent, "Be a node of a block", true},
+    {"relay", commands::relay, "Serve a coordinator that has come by ssh", true},
     {"probe", commands::probe, "Be a rank that greets the others", true},
 });
 

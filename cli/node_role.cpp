@@ -1,12 +1,10 @@
 #include "cli/node_role.h"
 
-#include <sys/socket.h>
-#include <sys/un.h>
-
 #include <csignal>
 
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/setup.h"
+#include "common/claim.h"
 #include "common/system.h"
 #include "worker/node.h"
 
@@ -15,17 +13,19 @@ namespace {
 
 /// Tells apart the nodes of one block that share a host, as HTCondor's slots may: nothing for the
 /// first, then "-2" and so on. The kernel keeps the claim for as long as `claim` is open.
-std::string claim_suffix(const std::string& block_token, const Fd& claim) {
+std::string claim_suffix(const std::string& block_token, Fd& claim) {
     for (int count = 1;; ++count) {
         const std::string suffix = count == 1 ? "" : fmt::format("-{}", count);
-        sockaddr_un address{.sun_family = AF_UNIX};
-        fmt::format("pilot-{}{}", block_token, suffix)
-            .copy(&address.sun_path[1], sizeof address.sun_path - 1);
-        // NOLINTNEXTLINE(*-reinterpret-cast)
-        if (::bind(claim.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ||
-            errno != EADDRINUSE)
-            return suffix;
+        claim = claim_name(fmt::format("pilot-{}{}", block_token, suffix));
+        if (claim) return suffix;
     }
+}
+
+/// A name that no one can guess, under the TMPDIR of the setup lines or of the job.
+Path stage_for(const wire::Briefing& briefing) {
+    Path folder = value_of(unpack_environment(briefing.variables_set()), "TMPDIR");
+    if (folder.empty()) folder = value_of(current_environment(), "TMPDIR");
+    return (folder.is_absolute() ? folder : "/tmp") / ("pilot-stage-" + random_token());
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ int be_node(const wire::Briefing& briefing, const std::string& name, const Path&
             const Path& remote_shell) {
     const wire::BlockOptions& block = briefing.options();
     const NodeShare share = share_of_this_node(briefing, name);
-    const Fd claim(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    Fd claim;
     const std::string suffix = claim_suffix(block.scratch_token(), claim);
     adopt_limits({briefing.limits().begin(), briefing.limits().end()});
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
@@ -47,6 +47,8 @@ int be_node(const wire::Briefing& briefing, const std::string& name, const Path&
         .granted_memory = share.memory,
         .block_nodes = briefing.nodes(),
         .scratch = "/dev/shm/pilot-" + block.scratch_token() + suffix,
+        .stage = stage_for(briefing),
+        .stage_cache = block.stage_cache(),
         .world_token = block.world_token(),
         .remote_shell = remote_shell,
         .lease = from_seconds(block.lease_seconds()),

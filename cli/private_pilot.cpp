@@ -1,5 +1,6 @@
 #include "cli/private_pilot.h"
 
+#include "bootstrap/block_plan.h"
 #include "cli/lifecycle.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
@@ -21,15 +22,25 @@ PrivatePilot::~PrivatePilot() {
     }
 }
 
-bool PrivatePilot::start(const wire::BlockSpec& spec, const StopSignals& signals) try {
+bool PrivatePilot::start(wire::BlockSpec spec, const StopSignals& signals) try {
     remote_.interrupt_on(signals.descriptor());
+    reach_site(spec, directory_);
+    if (site_of(spec).pilot.max_blocks) {
+        add_pool(remote_, spec, false);
+        tell(fmt::format("running on blocks of site {}, in the private pilot {}", spec.site_name(),
+                         directory_.root.native()));
+        return true;
+    }
     wire::BlockRow block = add_block(remote_, spec);
     const std::string job = block.scheduler_id();
     if (!spec.here() && !job.empty()) tell(fmt::format("waiting for job {} to start", job));
-    block = await_workers(remote_, block);
-    tell(fmt::format("running {}, with {}, in the private pilot {}",
-                     job.empty() ? "on this machine" : "in job " + job, describe_workers(block),
-                     directory_.root.native()));
+    block = await_workers(remote_, block, true);
+    tell(fmt::format(
+        "running {}, with {}, in the private pilot {}",
+        job.empty() ? (site_of(spec).scheduler == "ssh" || spec.has_foothold() ? "over ssh"
+                                                                               : "on this machine")
+                    : "in job " + job,
+        describe_workers(block), directory_.root.native()));
     return true;
 } catch (const Interrupted&) {
     return false;

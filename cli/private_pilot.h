@@ -16,8 +16,9 @@ public:
 
     /// Returns once all workers are up, so that even a few tasks spread over all nodes. False if a
     /// signal came first.
-    bool start(const wire::BlockSpec& spec, const StopSignals& signals);
+    bool start(wire::BlockSpec spec, const StopSignals& signals);
     Remote& remote() { return remote_; }
+    const StateDirectory& directory() const { return directory_; }
 
 private:
     void end();

@@ -8,6 +8,7 @@
 #include "common/file.h"
 #include "common/text.h"
 #include "proto/protocol.h"
+#include "proto/staging.h"
 
 namespace pilot {
 namespace {
@@ -77,6 +78,26 @@ void check_path(const std::string& option, const std::string& pattern, const wir
     }
 }
 
+void check_staging(const wire::Submit& submit) {
+    const wire::JobSpec& spec = submit.spec();
+    if (std::ranges::count(spec.stage_in(), "") + std::ranges::count(spec.stage_out(), "") > 0)
+        fail("a path to stage is empty");
+    std::set<Path> names;
+    for (const std::string& pattern : spec.stage_out()) {
+        check_path("--stage-out", pattern, submit);
+        if (!names.insert(name_in_scratch(pattern)).second)
+            fail("--stage-out names {} twice", name_in_scratch(pattern).native());
+    }
+    for (const Path path : {spec.stdout_path(), spec.stderr_path()}) {
+        const auto is_carried = [&](const Path& name) {
+            return name.empty() || stays_below(path.lexically_normal().lexically_relative(name));
+        };
+        if (!path.empty() && path.is_relative() && std::ranges::none_of(names, is_carried))
+            fail("{0} would be lost with the task's scratch directory; add --stage-out {0}",
+                 shell_quote(path.native()));
+    }
+}
+
 }  // namespace
 
 void check_tasks(const wire::Submit& submit) {
@@ -90,6 +111,7 @@ void check_tasks(const wire::Submit& submit) {
         (program == "mpirun" || program == "mpiexec" || program == "srun")) {
         fail("every rank would run {}; leave it out, or give --launcher", spec.argv(0));
     }
+    if (is_staged(spec)) check_staging(submit);
     check_path("--stdout", spec.stdout_path(), submit);
     check_path("--stderr", spec.stderr_path(), submit);
 }

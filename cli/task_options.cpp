@@ -64,6 +64,12 @@ TaskOptions::TaskOptions(Options& options) {
     options.value("--stdout", "PATH", "Write to this file on the node; may hold {job} and {task}",
                   *spec.mutable_stdout_path());
     options.value("--stderr", "PATH", "The same, for stderr", *spec.mutable_stderr_path());
+    options.list("--stage-in", "PATH",
+                 "Carry this file or folder to a scratch directory, and run there; repeats",
+                 [&spec](Text path) { spec.add_stage_in(path); });
+    options.list("--stage-out", "PATH",
+                 "Carry this back from there once the task has succeeded; repeats",
+                 [&spec](Text path) { spec.add_stage_out(path); });
     options.value(
         "--time", "T", "Start only where T is left, and end the task after T",
         [&spec](Text time) { spec.set_time_limit_seconds(to_seconds(parse_duration(time))); });
@@ -113,6 +119,7 @@ wire::Request TaskOptions::request(const Target& target) const {
     add_tasks(submit);
     describe_submitter(submit, directory_);
     spec.set_directory_may_be_missing(directory_.empty() && !target.connection_file().empty());
+    spec.set_named_directory(directory_);
     spec.mutable_shape()->set_launcher(is_launcher_);
     spec.set_stopped(is_stopped_);
     if (spec.stdout_path() == "/dev/stdout") spec.clear_stdout_path();

@@ -16,7 +16,13 @@ constexpr Duration kSubjobPatience = 60s;
 
 }  // namespace
 
+const wire::BlockSpec& Trial::log_in() {
+    reach_site(spec_, pilot_.directory());
+    return spec_;
+}
+
 std::string Trial::start() {
+    make_fixed(spec_);
     const BlockPlan plan(spec_, {});
     if (!spec_.here() && plan.rendering.nodes > kTrialNodes)
         set_in_spec(spec_, {{"nodes", std::to_string(kTrialNodes)}});
@@ -47,7 +53,7 @@ std::string Trial::run_subjob() try {
     submit.mutable_tasks()->add_numbers()->set_count(1);
     submit.mutable_tasks()->mutable_numbers(0)->set_step(1);
     wire::JobSpec& spec = *submit.mutable_spec();
-    spec.add_argv(own_executable());
+    spec.add_argv(spec_.has_foothold() ? Path(spec_.foothold().program()) : own_executable());
     spec.add_argv("probe");
     spec.set_directory("/");
     spec.mutable_shape()->set_ranks_per_node(1);

@@ -11,6 +11,10 @@ public:
     Trial(const Target& target, wire::BlockSpec spec)
         : spec_(std::move(spec)), pilot_(target.home_of_private_pilots()) {}
 
+    /// For a remote site. Returns the spec, with what is at the far end.
+    const wire::BlockSpec& log_in();
+    const StateDirectory& directory() const { return pilot_.directory(); }
+
     /// Waits for its nodes, and describes them.
     std::string start();
     std::string run_subjob();

@@ -27,6 +27,11 @@ std::string name_of(wire::BlockRow::State state) {
     return std::string(kBlockStates.at(static_cast<std::size_t>(state)));
 }
 
+std::string name_of(wire::PoolRow::State state) {
+    if (state == wire::PoolRow::ACTIVE) return "active";
+    return state == wire::PoolRow::PAUSED ? "paused" : "used_up";
+}
+
 wire::TaskState parse_task_state(const std::string& name) {
     const auto* const found = std::ranges::find(kTaskStates, name);
     if (found == kTaskStates.end())

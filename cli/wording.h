@@ -13,6 +13,7 @@ inline constexpr std::size_t kTailLinesShown = 5;
 
 std::string name_of(wire::TaskState state);
 std::string name_of(wire::BlockRow::State state);
+std::string name_of(wire::PoolRow::State state);
 wire::TaskState parse_task_state(const std::string& name);
 
 std::uint64_t total_of(const wire::Counts& counts);

@@ -1,3 +1,4 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 pilot_library(client
-  SOURCES client.cpp selector.cpp
+  SOURCES ${sources}
   PUBLIC pilot_proto)

@@ -12,6 +12,9 @@ find_package(tomlplusplus REQUIRED)
 find_package(cppzmq REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
 pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix>=4.2)
+# It would put its own folder ahead of the program's search path.
+set_property(TARGET PkgConfig::pmix PROPERTY INTERFACE_LINK_OPTIONS "")
+pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

@@ -1,5 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 pilot_library(common
-  SOURCES addresses.cpp command.cpp duration.cpp environment.cpp event_loop.cpp file.cpp host_list.cpp numbering.cpp placeholders.cpp
-          process_tree.cpp range_set.cpp size.cpp spawn.cpp system.cpp text.cpp
+  SOURCES ${sources}
   PUBLIC fmt::fmt
-  PRIVATE Boost::filesystem Threads::Threads)
+  PRIVATE Boost::filesystem PkgConfig::sodium Threads::Threads)

@@ -13,6 +13,7 @@ struct Submission {
     enum class Verdict : std::uint8_t {
         kAccepted,
         kRefused,
+        kNotSent,  // the scheduler's host is out of reach
         kUnknown,  // the job may exist, as after a time-out
     };
     Verdict verdict = Verdict::kUnknown;
@@ -34,6 +35,7 @@ struct Sighting {
     std::string words;
     bool is_certain = false;      // it is said to be over for good, and not merely missing
     bool nodes_may_live = false;  // its end is no proof of theirs
+    bool was_preempted = false;   // or lost a node: nothing was wrong with the job
 };
 
 /// Polls start at `soonest` after something has happened, and slow down to `latest`. A block that
@@ -41,6 +43,7 @@ struct Sighting {
 struct PollPace {
     Duration soonest{};
     Duration latest{};
+    Duration sustained{};  // after a burst, all blocks together poll no more often
 
     bool has_job() const { return latest > 0s; }
 };

@@ -33,7 +33,7 @@ pid_t start_command(const Command& command, std::array<int, 3> stdio, Isolation 
     });
 }
 
-CommandResult run_command(const Command& command, Duration timeout) {
+CommandResult run_command(const Command& command, Duration timeout, Isolation isolation) {
     const Time deadline = current_time() + timeout;
     Pipe out = make_pipe();
     Pipe err = make_pipe();
@@ -41,7 +41,7 @@ CommandResult run_command(const Command& command, Duration timeout) {
         command,
         {open_file(command.input.empty() ? "/dev/null" : command.input, O_RDONLY).get(),
          out.write.get(), err.write.get()},
-        Isolation::kGroup);
+        isolation);
 
     CommandResult result;
     asio::io_context io;
@@ -56,7 +56,7 @@ CommandResult run_command(const Command& command, Duration timeout) {
         io.run_for(5ms);
         result.timed_out = current_time() >= deadline;
     }
-    if (result.timed_out) ::kill(-child, SIGKILL);
+    if (result.timed_out) ::kill(isolation == Isolation::kNone ? child : -child, SIGKILL);
     result.status = wait_for_child(child);
     io.poll();
     out_pipe.close();

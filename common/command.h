@@ -33,7 +33,8 @@ struct CommandResult {
 pid_t start_command(const Command& command, std::array<int, 3> stdio, Isolation isolation);
 
 /// Runs the command to its end, or kills its process group after `timeout`. Blocks the caller.
-CommandResult run_command(const Command& command, Duration timeout);
+CommandResult run_command(const Command& command, Duration timeout,
+                          Isolation isolation = Isolation::kGroup);
 
 /// Neither waits nor reaps.
 bool has_exited(pid_t child);

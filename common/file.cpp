@@ -98,6 +98,19 @@ void write_private_file(const Path& path, std::string_view content) {
     }
 }
 
+void remove_tree(const Path& path) {
+    namespace fs = std::filesystem;
+    std::error_code error;
+    fs::remove_all(path, error);
+    if (!error) return;
+    for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
+         entry.increment(error)) {
+        if (fs::is_directory(entry->symlink_status(error)))
+            fs::permissions(*entry, fs::perms::owner_all, error);
+    }
+    fs::remove_all(path, error);
+}
+
 void make_private_directory(const Path& path) {
     std::error_code error;
     std::filesystem::create_directories(path.parent_path(), error);

@@ -66,6 +66,8 @@ void write_all(int descriptor, std::string_view data, std::string_view name);
 
 /// Replaces a file that only its owner can read. Readers see the old content or the new.
 void write_private_file(const Path& path, std::string_view content);
+/// As far as it can, and also where a task has made folders read-only.
+void remove_tree(const Path& path);
 /// Creates what is missing of `path`; only its owner can enter the last directory.
 void make_private_directory(const Path& path);
 

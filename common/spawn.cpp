@@ -35,7 +35,8 @@ struct Isolate {
     error_code on_exec_setup(process::posix::default_launcher& /*launcher*/,
                              const Program& /*program*/, const char* const*& /*argv*/) const {
         const Isolation isolation = launch.isolation;
-        if ((isolation == Isolation::kGroup ? ::setpgid(0, 0) : ::setsid()) < 0)
+        if (isolation != Isolation::kNone &&
+            (isolation == Isolation::kGroup ? ::setpgid(0, 0) : ::setsid()) < 0)
             return last_error();
         if (isolation == Isolation::kTerminal && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0)
             return last_error();
@@ -58,15 +59,6 @@ struct Isolate {
         const std::uint64_t none = 0;
         ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &none, nullptr, sizeof none);
         return {};
-    }
-
-    static void close_descriptors(unsigned first, unsigned last) {
-        if (::syscall(SYS_close_range, first, last, 0U) == 0) return;
-        rlimit limit{};  // kernels before 5.9
-        ::getrlimit(RLIMIT_NOFILE, &limit);
-        for (rlim_t descriptor = first; descriptor < limit.rlim_cur && descriptor <= last;
-             ++descriptor)
-            ::close(static_cast<int>(descriptor));
     }
 };
 
@@ -164,6 +156,14 @@ pid_t spawn(const Launch& launch) {
     if (error) explain_failure(launch, error.value());
     if (launch.stopped) leave_stopped(launcher.pid);
     return launcher.pid;
+}
+
+void close_descriptors(unsigned first, unsigned last) {
+    if (::syscall(SYS_close_range, first, last, 0U) == 0) return;
+    rlimit limit{};  // kernels before 5.9
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    for (rlim_t descriptor = first; descriptor < limit.rlim_cur && descriptor <= last; ++descriptor)
+        ::close(static_cast<int>(descriptor));
 }
 
 // By system calls, since sanitizers keep a table of handlers, which a new child shares with us.

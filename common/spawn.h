@@ -18,6 +18,7 @@ enum class Isolation : std::uint8_t {
     kGroup,     // a process group of its own, killed if the spawning thread ends
     kSession,   // a session of its own, which outlives its parent and the terminal
     kTerminal,  // like kGroup, in a session whose controlling terminal is its stdin
+    kNone,      // like kGroup, but in ours, so that it can ask the user at our terminal
 };
 
 /// Shell scripts use the descriptors below 10 and above 60 for themselves.
@@ -54,6 +55,8 @@ private:
 
 /// Returns once the program runs. The caller must reap it.
 pid_t spawn(const Launch& launch);
+
+void close_descriptors(unsigned first, unsigned last);
 
 /// Leaves no signal caught or ignored. Blocked ones stay blocked.
 void use_default_signal_handling();

@@ -5,24 +5,20 @@
 #include "bootstrap/host.h"
 #include "common/system.h"
 #include "common/text.h"
+#include "coordinator/terms.h"
 
 namespace pilot {
-namespace {
 
-wire::Promise promise_of(const BlockPlan& plan) {
-    const Site& site = plan.site;
-    const SchedulerRequest& request = site.request;
-    wire::Promise promise;
-    if (site.pilot.per_node) promise.set_workers(*site.pilot.per_node);
-    if (request.cores_per_node) promise.set_cores(*request.cores_per_node);
-    if (request.gpus_per_node > 0) promise.set_gpus(request.gpus_per_node);
-    if (request.memory_per_node) promise.set_memory(*request.memory_per_node);
-    if (plan.walltime() > 0s) promise.set_seconds(to_seconds(plan.walltime()));
-    promise.set_open_ended(plan.submitter == &manual_scheduler());
-    return promise;
+Blocks::Block::Block(wire::BlockSpec block_spec, const Path& directory, Relays& relays)
+    : spec(std::move(block_spec)),
+      plan(spec, files_of(spec, directory)),
+      connection_file(BlockFiles{directory}.connection()),
+      relay(plan.site.via ? relays.to(plan.site, spec) : nullptr),
+      host(relay) {
+    if (!host)
+        host =
+            std::make_shared<LocalHost>(unpack_environment(spec.environment()), spec.directory());
 }
-
-}  // namespace
 
 std::string Blocks::Block::scheduler_id(const std::string& ticket) const {
     return spec.here() ? plan.allocation_id : plan.submitter->display_id(ticket);
@@ -32,12 +28,15 @@ void Blocks::adopt(const StoredFleet& stored, Time now) {
     last_id_ = stored.last_block;
     for (const auto& [status, spec] : stored.blocks) {
         const Block& block = *(blocks_[status.id] = std::make_shared<Block>(
-                                   spec, services_.directory.block(status.id)));
+                                   spec, services_.directory.block(status.id), services_.relays));
+        services_.planner.add_block(status.id, block_terms_of(block.plan, spec.pool()), now);
+        services_.planner.block_changed(status, now);
+        if (block.relay) services_.catalog.settle_abroad(status.id, spec.foothold());
         services_.fleet.adopt(status, block.plan.submitter->traits().pace, now);
         had_nodes_ |= status.had_nodes;
         try {
-            const KeyPair keys = KeyPair::from_secret(
-                read_connection_file(block.plan.files.connection()).secret_key);
+            const KeyPair keys =
+                KeyPair::from_secret(read_connection_file(block.connection_file).secret_key);
             try {
                 admit(status.id, block, keys, block.plan.site.pilot.listen);
             } catch (const Error&) {
@@ -55,13 +54,16 @@ BlockId Blocks::add(wire::BlockSpec spec, Time now) {
         if (block->spec.token() == spec.token()) return id;
     }
     const BlockId id = last_id_ + 1;
-    spec.set_job_name(job_name_for({services_.directory.block(id)}));
-    const auto block = std::make_shared<Block>(std::move(spec), services_.directory.block(id));
-    make_private_directory(block->plan.files.directory);
+    const Path directory = services_.directory.block(id);
+    spec.set_job_name(job_name_for(files_of(spec, directory)));
+    const auto block = std::make_shared<Block>(std::move(spec), directory, services_.relays);
+    make_private_directory(directory);
     admit(id, *block, KeyPair::generate(), block->plan.site.pilot.listen);
 
     blocks_[last_id_ = id] = block;
     services_.fleet.add(id, block->plan.submitter->traits().pace, now);
+    services_.planner.add_block(id, block_terms_of(block->plan, block->spec.pool()), now);
+    if (block->relay) services_.catalog.settle_abroad(id, block->spec.foothold());
     services_.journal.post([id, block](Journal& journal) {
         add_block(journal, id, block->spec, block->plan.rendering.nodes, promise_of(block->plan));
         return nullptr;
@@ -73,9 +75,10 @@ BlockId Blocks::add(wire::BlockSpec spec, Time now) {
 void Blocks::admit(BlockId id, const Block& block, const KeyPair& keys,
                    const std::vector<std::string>& listen) {
     services_.gateway.note_lease(block.plan.site.pilot.lease);
-    const bool is_local = block.plan.owner == &local_scheduler();
-    write_connection_file(block.plan.files.connection(),
-                          services_.gateway.admit_block(id, keys, listen, is_local));
+    const bool is_local = block.plan.owner == &local_scheduler() || block.relay;
+    write_connection_file(
+        block.connection_file,
+        services_.gateway.admit_block(id, keys, block.relay ? Words() : listen, is_local));
 }
 
 void Blocks::advance(Time now) {
@@ -89,6 +92,7 @@ void Blocks::advance(Time now) {
                 return [this] { inquiries_.blocks_changed(); };
             });
         had_nodes_ |= status.had_nodes;
+        services_.planner.block_changed(status, now);
         if (!status.reason.starts_with(core::kNoNews)) {
             unheard_of_.erase(status.id);
         } else if (unheard_of_.insert(status.id).second) {
@@ -96,6 +100,7 @@ void Blocks::advance(Time now) {
         }
         if (!status.is_over()) continue;
         spdlog::info("block {} is over: {}", status.id, printable(status.reason));
+        services_.catalog.forget_block(status.id);
         blocks_.erase(status.id);
     }
     if (effects.calls.empty()) return;
@@ -109,8 +114,12 @@ std::function<void()> Blocks::last_resort() const {
     }
     return [tickets] {
         for (const auto& [block, ticket] : tickets) {
-            LocalHost host(unpack_environment(block->spec.environment()), block->spec.directory());
-            block->plan.submitter->cancel(host, {ticket});
+            try {
+                block->plan.submitter->cancel(*block->host, {ticket});
+            } catch (const Error& error) {
+                spdlog::error("cannot cancel job {}: {}", printable(ticket),
+                              printable(error.what()));
+            }
         }
     };
 }
@@ -128,18 +137,21 @@ std::vector<std::string> Blocks::scheduler_ids() const {
 
 void Blocks::start_calls(const std::vector<core::SchedulerCall>& calls) {
     // Blocks that one scheduler has, and that were asked for alike, share their polls.
-    std::map<std::tuple<const Scheduler*, std::string_view, BlockId>, std::vector<Errand>> batches;
+    std::map<std::tuple<const Scheduler*, const RemoteHost*, std::string_view, BlockId>,
+             std::vector<Errand>>
+        batches;
     for (const core::SchedulerCall& call : calls) {
         const std::shared_ptr<const Block>& block = blocks_.at(call.block);
+        const std::uint32_t up = services_.dispatcher.use_of(call.block).nodes;
         const BlockId alone = call.kind == core::SchedulerCall::Kind::kSubmit ? call.block : 0;
-        batches[{block->plan.submitter, block->spec.environment(), alone}].push_back({call, block});
+        batches[{block->plan.submitter, block->relay.get(), block->spec.environment(), alone}]
+            .push_back({call, block, up > 0 && up < block->plan.rendering.nodes});
     }
     // Not joined: a scheduler that hangs holds up nothing else, not even the coordinator's end.
     for (auto& [kind, batch] : batches) {
         std::thread([postbox = postbox_, root = services_.directory.root, &fleet = services_.fleet,
                      errands = std::move(batch)] {
-            const Block& first = *errands.front().block;
-            LocalHost host(unpack_environment(first.spec.environment()), first.spec.directory());
+            Host& host = *errands.front().block->host;
             const bool submits = errands.front().call.kind == core::SchedulerCall::Kind::kSubmit;
             EventLoop::Callback result =
                 submits ? submit(host, errands.front(), root, fleet) : poll(host, errands, fleet);
@@ -154,8 +166,18 @@ EventLoop::Callback Blocks::submit(Host& host, const Errand& errand, const Path&
     const BlockPlan& plan = errand.block->plan;
     Submission submission;
     try {
-        plan.write_files(host, errand.block->spec, root);
+        const Block& block = *errand.block;
+        plan.write_files(host, block.spec,
+                         block.relay ? Path(block.spec.foothold().directory()) : root);
+        if (block.relay) {
+            Connection connection = read_connection_file(block.connection_file);
+            connection.endpoints = block.relay->endpoints();
+            connection.directory = block.spec.foothold().directory();
+            host.write(plan.files.connection(), text_of(connection));
+        }
         submission = plan.submitter->submit(host, plan.rendering, plan.job);
+    } catch (const HostAway& error) {
+        submission = {.verdict = Submission::Verdict::kNotSent, .words = error.what()};
     } catch (const Error& error) {
         submission = {.verdict = Submission::Verdict::kRefused, .words = error.what()};
     }
@@ -169,26 +191,29 @@ EventLoop::Callback Blocks::poll(Host& host, const std::vector<Errand>& errands,
     const Scheduler& scheduler = *errands.front().block->plan.submitter;
     std::vector<std::string> unwanted;
     std::vector<JobQuery> queries;
-    for (const auto& [call, block] : errands) {
+    for (const auto& [call, block, lacks_nodes] : errands) {
         if (call.kind == core::SchedulerCall::Kind::kCancelAndPoll) unwanted.push_back(call.ticket);
         queries.push_back({block->plan.job.name, call.ticket});
     }
     std::vector<Sighting> sightings;
+    Words last_words(errands.size());
     try {
         if (!unwanted.empty()) scheduler.cancel(host, unwanted);
         sightings = scheduler.poll(host, queries);
+        for (std::size_t index = 0; index < errands.size(); ++index) {
+            if (sightings.at(index).state == Sighting::State::kGone || errands[index].lacks_nodes)
+                last_words[index] = errands[index].block->plan.last_words(host);
+        }
     } catch (const Error& error) {
         sightings.assign(errands.size(), {.words = error.what()});
     }
     std::vector<std::tuple<BlockId, Sighting, std::string>> news;
-    for (std::size_t index = 0; index < errands.size(); ++index) {
-        const bool is_gone = sightings.at(index).state == Sighting::State::kGone;
-        news.emplace_back(errands[index].call.block, sightings[index],
-                          is_gone ? errands[index].block->plan.last_words(host) : "");
-    }
+    news.reserve(errands.size());
+    for (std::size_t index = 0; index < errands.size(); ++index)
+        news.emplace_back(errands[index].call.block, sightings[index], last_words[index]);
     return [&fleet, news = std::move(news)] {
-        for (const auto& [id, sighting, last_words] : news)
-            fleet.polled(id, sighting, last_words, current_time());
+        for (const auto& [id, sighting, words] : news)
+            fleet.polled(id, sighting, words, current_time());
     };
 }
 

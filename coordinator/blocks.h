@@ -35,19 +35,22 @@ public:
 
 private:
     struct Block {
-        Block(wire::BlockSpec block_spec, const Path& directory)
-            : spec(std::move(block_spec)), plan(spec, {directory}) {}
+        Block(wire::BlockSpec block_spec, const Path& directory, Relays& relays);
 
         std::string scheduler_id(const std::string& ticket) const;
 
         wire::BlockSpec spec;
 
         BlockPlan plan;
+        Path connection_file;               // in the state directory
+        std::shared_ptr<RemoteHost> relay;  // null for a site that is not remote
+        std::shared_ptr<Host> host;
     };
 
     struct Errand {
         core::SchedulerCall call;
         std::shared_ptr<const Block> block;
+        bool lacks_nodes = false;
     };
 
     /// Where the threads that call schedulers leave their results, while there is someone to read.

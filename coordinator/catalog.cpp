@@ -1,5 +1,6 @@
 #include "coordinator/catalog.h"
 
+#include "common/file.h"
 #include "proto/protocol.h"
 
 namespace pilot {
@@ -24,12 +25,20 @@ void Catalog::remove(JobId id) {
     jobs_.erase(id);
 }
 
-wire::JobDefinition Catalog::definition(JobId id) const {
+wire::JobDefinition Catalog::definition(JobId id, BlockId block) const {
     const Job& job = jobs_.at(id);
     wire::JobDefinition definition;
     definition.set_id(id);
     *definition.mutable_spec() = job.spec;
-    definition.set_environment(job.environment->first);
+    const auto abroad = abroad_.find(block);
+    if (abroad == abroad_.end()) {
+        definition.set_environment(job.environment->first);
+    } else {
+        const Path workdir = abroad->second.workdir();
+        const std::string& named = job.spec.named_directory();
+        definition.set_environment(abroad->second.environment());
+        definition.mutable_spec()->set_directory(named.empty() ? workdir : workdir / named);
+    }
     return definition;
 }
 

@@ -5,7 +5,7 @@
 
 #include "common/numbering.h"
 #include "coordinator/core/effects.h"
-#include "proto/agent.pb.h"
+#include "proto/client.pb.h"
 
 namespace pilot {
 
@@ -16,7 +16,12 @@ public:
     void add(wire::JobDefinition definition, wire::TaskList tasks);
     void remove(JobId id);
 
-    wire::JobDefinition definition(JobId id) const;
+    /// Nodes of this block are told these instead of the submitter's.
+    void settle_abroad(BlockId block, const wire::Foothold& foothold) { abroad_[block] = foothold; }
+    void forget_block(BlockId block) { abroad_.erase(block); }
+
+    wire::JobDefinition definition(JobId id, BlockId block) const;
+    const wire::JobSpec& spec(JobId id) const { return jobs_.at(id).spec; }
     wire::Order::Grant describe(const core::order::Grant& grant) const;
 
 private:
@@ -31,6 +36,7 @@ private:
     };
 
     Environments environments_;
+    std::map<BlockId, wire::Foothold> abroad_;
     std::unordered_map<JobId, Job> jobs_;
 };
 

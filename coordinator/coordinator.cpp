@@ -12,12 +12,13 @@
 #include "common/spawn.h"
 #include "common/system.h"
 #include "common/text.h"
-#include "coordinator/blocks.h"
+#include "coordinator/depot.h"
 #include "coordinator/jobs_desk.h"
 #include "coordinator/journal/damage.h"
 #include "coordinator/journal/reports.h"
 #include "coordinator/limbo.h"
 #include "coordinator/ownership.h"
+#include "coordinator/pools.h"
 #include "proto/protocol.h"
 
 namespace pilot {
@@ -29,13 +30,16 @@ constexpr Duration kTick = 1s;
 
 class Coordinator {
 public:
-    Coordinator(const CoordinatorOptions& options, Ownership& ownership, Gateway& gateway)
+    Coordinator(const CoordinatorOptions& options, Ownership& ownership, Gateway& gateway,
+                Relays& relays)
         : options_(options),
           ownership_(ownership),
           journal_(options.directory, Journal::Access::kWrite),
-          gateway_(gateway) {
+          gateway_(gateway),
+          relays_(relays) {
         const Time now = current_time();
         const StoredFleet stored = load_fleet(journal_);
+        pools_.adopt(stored);
         blocks_.adopt(stored, now);
         nodes_.adopt(stored, now);
         for (LiveJob& job : load_unfinished_jobs(journal_)) jobs_.enqueue(std::move(job));
@@ -75,23 +79,30 @@ private:
         if (now >= next_tick_) {
             dispatcher_.tick(now);
             jobs_.cancel_abandoned_guests(now);
+            depot_.sweep();
             next_tick_ = now + kTick;
         }
+        pools_.advance(now);
         nodes_.advance(now);
         blocks_.advance(now);
-        if (options_.ends_with_blocks && blocks_.all_ended())
+        if (options_.ends_with_blocks && blocks_.all_ended() && pools_.empty())
             begin_stop("its allocation has ended");
         if (ownership_.is_orphaned()) {
             blocks_.last_resort()();
             ::_exit(0);  // its files' names may be another pilot's by now
         }
         if (stop_deadline_ && (fleet_.is_released(now) || now >= *stop_deadline_)) finish_stop();
-        return std::min({next_tick_, fleet_.next_due(), inquiries_.expire(now)});
+        return std::min(
+            {next_tick_, fleet_.next_due(), planner_.next_due(), inquiries_.expire(now)});
     }
 
     void serve_agent(const Listener::Message& received) {
-        if (auto message = gateway_.parse<wire::FromAgent>(received))
+        auto message = gateway_.parse<wire::FromAgent>(received);
+        if (message && message->has_transfer()) {
+            depot_.serve(received.route, *received.block, std::move(*message->mutable_transfer()));
+        } else if (message) {
             nodes_.receive(received.route, *received.block, std::move(*message), current_time());
+        }
     }
 
     void serve_client(const Listener::Message& received) {
@@ -122,7 +133,9 @@ private:
         if (!request.has_add_block()) fail("the coordinator does not know this kind of request");
 
         wire::Reply reply;
-        reply.set_created(blocks_.add(request.add_block(), current_time()));
+        const wire::BlockSpec& spec = request.add_block();
+        reply.set_created(site_of(spec).pilot.max_blocks ? pools_.add(spec)
+                                                         : blocks_.add(spec, current_time()));
         journal_thread_.then(
             [this, route, id = request.id(), reply] { gateway_.reply(route, id, reply); });
     }
@@ -150,6 +163,7 @@ private:
         if (std::exchange(stopping_, true)) return;
         spdlog::info("stopping: {}", reason);
         stop_deadline_ = current_time() + kStopPatience;
+        pools_.close_all();
         nodes_.dismiss_all();
         fleet_.release_all(current_time());
     }
@@ -179,16 +193,20 @@ private:
     EventLoop loop_;
     Journal journal_;
     Gateway& gateway_;
+    Relays& relays_;
     JournalThread journal_thread_{loop_, journal_, [this] { ownership_.confirm(); }};
     core::Dispatcher dispatcher_;
     core::Fleet fleet_;
+    core::Planner planner_;
     Catalog catalog_;
-    Services services_{options_.directory, loop_,  gateway_, journal_thread_,
-                       dispatcher_,        fleet_, catalog_};
+    Services services_{options_.directory, loop_,  gateway_, relays_, journal_thread_,
+                       dispatcher_,        fleet_, planner_, catalog_};
     Inquiries inquiries_{services_};
     Nodes nodes_{services_, inquiries_};
     Blocks blocks_{services_, inquiries_};
+    Pools pools_{services_, blocks_, nodes_, inquiries_};
     JobsDesk jobs_{services_, nodes_};
+    Depot depot_{services_};
 
     EventLoop::Watch messages_{loop_, gateway_.listener().descriptor()};
     std::optional<EventLoop::Watch> lifeline_;
@@ -226,9 +244,10 @@ void run_coordinator(const CoordinatorOptions& options, const std::function<void
     try {
         check_journal(options.directory);
         Gateway gateway(options.directory);
+        Relays relays(options.directory, gateway.loopback_port());
         std::function<void()> cancel_blocks = [] {};
         const auto serve = [&] {
-            Coordinator coordinator(options, ownership, gateway);
+            Coordinator coordinator(options, ownership, gateway, relays);
             spdlog::info("started on {}", host_name());
             if (!std::exchange(has_served, true)) on_ready();
             keep_space_in_reserve(options.directory);
@@ -244,6 +263,8 @@ void run_coordinator(const CoordinatorOptions& options, const std::function<void
             }
             gateway.drop_connections();
         }
+        relays.close();
+        log_out(options.directory);
     } catch (const std::exception& error) {
         spdlog::error("{}", printable(error.what()));
         throw;

@@ -15,10 +15,6 @@ namespace {
 
 constexpr const char* kLoopback = "127.0.0.1";
 
-std::uint16_t port_of(std::string_view endpoint) {
-    return parse_number<std::uint16_t>(split(endpoint, ':').back()).value_or(0);
-}
-
 KeyPair load_keys(const Path& path) {
     if (!std::filesystem::exists(path)) write_private_file(path, KeyPair::generate().secret_key);
     return KeyPair::from_secret(read_file(path));

@@ -16,6 +16,7 @@ public:
     explicit Gateway(StateDirectory directory);
 
     Listener& listener() { return listener_; }
+    std::uint16_t loopback_port() const { return port_of(for_clients_.endpoints.front()); }
     void reply(const Route& route, std::uint64_t request, wire::Reply reply);
     /// For a report, which may want to know who has answered.
     void reply(const Route& route, const wire::Request& request, wire::Reply reply);

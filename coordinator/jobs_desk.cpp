@@ -7,6 +7,7 @@
 #include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/reports.h"
 #include "proto/protocol.h"
+#include "proto/staging.h"
 
 namespace pilot {
 namespace {
@@ -32,6 +33,8 @@ void check(const wire::Submit& submit) {
     if (spec.shape().launcher() && !shape_of(spec).has_ranks()) fail("a launcher needs ranks");
     if ((spec.has_visit() || spec.live_input()) && tasks > 1)
         fail("a guest, or a job with live input, has one task");
+    if (is_staged(spec) && (spec.shape().launcher() || spec.has_visit() || spec.live_input()))
+        fail("files cannot be staged for a --launcher, whose ranks pilot does not start");
     const bool is_sane = spec.time_limit_seconds() >= 0 && spec.time_limit_seconds() < 1e10;
     if (!is_sane) fail("the job's time limit is out of range");
 }
@@ -47,6 +50,7 @@ wire::Reply affecting(std::uint64_t tasks) {
 void JobsDesk::enqueue(LiveJob job) {
     services_.catalog.add(std::move(job.definition), std::move(job.tasks));
     services_.dispatcher.add(job.backlog);
+    services_.planner.hasten();
 }
 
 void JobsDesk::submit(const Route& route, wire::Request request) {
@@ -63,8 +67,10 @@ void JobsDesk::submit(const Route& route, wire::Request request) {
                                  "options, adds a block.",
                                  reply.stranded());
                          }
-                         reply.set_obstacle(Prospects(journal).obstacle_to(asked.submit().spec()));
-                         if (asked.submit().must_fit() && !reply.obstacle().empty()) {
+                         Prospects prospects(journal);
+                         reply.set_obstacle(prospects.obstacle_to(asked.submit().spec()));
+                         if (asked.submit().must_fit() && !reply.obstacle().empty() &&
+                             !prospects.is_open_ended()) {
                              fail(
                                  "the task cannot start: {}. Ask for less, or start a block that "
                                  "can hold it",

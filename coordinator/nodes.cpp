@@ -91,7 +91,7 @@ void Nodes::greet(const Route& route, BlockId block, const wire::Hello& hello, T
     mail_[route].set_welcome(id);
     mail_[route].set_stored(node.last_report);
     switchboard_.node_rejoined(id);
-    if (dismissing_) dismiss(id);
+    if (dismissing_ || !services_.fleet.takes_nodes(block)) dismiss(id, "its block was released");
 }
 
 NodeId Nodes::enrol(BlockId block, const wire::Hello& hello) {
@@ -147,7 +147,8 @@ void Nodes::apply(NodeId id, wire::Report report) {
         *node.hello.mutable_info() = report.info();
         store_description(id);
     }
-    if (report.leaving() || dismissing_) dispatcher.close_node(id);
+    if (report.leaving() || dismissing_ || !services_.fleet.takes_nodes(node.block))
+        dispatcher.close_node(id);
     if (report.has_goodbye()) {
         node.farewell = report.goodbye();
         dispatcher.node_gone(id, node.farewell, true);
@@ -165,12 +166,18 @@ void Nodes::store_description(NodeId id) {
 void Nodes::dismiss_all() {
     dismissing_ = true;
     advance(current_time());  // orders to cancel come first
-    for (const auto& [id, node] : nodes_) dismiss(id);
+    for (const auto& [id, node] : nodes_) dismiss(id, "the pilot was stopped");
 }
 
-void Nodes::dismiss(NodeId id) {
+void Nodes::dismiss_block(BlockId block, const std::string& reason) {
+    for (const auto& [id, node] : nodes_) {
+        if (node.block == block && services_.dispatcher.has_node(id)) dismiss(id, reason);
+    }
+}
+
+void Nodes::dismiss(NodeId id, const std::string& reason) {
     services_.dispatcher.close_node(id);
-    mail_[nodes_.at(id).route].add_orders()->set_dismiss("the pilot was stopped");
+    mail_[nodes_.at(id).route].add_orders()->set_dismiss(reason);
 }
 
 void Nodes::advance(Time now) {
@@ -236,7 +243,7 @@ wire::Order& Nodes::order_about(JobId job, NodeId id) {
     Node& node = nodes_.at(id);
     wire::ToAgent& message = mail_[node.route];
     if (node.defined.insert(job).second) {
-        *message.add_orders()->mutable_define() = services_.catalog.definition(job);
+        *message.add_orders()->mutable_define() = services_.catalog.definition(job, node.block);
         told_of_[job].insert(id);
     }
     return *message.add_orders();

@@ -20,6 +20,8 @@ public:
     void feed(const Route& client, std::uint64_t request, wire::Input input);
     /// Tells every node, present and future, to end its tasks and leave.
     void dismiss_all();
+    /// The same for a block that the fleet has released.
+    void dismiss_block(BlockId block, const std::string& reason);
 
     /// Lets the dispatcher act on all that has happened, stores the result, and then tells the
     /// nodes.
@@ -49,7 +51,7 @@ private:
     NodeId enrol(BlockId block, const wire::Hello& hello);
     void apply(NodeId id, wire::Report report);
     void store_description(NodeId id);
-    void dismiss(NodeId id);
+    void dismiss(NodeId id, const std::string& reason);
     void address(const core::Order& order);
     wire::Order& order_about(JobId job, NodeId id);
     wire::Order::Launch describe_launch(TaskId task, NodeId id) const;

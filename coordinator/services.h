@@ -2,10 +2,10 @@
 
 #include "common/event_loop.h"
 #include "coordinator/catalog.h"
-#include "coordinator/core/dispatcher.h"
-#include "coordinator/core/fleet.h"
+#include "coordinator/core/planner.h"
 #include "coordinator/gateway.h"
 #include "coordinator/journal/journal_thread.h"
+#include "coordinator/relays.h"
 
 namespace pilot {
 
@@ -14,9 +14,11 @@ struct Services {
     const StateDirectory& directory;
     EventLoop& loop;
     Gateway& gateway;
+    Relays& relays;
     JournalThread& journal;
     core::Dispatcher& dispatcher;
     core::Fleet& fleet;
+    core::Planner& planner;
     Catalog& catalog;
 };
 

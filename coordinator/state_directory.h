@@ -20,6 +20,7 @@ struct StateDirectory {
     Path output() const { return root / "output"; }
     Path log() const { return root / "coordinator.log"; }
     Path owners() const { return root / "owner"; }
+    Path logins() const { return root / "logins"; }
     Path server_key() const { return root / "server.key"; }
     /// For clients.
     Path connection() const { return root / "connection.json"; }

@@ -1,6 +1,6 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-foreach(name agent block client job journal pmix worker)
+foreach(name agent block client job journal pmix relay worker)
   list(APPEND schemas ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto)
   list(APPEND messages ${generated}/proto/${name}.pb.cc ${generated}/proto/${name}.pb.h)
 endforeach()
@@ -17,7 +17,8 @@ add_library(pilot_messages STATIC ${messages})
 target_include_directories(pilot_messages PRIVATE ${generated})
 target_link_libraries(pilot_messages PUBLIC protobuf::libprotobuf-lite)
 
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 pilot_library(proto
-  SOURCES connection_file.cpp dialer.cpp listener.cpp
+  SOURCES ${sources}
   PUBLIC pilot_common pilot_messages
   PRIVATE cppzmq nlohmann_json::nlohmann_json)

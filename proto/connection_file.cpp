@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/error.h"
+#include "common/text.h"
 
 namespace pilot {
 
@@ -47,11 +48,18 @@ Connection read_connection_file(const Path& path) try {
     fail("{} is not a connection file (JSON error {})", path.native(), error.id);
 }
 
+std::string text_of(const Connection& connection) {
+    return nlohmann::json(connection)
+               .dump(2, ' ', false, nlohmann::json::error_handler_t::replace) +
+           "\n";
+}
+
 void write_connection_file(const Path& path, const Connection& connection) {
-    write_private_file(
-        path,
-        nlohmann::json(connection).dump(2, ' ', false, nlohmann::json::error_handler_t::replace) +
-            "\n");
+    write_private_file(path, text_of(connection));
+}
+
+std::uint16_t port_of(std::string_view endpoint) {
+    return parse_number<std::uint16_t>(split(endpoint, ':').back()).value_or(0);
 }
 
 std::string address_of(std::string_view endpoint) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -25,10 +26,12 @@ struct Connection {
 };
 
 Connection read_connection_file(const Path& path);
+std::string text_of(const Connection& connection);
 void write_connection_file(const Path& path, const Connection& connection);
 
 /// The address in an endpoint, without the brackets of IPv6.
 std::string address_of(std::string_view endpoint);
+std::uint16_t port_of(std::string_view endpoint);
 bool is_loopback(std::string_view endpoint);
 
 }  // namespace pilot

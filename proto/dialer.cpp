@@ -22,9 +22,9 @@ bool is_name(const std::string& endpoint) {
 }
 
 /// One candidate address. A single DEALER would spread messages over all that it connects to.
-class Link {
+class Candidate {
 public:
-    Link(zmq::context_t& context, SocketGroup& group, std::string endpoint, int serial)
+    Candidate(zmq::context_t& context, SocketGroup& group, std::string endpoint, int serial)
         : endpoint_(std::move(endpoint)),
           socket_(context, zmq::socket_type::dealer),
           monitor_(context, zmq::socket_type::pair),
@@ -36,9 +36,9 @@ public:
         monitor_.set(zmq::sockopt::rcvhwm, 0);  // a full monitor would stall ZeroMQ's thread
         monitor_.connect(address);
     }
-    Link(const Link&) = delete;
-    Link& operator=(const Link&) = delete;
-    ~Link() { zmq_socket_monitor(socket_.handle(), nullptr, 0); }
+    Candidate(const Candidate&) = delete;
+    Candidate& operator=(const Candidate&) = delete;
+    ~Candidate() { zmq_socket_monitor(socket_.handle(), nullptr, 0); }
 
     void connect(const std::string& server_key, const KeyPair& keys) try {
         socket_.set(zmq::sockopt::linger, 0);
@@ -128,7 +128,7 @@ private:
 struct Dialer::Links {
     zmq::context_t context{2};
     SocketGroup group;
-    std::list<Link> candidates;  // only the chosen one, once connected
+    std::list<Candidate> candidates;  // only the chosen one, once connected
     bool connected = false;
     int serial = 0;
 };
@@ -151,10 +151,10 @@ int Dialer::descriptor() const { return links_->group.descriptor(); }
 std::optional<Dialer::Event> Dialer::next() {
     auto& candidates = links_->candidates;
     if (!links_->connected) {
-        for (Link& link : candidates) {
+        for (Candidate& link : candidates) {
             link.read_monitor();
             if (link.established()) {
-                candidates.remove_if([&](const Link& other) { return &other != &link; });
+                candidates.remove_if([&](const Candidate& other) { return &other != &link; });
                 links_->connected = true;
                 return Event{Event::Kind::kConnected};
             }
@@ -163,7 +163,7 @@ std::optional<Dialer::Event> Dialer::next() {
         return std::nullopt;
     }
     // The monitor comes first, so that whatever arrived before a disconnection is delivered.
-    Link& link = candidates.front();
+    Candidate& link = candidates.front();
     if (link.established()) link.read_monitor();
     if (auto bytes = link.receive()) return Event{Event::Kind::kMessage, std::move(*bytes)};
     if (link.established()) return std::nullopt;
@@ -179,12 +179,12 @@ void Dialer::send(const std::string& bytes) {
 bool Dialer::connected() const { return links_->connected; }
 
 bool Dialer::all_refused() const {
-    return !connected() && std::ranges::all_of(links_->candidates, &Link::refused);
+    return !connected() && std::ranges::all_of(links_->candidates, &Candidate::refused);
 }
 
 std::string Dialer::describe_attempts() const {
     std::vector<std::string> attempts;
-    for (const Link& link : links_->candidates) attempts.push_back(link.describe());
+    for (const Candidate& link : links_->candidates) attempts.push_back(link.describe());
     return join(attempts, ", ");
 }
 

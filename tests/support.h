@@ -2,10 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include <cstdlib>
 #include <random>
 
-#include "common/file.h"
+#include "common/system.h"
 
 namespace pilot {
 
@@ -13,22 +12,6 @@ namespace pilot {
 inline auto refuses_with(const std::string& words) {
     return testing::ThrowsMessage<Error>(testing::HasSubstr(words));
 }
-
-class TemporaryDirectory {
-public:
-    TemporaryDirectory() {
-        std::string pattern = std::filesystem::temp_directory_path() / "pilot-test-XXXXXX";
-        path_ = ::mkdtemp(pattern.data());
-    }
-    TemporaryDirectory(const TemporaryDirectory&) = delete;
-    TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
-    ~TemporaryDirectory() { std::filesystem::remove_all(path_); }
-
-    const Path& path() const { return path_; }
-
-private:
-    Path path_;
-};
 
 /// The same draws for the same seed, with any standard library.
 class Dice {

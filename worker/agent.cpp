@@ -7,6 +7,7 @@
 
 #include "common/spawn.h"
 #include "common/system.h"
+#include "common/walltime.h"
 #include "proto/protocol.h"
 #include "worker/parts.h"
 
@@ -19,17 +20,13 @@ using Interruption = wire::Outcome::Interruption;
 /// How long a leaving agent waits, beyond its tasks' grace, for its goodbye to be stored.
 constexpr Duration kGoodbyePatience = 5s;
 
-constexpr Duration kUsualWarning = 60s;
 /// Tasks that have been warned are killed this long before the walltime, so that it can be said.
 constexpr Duration kTimeToReport = 2s;
 
-/// The warning never takes up most of a short allocation.
 Time time_to_leave(const NodeSettings& settings, Time now) {
     if (settings.deadline == kNever) return kNever;
     const Duration left = std::max<Duration>(settings.deadline - now, 0s);
-    return settings.deadline - (settings.warn_before
-                                    ? std::min(*settings.warn_before, left * 9 / 10)
-                                    : std::min(kUsualWarning, left / 5));
+    return settings.deadline - warning_time(left, settings.warn_before);
 }
 
 void add_ranges(const node::TaskSets& sets,

@@ -33,12 +33,73 @@ double seconds_in(const timeval& time) {
 }  // namespace
 
 Attempt::Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device, Time now)
-    : recipe_(recipe), run_(std::move(run)), started_at_(now) {
+    : recipe_(recipe), run_(std::move(run)), null_device_(null_device), started_at_(now) {
     outcome_.set_started(unix_time());
+    if (!is_staged(recipe.spec())) {
+        start_task(now);
+        return;
+    }
+    run_.set_directory(staging_.emplace(recipe.node(), recipe.spec(), run_).directory());
+    start_courier(Phase::kFetching);
+    if (run_.role().has_rank() || pid_ == 0) return;  // other ranks go by a rank's announcement
+    first_pid_ = pid_;
+    announce_at_ = now + kAnnounceAfter;
+}
+
+void Attempt::start_courier(Phase phase) try {
+    pid_ = phase == Phase::kFetching ? staging_.value().start_fetching()
+                                     : staging_.value().start_delivering();
+    phase_ = phase;
+    has_processes_ = true;
+} catch (const Error& error) {
+    outcome_.set_interruption(wire::Outcome::FAULT);
+    outcome_.set_reason(error.what());
+}
+
+bool Attempt::has_courier_succeeded() {
+    outcome_.set_ended(unix_time());
+    if (outcome_.interruption() != wire::Outcome::NONE) return false;
+    if (courier_status_ == 0) return true;
+    const bool was_killed = WIFSIGNALED(courier_status_);
+    outcome_.set_interruption(was_killed ? wire::Outcome::LOST : wire::Outcome::FAULT);
+    outcome_.set_reason(was_killed ? "its files' transfer was ended by signal " +
+                                         signal_name(WTERMSIG(courier_status_))
+                                   : staging_.value().complaint());
+    return false;
+}
+
+void Attempt::advance_staging(Time now) {
+    const Staging& staging = staging_.value();
+    terminate_at_ = kill_at_ = look_at_ = kNever;  // they were for what has just ended
+    if (phase_ == Phase::kFetching) {
+        phase_ = Phase::kTask;
+        if (has_courier_succeeded()) start_task(now);
+        if (has_processes_) return;
+    }
+    std::optional<bool> have_all_succeeded = false;
+    if (phase_ == Phase::kDelivering) {
+        has_courier_succeeded();
+    } else {
+        try {
+            have_all_succeeded = staging.leave(has_succeeded(outcome_));
+        } catch (const Error& error) {
+            outcome_.set_interruption(wire::Outcome::FAULT);
+            outcome_.set_reason(error.what());
+        }
+    }
+    if (have_all_succeeded == true && !recipe_.spec().stage_out().empty())
+        start_courier(Phase::kDelivering);
+    if (has_processes_) return;
+    phase_ = Phase::kDone;
+    must_clear_away_ = have_all_succeeded.has_value();
+}
+
+void Attempt::start_task(Time now) {
     Launch launch;
+    started_at_ = now;
     try {
-        streams_.connect(launch, null_device);
-        pid_ = first_pid_ = recipe.start(run_, launch);
+        streams_.connect(launch, null_device_);
+        pid_ = first_pid_ = recipe_.start(run_, launch);
     } catch (const Error& error) {
         const auto* const spawn_error = dynamic_cast<const SpawnError*>(&error);
         outcome_.set_exit_code(spawn_error != nullptr ? spawn_error->exit_code()
@@ -48,8 +109,8 @@ Attempt::Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device,
         return;
     }
     has_processes_ = true;
-    announce_at_ = run_.has_role() ? now : now + kAnnounceAfter;
-    if (const double limit = recipe.spec().time_limit_seconds(); limit > 0)
+    announce_at_ = run_.has_role() || staging_ ? now : now + kAnnounceAfter;
+    if (const double limit = recipe_.spec().time_limit_seconds(); limit > 0)
         limit_at_ = now + from_seconds(limit);
     if (run_.role().has_rank() && !run_.role().is_alone()) {
         program_ = Path(launch.directory) / launch.program;
@@ -83,6 +144,8 @@ void Attempt::reap(Time now) {
 
 void Attempt::note_exit(int status, Time now) {
     pid_ = 0;
+    courier_status_ = status;
+    if (phase_ != Phase::kTask) return;
     limit_at_ = kNever;
     outcome_.set_ended(unix_time());
     if (WIFSIGNALED(status)) {
@@ -114,11 +177,15 @@ void Attempt::lose(const std::string& reason, Time now, Duration grace) {
 void Attempt::interrupt(wire::Outcome::Interruption cause, const std::string& reason, Time now,
                         Duration grace) {
     if (kill_at_ != kNever) kill_at_ = std::min(kill_at_, now + grace);
-    if (!has_processes_ || kill_at_ != kNever || terminate_at_ != kNever) return;
-    if (pid_ != 0) {
+    const bool is_ending = !has_processes_ || kill_at_ != kNever || terminate_at_ != kNever;
+    const bool has_work_left = staging_ && phase_ < Phase::kDelivering &&
+                               (phase_ == Phase::kFetching || has_succeeded(outcome_));
+    if (outcome_.interruption() == wire::Outcome::NONE &&
+        (has_work_left || (!is_ending && pid_ != 0))) {
         outcome_.set_interruption(cause);
         outcome_.set_reason(reason);
     }
+    if (is_ending) return;
     limit_at_ = kNever;
     terminate(now, grace);
 }
@@ -126,7 +193,7 @@ void Attempt::interrupt(wire::Outcome::Interruption cause, const std::string& re
 void Attempt::signal(int number) const {
     // Stopping only a wrapper script would stop nothing, and most other signals would kill it.
     const bool is_job_control = number == SIGSTOP || number == SIGTSTP || number == SIGCONT;
-    if (pid_ != 0) ::kill(is_job_control ? -pid_ : pid_, number);
+    if (pid_ != 0 && phase_ == Phase::kTask) ::kill(is_job_control ? -pid_ : pid_, number);
 }
 
 void Attempt::terminate(Time now, Duration grace) {
@@ -138,6 +205,8 @@ void Attempt::terminate(Time now, Duration grace) {
 
 void Attempt::advance(Time now, wire::FromWorker& news) {
     if (now >= doubt_until_) doubt_until_ = kNever;
+    if (staging_ && phase_ != Phase::kDone && !has_processes_ && doubt_until_ == kNever)
+        advance_staging(now);
     const bool has_ended =
         doubt_until_ == kNever && (!has_processes_ || (pid_ == 0 && run_.role().lingers()));
     const bool has_written_much = announce_at_ != kNever && news.ByteSizeLong() > 32 * kKiB;
@@ -196,6 +265,7 @@ void Attempt::conclude(wire::FromWorker& news) {
     // A rank that exits well may still be at fault, which only the agent knows.
     if ((!has_succeeded(outcome_) || run_.role().has_rank()) && first_pid_ != 0)
         outcome_.set_stderr_tail(streams_.stderr_tail());
+    if (must_clear_away_) staging_.value().clear_away();
     wire::Ended& ended = *news.mutable_ended();
     *ended.mutable_id() = run_.id();
     *ended.mutable_outcome() = outcome_;

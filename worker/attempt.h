@@ -1,6 +1,7 @@
 #pragma once
 
 #include "proto/protocol.h"
+#include "worker/staging/staging.h"
 #include "worker/streams.h"
 
 namespace pilot {
@@ -39,6 +40,13 @@ public:
     Time next_due() const;
 
 private:
+    /// An attempt with staged files has a courier before its task, and one after.
+    enum class Phase : std::uint8_t { kFetching, kTask, kDelivering, kDone };
+
+    void start_task(Time now);
+    void advance_staging(Time now);
+    void start_courier(Phase phase);
+    bool has_courier_succeeded();
     void note_exit(int status, Time now);
     void announce(wire::FromWorker& news);
     void terminate(Time now, Duration grace = kKillGrace);
@@ -48,6 +56,11 @@ private:
     const Recipe& recipe_;
     wire::ToWorker::Run run_;
     Streams streams_{recipe_, run_};
+    int null_device_;
+    std::optional<Staging> staging_;
+    Phase phase_ = Phase::kTask;
+    int courier_status_ = 0;
+    bool must_clear_away_ = false;
     Path program_;
     pid_t pid_ = 0;  // of the first process, until it exits
     pid_t first_pid_ = 0;

@@ -6,6 +6,7 @@
 #include "proto/protocol.h"
 #include "proto/worker.pb.h"
 #include "worker/core/roster.h"
+#include "worker/handover.h"
 #include "worker/peer.h"
 
 namespace pilot {

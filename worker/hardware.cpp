@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "common/claim.h"
 #include "common/text.h"
 
 namespace pilot {
@@ -104,9 +105,23 @@ void survey_gpus(const Topology& topology, const Environment& environment, const
 
 }  // namespace
 
-node::Hardware survey_hardware(const Topology& topology, const NodeSettings& settings,
-                               const Environment& environment, const Path& root) {
-    const Cpus cpus = topology.usable_cpus(settings.granted_cores);
+Cpus claim_cpus(const Cpus& usable, std::optional<std::uint32_t> granted, std::vector<Fd>& claims) {
+    if (!granted || *granted >= usable.size()) return usable;
+    Cpus cpus;
+    Cpus taken;
+    for (const std::uint32_t cpu : usable) {
+        if (cpus.size() == *granted) break;
+        (claims.emplace_back(claim_name(fmt::format("pilot-cpu-{}", cpu))) ? cpus : taken)
+            .push_back(cpu);
+    }
+    cpus.insert(cpus.end(), taken.begin(), taken.end());
+    cpus.resize(std::max(*granted, 1U), usable.front());
+    return cpus;
+}
+
+node::Hardware survey_hardware(const Topology& topology, const Cpus& cpus,
+                               const NodeSettings& settings, const Environment& environment,
+                               const Path& root) {
     node::Hardware hardware{.cores = static_cast<std::uint32_t>(cpus.size()),
                             .memory = memory_limit(root)};
     hardware.memory = std::min(hardware.memory, settings.granted_memory.value_or(hardware.memory));

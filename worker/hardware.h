@@ -13,9 +13,14 @@ inline constexpr auto kGpuVariables = std::to_array<std::string_view>(
     {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
      "ZE_AFFINITY_MASK"});
 
+/// Where a scheduler grants fewer cores than it lets a job use, it has not said which. Then we
+/// prefer those that no other pilot on the host has taken, and keep them while `claims` are open.
+Cpus claim_cpus(const Cpus& usable, std::optional<std::uint32_t> granted, std::vector<Fd>& claims);
+
 /// `root` is where /proc, /sys and /dev are.
-node::Hardware survey_hardware(const Topology& topology, const NodeSettings& settings,
-                               const Environment& environment, const Path& root = "/");
+node::Hardware survey_hardware(const Topology& topology, const Cpus& cpus,
+                               const NodeSettings& settings, const Environment& environment,
+                               const Path& root = "/");
 
 /// Disjoint runs of `cpus`, as even as can be. Where workers outnumber CPUs, each has one.
 std::vector<Cpus> share_out(const Cpus& cpus, std::uint32_t workers);

@@ -24,8 +24,9 @@ struct NodeSettings {
     std::optional<std::uint64_t> granted_memory;
     std::uint32_t block_nodes = 1;
     Path scratch;  // in memory, and under the same path on all nodes of the block
-    std::string
-        world_token;  // a secret of the block, which makes names of MPI worlds hard to guess
+    Path stage;    // on the node's disk, for staged files
+    std::uint64_t stage_cache = 0;
+    std::string world_token;  // the block's secret, which makes names of MPI worlds hard to guess
     Path remote_shell;
     Duration lease{};
     std::optional<Duration> warn_before;

@@ -58,6 +58,8 @@ void Part::start(const std::vector<Place>& places, const Subjob* host) {
             processes_.emplace_back(Process{place.worker, role_for(place.seat)}).role;
         if (shape.starts_ranks()) {
             role.set_rank(subjob_.roll.first_local() + local);
+            role.set_first_local_rank(subjob_.roll.first_local());
+            role.set_local_ranks(subjob_.roll.local_count());
             role.set_is_alone(subjob_.roll.size() == 1);
             add_rank_variables(subjob_, local, role);
         } else if (shape.launcher || host != nullptr) {

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "common/event_loop.h"
-#include "worker/link.h"
+#include "proto/link.h"
 
 namespace pilot {
 

@@ -4,6 +4,7 @@
 
 #include "common/placeholders.h"
 #include "proto/protocol.h"
+#include "proto/staging.h"
 #include "worker/hardware.h"
 #include "worker/task_environment.h"
 
@@ -50,6 +51,7 @@ Environment Recipe::environment_of(const wire::Role& role, const wire::Program* 
         std::to_string(asked > 0 ? asked : static_cast<std::uint32_t>(role.cpus_size()));
     environment["PWD"] = program != nullptr && !program->directory().empty() ? program->directory()
                                                                              : spec_.directory();
+    if (is_staged(spec_)) environment.erase("PWD");
     environment["PILOT_DIR"] = post_.node.pilot_directory;
     if (asked > 0) environment.erase("OMP_NUM_THREADS");
     if (!post_.hardware.gpu_variable.empty()) {
@@ -96,25 +98,22 @@ pid_t Recipe::start(const Run& run, Launch& launch) const {
     if (!spec_.has_visit())
         launch.environment.insert(launch.environment.end(), {task.c_str(), attempt.c_str()});
     if (!run.line().empty()) launch.environment.push_back(line.c_str());
+    const std::string scratch = "PWD=" + run.directory();
+    if (!run.directory().empty()) launch.environment.push_back(scratch.c_str());
     return spawn(launch);
 }
 
 Path Recipe::path_of(wire::Stream stream, const Run& run) const {
     const std::string& pattern = pattern_of(spec_, stream);
     if (pattern.empty()) return {};
-    const std::string number = std::to_string(run.number());
-    const std::string& item = spec_.kind() == wire::JobSpec::EACH_LINE ? run.line() : number;
-    return Path(spec_.directory()) /
-           fill_in(pattern, {{"{}", item},
-                             {"{job}", std::to_string(job_)},
-                             {"{task}", number},
-                             {"{rank}", std::to_string(run.role().rank())}});
+    return Path(base_of(run)) /
+           path_for(pattern, spec_, {job_, run.number(), run.line(), run.role().rank()});
 }
 
 const std::string& Recipe::directory_of(const Run& run) const {
     const wire::Program* const program = program_of(run);
     return program != nullptr && !program->directory().empty() ? program->directory()
-                                                               : spec_.directory();
+                                                               : base_of(run);
 }
 
 const wire::Program* Recipe::program_of(const Run& run) const {

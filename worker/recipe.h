@@ -28,6 +28,7 @@ public:
     ~Recipe() = default;
 
     const wire::JobSpec& spec() const { return spec_; }
+    const NodeSettings& node() const { return post_.node; }
 
     /// Completes `launch`, which holds the descriptors, and starts the process. Throws a
     /// SpawnError.
@@ -36,6 +37,10 @@ public:
     /// Empty if the stream is not written to a file.
     Path path_of(wire::Stream stream, const Run& run) const;
     const std::string& directory_of(const Run& run) const;
+    /// The job's directory, or the attempt's scratch directory.
+    const std::string& base_of(const Run& run) const {
+        return run.directory().empty() ? spec_.directory() : run.directory();
+    }
 
 private:
     /// Null for the job's own command.

@@ -61,7 +61,7 @@ void Streams::connect_output(wire::Stream stream, Launch& launch) {
     Capture& capture = capture_of(stream);
     int& task_end = launch.stdio.at(stream == wire::STDOUT ? 1 : 2);
     const Path path = recipe_.path_of(stream, run_);
-    if (!path.empty()) check_directory(recipe_.spec().directory());  // or it would be created
+    if (!path.empty()) check_directory(recipe_.base_of(run_));  // or it would be created
     if (path.empty()) {
         capture.pipe = make_pipe();
     } else if (ranks_share_file(recipe_.spec(), stream)) {

@@ -17,8 +17,8 @@
 #include "common/text.h"
 #include "proto/protocol.h"
 #include "worker/agent.h"
+#include "worker/handover.h"
 #include "worker/hardware.h"
-#include "worker/link.h"
 #include "worker/mpi/pmix_server.h"
 #include "worker/worker.h"
 
@@ -75,8 +75,8 @@ private:
         children_.clear();
         sweep();
         gone_.clear();
-        std::error_code ignored;
-        std::filesystem::remove_all(settings_.scratch, ignored);
+        remove_tree(settings_.scratch);
+        remove_tree(settings_.stage);
         return agent_status_;
     }
 
@@ -182,7 +182,10 @@ private:
     pid_t pid_ = ::getpid();
     Fd signals_ = take_signals();
     Topology topology_;
-    node::Hardware hardware_ = survey_hardware(topology_, settings_, current_environment());
+    std::vector<Fd> cpu_claims_;
+    node::Hardware hardware_ = survey_hardware(
+        topology_, claim_cpus(topology_.usable_cpus(), settings_.granted_cores, cpu_claims_),
+        settings_, current_environment());
     std::string token_ = random_token();
     Lease lease_;
     Fd channel_;  // to the agent

@@ -32,7 +32,7 @@ Topology::Topology() {
     if (hwloc_topology_load(topology) != 0) fail_errno("cannot read this machine's topology");
 }
 
-Cpus Topology::usable_cpus(std::optional<std::uint32_t> limit) const {
+Cpus Topology::usable_cpus() const {
     hwloc_topology_t topology = topology_.get();
     const Bitmap allowed = make_bitmap();
     if (hwloc_get_cpubind(topology, allowed.get(), HWLOC_CPUBIND_PROCESS) != 0)
@@ -40,8 +40,7 @@ Cpus Topology::usable_cpus(std::optional<std::uint32_t> limit) const {
     Cpus cpus;
     for (hwloc_obj_t unit = nullptr;
          (unit = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, unit)) != nullptr;) {
-        if (hwloc_bitmap_isset(allowed.get(), unit->os_index) != 0 && cpus.size() != limit)
-            cpus.push_back(unit->os_index);
+        if (hwloc_bitmap_isset(allowed.get(), unit->os_index) != 0) cpus.push_back(unit->os_index);
     }
     if (cpus.empty()) fail("this process may use no CPU of this machine");
     return cpus;

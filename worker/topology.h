@@ -24,8 +24,8 @@ public:
 
     Topology();
 
-    /// Those that this process may use, neighbours next to each other, and at most `limit`.
-    Cpus usable_cpus(std::optional<std::uint32_t> limit) const;
+    /// Those that this process may use, neighbours next to each other.
+    Cpus usable_cpus() const;
     /// The NUMA node of a CPU.
     int domain_of(std::uint32_t cpu) const;
     /// In the order of their bus ids.

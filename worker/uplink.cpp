@@ -122,7 +122,8 @@ void Uplink::transmit(wire::FromAgent message) {
 void Uplink::check_connection(Time now) {
     if (now >= give_up_at_) {
         fail(
-            "{} the coordinator; tried {}. Check that nodes can reach its host, or name an address "
+            "{} the coordinator; tried {}. Check that it still runs and that nodes can reach its "
+            "host, or name an address "
             "with --listen",
             has_joined() ? "lost touch with" : "cannot reach", dialer_.describe_attempts());
     }

@@ -8,8 +8,8 @@
 
 #include "common/process_tree.h"
 #include "common/system.h"
+#include "proto/link.h"
 #include "worker/attempt.h"
-#include "worker/link.h"
 
 namespace pilot {
 namespace {
@@ -97,6 +97,7 @@ private:
             if (is_due && news_.ByteSizeLong() > 0) agent_.send(std::exchange(news_, {}));
             if (!attempt_->is_over()) return;
             attempt_.reset();
+            if (std::exchange(is_away_, false)) go_home();
             has_served_guest_ = !post_.index;
             if (follower_) take_on(*std::exchange(follower_, std::nullopt), now);
         }
@@ -107,10 +108,9 @@ private:
             follower_ = std::move(run);
             return;
         }
-        const bool has_own_cpus = run.has_role();
-        if (has_own_cpus) post_.topology.pin({run.role().cpus().begin(), run.role().cpus().end()});
+        is_away_ = run.has_role();
+        if (is_away_) post_.topology.pin({run.role().cpus().begin(), run.role().cpus().end()});
         attempt_.emplace(recipe_.value(), std::move(run), null_device_.get(), now);
-        if (has_own_cpus) go_home();
     }
 
     void go_home() const {
@@ -139,6 +139,7 @@ private:
     Link agent_;
     bool has_agent_ = true;
     bool has_served_guest_ = false;
+    bool is_away_ = false;  // on its task's CPUs, which that inherits
     Fd signals_ = watch_blocked_signals();
     Fd null_device_ = open_file("/dev/null", O_RDONLY);
     std::optional<Recipe> recipe_;

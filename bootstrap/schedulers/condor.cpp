@@ -1,6 +1,6 @@
 // HTCondor: a submit file, and no launcher, since it starts the job script in every slot itself.
 // A ticket is the cluster's number.
-#include <algorithm>
+#include <set>
 
 #include "bootstrap/schedulers/spelling.h"
 #include "common/system.h"
@@ -13,7 +13,10 @@ namespace {
 class SubmitFile {
 public:
     void set(std::string_view key, const std::string& value) {
-        if (!keys_.emplace(to_upper(key), value).second)
+        // request_cpus, RequestCpus and +RequestCpus all set one attribute.
+        const std::string attribute =
+            replace_all(replace_all(replace_all(to_upper(key), "_", ""), "+", ""), "MY.", "");
+        if (attribute == "QUEUE" || !keys_.insert(attribute).second)
             fail("scheduler_args cannot hold {}: pilot sets it, or a key of [request] does", key);
         text += fmt::format("{} = {}\n", key, value);
     }
@@ -29,7 +32,7 @@ public:
     std::string text;
 
 private:
-    std::map<std::string, std::string> keys_;
+    std::set<std::string> keys_;
 };
 
 std::string quoted_arguments(Words arguments) {

@@ -49,8 +49,8 @@ public:
         forbid_options(native, {"-N*", "-n*", "-c*", "-t*", "--wrap", "--dry-run", "--error",
                                 "--cores-per-slot", "--quiet"});
         Words argv{"flux", "batch"};
-        const auto set = [&](const char* option, const auto& value) {
-            forbid_options(native, {option});
+        const auto set = [&](const char* option, const auto& value, const char* letter = "--") {
+            forbid_options(native, {option, letter});
             argv.push_back(fmt::format("{}={}", option, value));
         };
         set("--job-name", job.name);
@@ -63,9 +63,9 @@ public:
         } else {
             argv.emplace_back("--exclusive");
         }
-        if (request.gpus_per_node > 0) set("--gpus-per-slot", request.gpus_per_node);
-        if (request.queue) set("--queue", *request.queue);
-        if (request.account) set("--bank", *request.account);
+        if (request.gpus_per_node > 0) set("--gpus-per-slot", request.gpus_per_node, "-g*");
+        if (request.queue) set("--queue", *request.queue, "-q*");
+        if (request.account) set("--bank", *request.account, "-B*");
         if (request.host_type) {  // several of these add up
             argv.push_back("--requires=" + plain_name("host_type", *request.host_type));
         }
@@ -118,7 +118,7 @@ public:
         Words argv = rendering.argv;
         argv.insert(argv.begin() + 2, "--dry-run");
         output_of(host, argv);
-        return "flux batch --dry-run accepts it; whether it can be met shows with --submit";
+        return "flux batch --dry-run accepts it; only --submit shows whether the queue will";
     }
 
     // An instance of the user's own counts. The system's does not, nor does a task of `flux run`.

@@ -20,7 +20,31 @@ public:
         add(fmt::format("({}={})", name, value));
     }
 
-    void add(const std::string& relation) {
+    /// One or more, as a site has written them.
+    void add(const std::string& relations) {
+        int depth = 0;
+        char quote = 0;
+        std::string relation;
+        for (const char letter : trim(relations)) {
+            relation += letter;
+            if (letter == quote) {
+                quote = 0;
+            } else if (quote == 0 && (letter == '"' || letter == '\'')) {
+                quote = letter;
+            } else if (quote == 0 && letter == '(') {
+                ++depth;
+            } else if (quote == 0 && letter == ')' && --depth == 0) {
+                add_one(std::string(trim(std::exchange(relation, {}))));
+            }
+        }
+        if (!relation.empty())
+            fail("'{}' is not a relation of RSL, such as (min_memory=512)", relation);
+    }
+
+    std::string text = "&";
+
+private:
+    void add_one(const std::string& relation) {
         const std::size_t equals = relation.find('=');
         if (!relation.starts_with('(') || !relation.ends_with(')') || equals == std::string::npos)
             fail("'{}' is not a relation of RSL, such as (min_memory=512)", relation);
@@ -29,18 +53,26 @@ public:
             fail("scheduler_args cannot hold {}: pilot sets it, or a key of [request] does", name);
         text += relation;
     }
-
-    std::string text = "&";
-
-private:
     std::set<std::string> names_;
 };
+
+/// From HOST[:PORT][/SERVICE][:SUBJECT]. The default service runs jobs on the gatekeeper itself.
+std::string job_manager_in(const std::string& contact) {
+    const std::string address = replace_all(contact.substr(0, contact.find(":/O=")), "://", "");
+    const std::size_t slash = address.find('/');
+    const std::string service =
+        slash == std::string::npos
+            ? ""
+            : text_after(split(std::string_view(address).substr(slash), ':').front(), "/");
+    return service.empty() || service == "jobmanager" ? "fork"
+                                                      : replace_all(service, "jobmanager-", "");
+}
 
 class Gram final : public Scheduler {
 public:
     Gram()
         : Scheduler({.name = "gram",
-                     .pace = {.soonest = 1s, .latest = 60s},
+                     .pace = {.soonest = 1s, .latest = 60s, .sustained = 3s},
                      .commands = {"globusrun", "grid-proxy-info"}}) {}
 
     Rendering render(const SchedulerRequest& request, const SchedulerSection& section,
@@ -51,11 +83,15 @@ public:
                 "\"HOST/jobmanager-pbs\"");
         }
         const std::uint32_t nodes = request.nodes_or_default();
-        const bool is_fork =
-            !mentions(*section.contact, {"/"}) || section.contact->ends_with("-fork");
-        refuse_field(is_fork && nodes > 1, "nodes",
-                     "this contact runs jobs on the gatekeeper itself; name its job manager, as in "
-                     "HOST/jobmanager-pbs");
+        const std::string manager = job_manager_in(*section.contact);
+        for (const auto& [is_set, key] : {std::pair(nodes > 1, "nodes"),
+                                          {request.queue.has_value(), "queue"},
+                                          {request.account.has_value(), "account"}}) {
+            refuse_field(
+                is_set && manager.starts_with("fork"), key,
+                "this contact runs jobs on the gatekeeper itself; name its job manager, as in "
+                "HOST/jobmanager-pbs");
+        }
         Rsl rsl;
         rsl.set("executable", rsl_string("/bin/sh"));
         Words arguments = arguments_to_run(job.script);
@@ -64,7 +100,7 @@ public:
         rsl.set("job_type", "single");
         rsl.set("host_count", std::to_string(nodes));
         // Slurm's job manager takes it for each node, and the others for the whole job.
-        const bool is_slurm = section.contact->ends_with("-slurm");
+        const bool is_slurm = manager.starts_with("slurm");
         const std::uint64_t cores = request.cores_per_node.value_or(1);
         rsl.set("count", std::to_string(is_slurm ? cores : cores * nodes));
         rsl.set("max_wall_time", std::to_string(in_minutes(request.walltime_or_default())));

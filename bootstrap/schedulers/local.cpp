@@ -9,8 +9,9 @@ namespace pilot {
 void refuse_scheduling(const SchedulerRequest& request) {
     const auto refuse_if = [](bool is_set, std::string_view key) {
         refuse_field(is_set, key,
-                     "it is a request to a scheduler, and this block asks none; leave it out, or "
-                     "name a scheduler with --site or --scheduler");
+                     "it is a request to a batch scheduler, and this block asks none; leave it out "
+                     "of the options and the site, or "
+                     "name such a scheduler with --site or --scheduler");
     };
     refuse_if(request.cores_per_node.has_value(), "cores_per_node");
     refuse_if(request.queue.has_value(), "queue");

@@ -49,10 +49,13 @@ public:
     Rendering render(const SchedulerRequest& request, const SchedulerSection& section,
                      const BatchJob& job) const override {
         const Words& native = request.scheduler_args;
-        forbid_options(native, {"-J", "-o", "-oo", "-e", "-eo", "-n", "-nnodes", "-W", "-r", "-K",
+        forbid_options(native, {"-J", "-o", "-oo", "-e", "-eo", "-n", "-nnodes", "-W*", "-r", "-K",
                                 "-I", "-Is", "-Ip"});
         if (mentions(join(native, " "), {"span["}))
             fail("scheduler_args cannot hold span[]: it is set by cores_per_node");
+        if (request.memory_per_node)
+            refuse_field(mentions(join(native, " "), {"mem="}), "memory_per_node",
+                         "scheduler_args asks for memory too");
         const std::uint64_t slots =
             std::uint64_t{request.nodes_or_default()} * request.cores_per_node.value_or(1);
         Words argv{"bsub",   "-J",

@@ -68,7 +68,7 @@ Rendering PbsFamily::qsub(const SchedulerRequest& request, const BatchJob& job,
                           const Words& placement) {
     const Words& native = request.scheduler_args;
     forbid_options(native, {"-N*", "-o*", "-e*", "-j*", "-r*", "-S*", "-I", "-J*", "-t*", "-z"});
-    forbid_resources(native, {"select", "nodes", "walltime", "block"});
+    forbid_resources(native, {"select", "nodes", "procs", "ncpus", "walltime", "block"});
     const std::int64_t seconds = in_seconds(request.walltime_or_default());
     Words argv = joined({"qsub", "-N", job.name, "-r", "n", "-m", "n", "-S", "/bin/sh", "-j", "oe",
                          "-o", plain_path_or_null(job.log), "-l",

@@ -81,11 +81,13 @@ public:
         const Words& native = request.scheduler_args;
         forbid_options(native, {"-N", "-o", "-e", "-j", "-r", "-S", "-b", "-t", "-pe", "-sync",
                                 "-clear", "-verify"});
-        forbid_resources(native, {"h_rt"});
+
         Words argv{
             "qsub", "-terse", "-N", job.name, "-S", "/bin/sh", "-b", "n",
             "-r",   "n",      "-w", "e",      "-j", "y",       "-o", plain_path_or_null(job.log)};
         const auto ask_for = [&](const std::string& resource) {
+            for (const std::string_view each : split(resource, ','))
+                forbid_resources(native, {split(each, '=').front()});
             argv = joined(argv, {"-l", resource});
         };
         ask_for(fmt::format("h_rt={}", in_seconds(request.walltime_or_default())));
@@ -133,7 +135,7 @@ public:
         check_parallel_environment(host, rendering);
         const CommandResult result = host.run({.argv = rendering.argv,
                                                .environment = host.environment(),
-                                               .directory = "/",
+
                                                .input = rendering.input});
         std::string ticket;
         for (const std::string_view line : split(result.out, '\n')) {
@@ -163,11 +165,14 @@ public:
 
     std::string rehearse(Host& host, const Rendering& rendering) const override {
         check_parallel_environment(host, rendering);
-        const CommandResult result = host.run({.argv = joined(rendering.argv, {"-w", "v"}),
-                                               .environment = host.environment(),
-                                               .input = rendering.input});
+        Words argv = rendering.argv;
+        std::ranges::find(argv, "-w")[1] = "v";
+        const CommandResult result =
+            host.run({.argv = argv, .environment = host.environment(), .input = rendering.input});
         if (!result.ok()) fail("{}", words_of(result, "qsub"));
-        return "qsub -w v: " + words_of(result, "qsub");
+        return "qsub -w v: " + words_of(result, "qsub") +
+               (rendering.nodes > 1 ? "; only --submit shows on how many hosts the slots land"
+                                    : "");
     }
 
     std::optional<Allocation> allocation(const Environment& environment) const override {

@@ -108,11 +108,12 @@ Sighting find_in_listing(std::string_view listing, const JobQuery& job) {
         // A directory that was deleted and made again uses the old names again.
         if (job.ticket.empty() && is_gone) continue;
         const std::string_view words = is_gone ? fields[1] : fields[2];
-        return {
-            .state = state,
-            .ticket = job.ticket.empty() ? std::string(fields[0]) : job.ticket,
-            .words = std::string(words == "None" ? "" : words),
-            .is_certain = words != "PREEMPTED" && words != "NODE_FAIL"};  // these may be requeued
+        const bool was_preempted = words == "PREEMPTED" || words == "NODE_FAIL";
+        return {.state = state,
+                .ticket = job.ticket.empty() ? std::string(fields[0]) : job.ticket,
+                .words = std::string(words == "None" ? "" : words),
+                .is_certain = !was_preempted,  // it may be requeued
+                .was_preempted = was_preempted};
     }
     return {.state = Sighting::State::kGone};
 }
@@ -121,7 +122,7 @@ class Slurm final : public Scheduler {
 public:
     Slurm()
         : Scheduler({.name = "slurm",
-                     .pace = {.soonest = 250ms, .latest = 30s},
+                     .pace = {.soonest = 250ms, .latest = 30s, .sustained = 3s},
                      .commands = {"sbatch", "squeue", "scancel"},
                      .carries_environment = true,
                      .launcher_takes_over = true}) {}

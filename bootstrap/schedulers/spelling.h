@@ -26,8 +26,8 @@ std::string spell(const std::optional<std::string>& spelling, const std::string&
 /// For a field that the scheduler has no notion of.
 void refuse_field(bool is_set, std::string_view key, std::string_view why);
 
-/// Refuses native arguments that would override ours. A one-letter option may have its value
-/// attached, and a long one an `=`.
+/// Refuses native arguments that would override ours. One that ends in * may have its value
+/// attached, and any an `=`.
 void forbid_options(const Words& native, Phrases options);
 /// Likewise for NAME=VALUE anywhere in their comma-separated lists.
 void forbid_resources(const Words& native, Phrases names);

@@ -14,6 +14,8 @@ public:
         const std::uint32_t cores = request.cores_per_node.value_or(1);
         std::string nodes = fmt::format("nodes={}:ppn={}", request.nodes_or_default(), cores);
         if (request.gpus_per_node > 0) nodes += fmt::format(":gpus={}", request.gpus_per_node);
+        refuse_field(parse_number<int>(request.host_type.value_or("")).has_value(), "host_type",
+                     "Torque reads a number there as a count");
         if (request.host_type) nodes += ":" + plain_name("host_type", *request.host_type);
         Words placement{"-l", nodes};
         if (!request.cores_per_node) placement.emplace_back("-n");

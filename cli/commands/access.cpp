@@ -32,7 +32,8 @@ void admit_workers(const Target& target, const Path& file, const Settings& given
     spec.set_token(random_token());
     set_in_spec(spec, override_settings(given, {{"scheduler", "manual"}}));
     check_listen(site_of(spec));
-    const TemporaryDirectory can_write(absolute_path(file).parent_path());
+    if (!std::filesystem::exists(file)) write_private_file(file, "");  // before there is a block
+    if (!std::filesystem::is_regular_file(file)) fail("{} is not a file", file.native());
 
     launch_coordinator(target.directory());
     Remote pilot(target);

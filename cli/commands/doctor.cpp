@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "bootstrap/block_plan.h"
+#include "bootstrap/remote/remote_host.h"
 #include "cli/block_options.h"
 #include "cli/commands.h"
 #include "cli/json.h"
@@ -69,9 +70,10 @@ Path try_directory(const StateDirectory& directory) {
 
 std::string rehearse(wire::BlockSpec spec, Host& host, const Path& parent) {
     const TemporaryDirectory directory(parent);
-    spec.set_job_name(job_name_for({directory.path()}));
-    const BlockPlan plan(spec, {directory.path()});
-    plan.write_files(host, spec, parent);
+    const BlockFiles files = files_of(spec, directory.path());
+    spec.set_job_name(job_name_for(files));
+    const BlockPlan plan(spec, files);
+    plan.write_files(host, spec, files.directory);
     return plan.submitter->rehearse(host, plan.rendering);
 }
 
@@ -93,16 +95,28 @@ void examine(Checkup& checkup, const Target& target, const BlockOptions& block_o
     if (!has_site) return;
 
     const Scheduler& scheduler = *BlockPlan(spec, {}).submitter;
-    LocalHost host(current_environment(), ".");
+    const Site site = site_of(spec);
+    std::optional<Trial> trial;
+    std::unique_ptr<Host> reached = std::make_unique<LocalHost>(current_environment(), ".");
+    const auto log_in = [&] {
+        spec = trial.emplace(target, spec).log_in();
+        reached = std::make_unique<RemoteHost>(
+            Ssh(*site.via, trial->directory().root, current_environment()), spec.foothold(),
+            site.pilot, 0, [](const std::string& /*news*/) {});
+        return fmt::format("pilot runs on {}, as {}", spec.foothold().host(),
+                           spec.foothold().program());
+    };
+    if (site.via && !(has_directory && checkup.check("login", log_in))) return;
+    Host& host = *reached;
     const bool is_ready =
         checkup.check("commands", [&] { return find_commands(scheduler, host); }) &&
         checkup.check("scheduler", [&] { return scheduler.identify(host); }) && has_directory &&
         checkup.check("request", [&] { return rehearse(spec, host, home); });
     if (!is_ready || !submits) return;
 
-    Trial trial(target, spec);
-    if (checkup.check("nodes", [&] { return trial.start(); }))
-        checkup.check("subjob", [&] { return trial.run_subjob(); });
+    if (!trial) trial.emplace(target, spec);
+    if (checkup.check("nodes", [&] { return trial->start(); }))
+        checkup.check("subjob", [&] { return trial->run_subjob(); });
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "bootstrap/bootstrap.h"
+#include "bootstrap/remote/foothold.h"
+#include "bootstrap/remote/relay.h"
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
 #include "cli/node_role.h"
@@ -65,6 +67,17 @@ int agent(Options& options) {
     wire::Briefing briefing;
     if (!briefing.ParseFromString(read_file(file))) fail("{} is damaged", file.native());
     return be_node(briefing, name, files.connection(), files.remote_shell());
+}
+
+int relay(Options& options) {
+    std::string workdir;
+    std::string host;
+    options.value("--introduce", "WORKDIR", "Only describe this host", workdir);
+    options.value("--on", "HOST", "The login host that it must run on", host);
+    options.parse();
+    if (workdir.empty()) run_relay(host);
+    print(introduce_host(workdir));
+    return 0;
 }
 
 int probe(Options& options) {

@@ -5,6 +5,7 @@
 #include "coordinator/coordinator.h"
 #include "coordinator/core/dispatcher.h"
 #include "coordinator/journal/damage.h"
+#include "coordinator/relays.h"
 
 namespace pilot::commands {
 
@@ -33,6 +34,11 @@ int resume(Options& options) {
             std::this_thread::sleep_for(left);
         }));
         ownership.release();
+    }
+    try {
+        log_in_again(directory);
+    } catch (const Error& error) {
+        tell(error.what());  // the other sites, and the journal, are worth having all the same
     }
     if (in_foreground && !has_coordinator(directory)) {
         run_coordinator({.directory = directory, .ends_with_blocks = is_inside_allocation()},

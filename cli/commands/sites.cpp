@@ -1,6 +1,7 @@
 #include "bootstrap/site_file.h"
 #include "cli/commands.h"
 #include "cli/json.h"
+#include "cli/site_import.h"
 #include "cli/target.h"
 #include "cli/terminal.h"
 #include "common/error.h"
@@ -66,17 +67,26 @@ int sites(Options& options) {
     [[maybe_unused]] const Target target(options);  // every command takes --dir
     std::vector<std::string> words;
     bool as_json = false;
-    options.operands("ACTION", 0, 2, "list (the default), or show NAME",
-                     [&](const std::string& word) { words.push_back(word); });
+    std::string folder;
+    options.value("--into", "DIR", "Where import writes its site files", folder);
+    options.operands(
+        "ACTION", 0, Options::kAnyNumber,
+        "list (the default), show NAME, or import FILE... for Swift's sites.xml and tc.data",
+        [&](const std::string& word) { words.push_back(word); });
     options.flag("--json", "Print JSON", as_json);
     options.parse();
 
-    if (words.empty() || words == std::vector<std::string>{"list"}) {
+    const bool imports = !words.empty() && words.front() == "import";
+    if (imports != !folder.empty() || (imports && words.size() == 1))
+        fail("use `pilot sites import FILE... --into DIR`");
+    if (imports) {
+        import_sites({words.begin() + 1, words.end()}, folder, as_json);
+    } else if (words.empty() || words == std::vector<std::string>{"list"}) {
         list(as_json);
     } else if (words.size() == 2 && words.front() == "show") {
         show(words.back(), as_json);
     } else {
-        fail("use `pilot sites list` or `pilot sites show NAME`");
+        fail("use `pilot sites list`, `pilot sites show NAME` or `pilot sites import`");
     }
     return 0;
 }

@@ -27,7 +27,12 @@ bool has_no_live_block(Remote& pilot) {
     });
 }
 
-void show_plan(wire::BlockSpec spec, const BlockFiles& files, bool as_json) {
+void show_plan(wire::BlockSpec spec, const Path& directory, bool as_json) {
+    if (const Site site = site_of(spec); site.via) {  // only logging in would tell
+        spec.mutable_foothold()->set_program(site.pilot.remote_program.value_or("PILOT_THERE"));
+        spec.mutable_foothold()->set_directory("DIRECTORY_THERE");
+    }
+    const BlockFiles files = files_of(spec, directory);
     spec.set_job_name(job_name_for(files));
     const BlockPlan plan(spec, files);
     const Rendering& request = plan.rendering;
@@ -83,6 +88,18 @@ void announce(const wire::BlockRow& block, const StateDirectory& directory, bool
         directory.root.native()));
 }
 
+void announce_pool(const std::string& site, std::uint32_t most, const StateDirectory& directory,
+                   bool as_json) {
+    if (as_json) {
+        return print(json_line({{"dir", directory.root.native()},
+                                {"block", nullptr},
+                                {"scheduler_id", nullptr},
+                                {"state", nullptr}}));
+    }
+    tell(fmt::format("site {} gives up to {} as work comes; the pilot's directory is {}", site,
+                     counted(most, "block"), directory.root.native()));
+}
+
 }  // namespace
 
 int start(Options& options) {
@@ -99,25 +116,32 @@ int start(Options& options) {
     const BlockOptions block_options(options);
     options.parse();
 
-    const wire::BlockSpec spec = block_options.spec();
+    wire::BlockSpec spec = block_options.spec();
     const StateDirectory directory = target.directory();
     Remote pilot(target);
     if (is_dry_run) {
-        show_plan(spec, {directory.block(blocks_of(pilot).size() + 1)}, as_json);
+        show_plan(spec, directory.block(blocks_of(pilot).size() + 1), as_json);
         return 0;
     }
+    reach_site(spec, directory);
 
     std::future<void> coordinator;
     if (in_foreground) coordinator = coordinate_in_this_process(directory);
     bool stops_on_failure = in_foreground || launch_coordinator(directory);
     try {
-        wire::BlockRow block = add_block(pilot, spec);
-        stops_on_failure = in_foreground;
         const Site site = site_of(spec);
-        const bool is_immediate =
-            site.scheduler == local_scheduler().name() && site.pilot.setup.empty();
-        if (waits || is_immediate) block = await_workers(pilot, block);
-        announce(block, directory, as_json);
+        if (site.pilot.max_blocks) {
+            stops_on_failure = in_foreground;
+            add_pool(pilot, spec, waits);
+            announce_pool(spec.site_name(), *site.pilot.max_blocks, directory, as_json);
+        } else {
+            wire::BlockRow block = add_block(pilot, spec);
+            stops_on_failure = in_foreground;
+            const bool is_immediate =
+                site.scheduler == local_scheduler().name() && site.pilot.setup.empty();
+            if (waits || is_immediate) block = await_workers(pilot, block);
+            announce(block, directory, as_json);
+        }
     } catch (const Error&) {
         if (stops_on_failure && (in_foreground || has_no_live_block(pilot)))
             stop_pilot(pilot, wire::Request::Stop::KEEP);

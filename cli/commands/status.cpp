@@ -53,6 +53,13 @@ std::string as_json(const Overview& overview) {
              {"set_aside",
               block.set_aside().empty() ? Json::array() : Json(split(block.set_aside(), ','))}});
     }
+    Json sites = Json::array();
+    for (const wire::PoolRow& pool : overview.blocks.pools()) {
+        sites.push_back({{"site", pool.site()},
+                         {"state", name_of(pool.state())},
+                         {"submitted", pool.submitted()},
+                         {"reason", text_or_null(pool.reason())}});
+    }
     Json jobs = Json::array();
     for (const wire::JobRow& job : overview.jobs) {
         jobs.push_back({{"id", job.id()},
@@ -66,6 +73,7 @@ std::string as_json(const Overview& overview) {
                                                     {"pid", coordinator.pid()},
                                                     {"endpoint", coordinator.endpoint()}})},
                       {"blocks", blocks},
+                      {"sites", sites},
                       {"jobs", jobs}});
 }
 
@@ -82,12 +90,20 @@ std::string describe_coordinator(const Overview& overview, const std::optional<O
 }
 
 std::string tabulate_blocks(const Overview& overview) {
+    std::string sites;
+    for (const wire::PoolRow& pool : overview.blocks.pools())
+        sites += printable(fmt::format("Site {}: {}.", pool.site(),
+                                       replace_all(pool.reason(), "\n", " | "))) +
+                 "\n";
+    if (overview.blocks.blocks().empty()) return sites;
     Table table({"BLOCK", "SITE", "JOB", "STATE", "NODES", "DETAIL"});
     for (const wire::BlockRow& block : overview.blocks.blocks()) {
+        const bool is_recent = block.id() + kRecentJobs > overview.blocks.blocks().rbegin()->id();
+        if (block.state() >= wire::BlockRow::ENDED && !is_recent) continue;
         table.add({std::to_string(block.id()), block.site(), block.scheduler_id(),
                    name_of(block.state()), std::to_string(block.nodes()), detail_of(block)});
     }
-    return "\n" + table.take();
+    return sites + "\n" + table.take();
 }
 
 std::string tabulate_jobs(const Overview& overview, bool shows_all) {

@@ -27,6 +27,7 @@ std::string explain_blocks(const Overview& overview, const Remote& pilot) {
                            name_of(pending->state()),
                            pending->reason().empty() ? "" : " (" + pending->reason() + ")");
     }
+    if (!overview.blocks.pools().empty()) return "no block is up.";
     if (blocks.empty()) return "the pilot has no block. " + how_to_go_on(pilot);
     return fmt::format("no block is left; the last one, {}: {}\n{}", blocks.rbegin()->id(),
                        blocks.rbegin()->reason(), how_to_go_on(pilot));
@@ -103,6 +104,9 @@ int why(Options& options) {
         say(counts.waiting() > 0 ? fmt::format("{} ({}) waits because {}", name, describe(counts),
                                                explain_wait(job, everything, pilot))
                                  : fmt::format("{}: {}.", name, describe(counts)));
+        for (const wire::PoolRow& pool : everything.blocks.pools()) {
+            if (counts.waiting() > 0) say(fmt::format("Site {}: {}.", pool.site(), pool.reason()));
+        }
         const wire::TaskState ill = counts.failed() > 0 ? wire::FAILED : wire::CANCELLED;
         const std::uint64_t wanted =
             counts.failed() > 0 ? std::min<std::uint64_t>(counts.failed(), kFailuresExplained)

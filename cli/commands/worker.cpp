@@ -11,7 +11,8 @@ namespace pilot::commands {
 int worker(Options& options) {
     const Target target(options);
     Settings given;
-    for (const char* const key : {"per_node", "walltime", "setup", "lease", "warn_before"})
+    for (const char* const key :
+         {"per_node", "walltime", "setup", "lease", "warn_before", "stage_cache"})
         add_site_option(options, *find_site_key(key), given);
     options.parse();
     if (target.connection_file().empty())

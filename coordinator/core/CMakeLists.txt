@@ -1,4 +1,4 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 pilot_library(coordinator_core
-  SOURCES dispatcher.cpp fleet.cpp gang.cpp gang_life.cpp gang_placement.cpp guests.cpp
-          health.cpp invariants.cpp layout.cpp placement.cpp queue.cpp reservation.cpp
+  SOURCES ${sources}
   PUBLIC pilot_common)

@@ -177,6 +177,12 @@ bool Dispatcher::is_live(NodeId id, TaskId task, std::uint32_t attempt) const {
            jobs_.at(task.job).history_of(task.position).attempts + 1 == attempt;
 }
 
+bool Dispatcher::is_live_in(BlockId block, TaskId task, std::uint32_t attempt) const {
+    return blocks_.contains(block) && std::ranges::any_of(blocks_.at(block), [&](const auto& node) {
+               return is_live(node.second, task, attempt);
+           });
+}
+
 void Dispatcher::started(NodeId id, TaskId task, std::uint32_t attempt, const Process& process) {
     if (!is_live(id, task, attempt)) return;
     Node& node = nodes_.at(id);
@@ -218,6 +224,7 @@ void Dispatcher::lose(NodeId id, TaskId task, const std::string& reason) {
 void Dispatcher::conclude(NodeId id, TaskId task, Outcome outcome, bool was_started) {
     note_result(id, task, outcome);
     Job& job = jobs_.at(task.job);
+    job.timing.add(outcome);
     // The launcher would fail over it, and that would be counted against the user.
     if (const auto& visit = job.rules.visit;
         visit && visit->host && outcome.interruption == Interruption::kLost) {
@@ -347,6 +354,7 @@ void Dispatcher::hold(NodeId id, JobId job, Range tasks) {
     Node& node = nodes_.at(id);
     node.tasks[job].insert(tasks);
     node.held += tasks.size();
+    ++node.grants;
     jobs_.at(job).holders.insert(id);
     classify(id);
 }

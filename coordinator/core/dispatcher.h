@@ -10,6 +10,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "coordinator/core/demand.h"
 #include "coordinator/core/effects.h"
 #include "coordinator/core/queue.h"
 
@@ -63,8 +64,13 @@ public:
 
     Effects advance(Time now);
 
+    // For the planner.
+    std::vector<Demand> demand(Time now) const;
+    BlockUse use_of(BlockId block) const;
+
     bool has_node(NodeId id) const { return nodes_.contains(id); }
     bool is_live(NodeId id, TaskId task, std::uint32_t attempt) const;
+    bool is_live_in(BlockId block, TaskId task, std::uint32_t attempt) const;
     /// Null unless the task is a gang just now.
     const Gang* gang_of(TaskId task) const;
     std::vector<JobId> jobs_within(Range ids) const;
@@ -74,8 +80,19 @@ public:
     void check_invariants() const;
 
 private:
+    /// How long a job's tasks have taken.
+    struct Timing {
+        int samples = 0;
+        Duration mean{};
+        Duration longest{};
+        bool was_cut = false;  // one might have taken any time
+
+        void add(const Outcome& outcome);
+    };
+
     struct Job {
         JobRules rules;
+        Timing timing;
         std::uint64_t unfinished = 0;
         std::uint64_t failed = 0;
         std::set<NodeId> holders;
@@ -126,6 +143,7 @@ private:
         bool open = false;
         bool silent = false;
         bool recalling = false;
+        std::uint64_t grants = 0;
         // Plain tasks.
         std::map<JobId, RangeSet> tasks;
         std::uint64_t held = 0;

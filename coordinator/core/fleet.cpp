@@ -14,6 +14,8 @@ constexpr Duration kTimeToLeave = 8s;
 /// How long a busy scheduler may take to list a job whose submission it did not answer.
 constexpr Duration kTimeToAppear = 30s;
 
+constexpr int kPollBurst = 10;
+
 /// How long a job must be missing from the scheduler's listings before that is believed.
 constexpr Duration kTimeToReappear = 15s;
 
@@ -57,6 +59,10 @@ void Fleet::submitted(BlockId id, const Submission& submission, Time now) {
             status.state = BlockState::kFailed;
             status.reason = with_detail("its job was refused", submission.words);
             break;
+        case Submission::Verdict::kNotSent:
+            status.state = BlockState::kEnded;
+            status.reason = submission.words;
+            break;
         case Submission::Verdict::kUnknown:
             if (status.state == BlockState::kSubmitting) status.reason = submission.words;
             block.doubt_until = now + kTimeToAppear;
@@ -80,6 +86,7 @@ void Fleet::polled(BlockId id, const Sighting& sighting, const std::string& last
     switch (sighting.state) {
         case Sighting::State::kQueued:
         case Sighting::State::kRunning:
+            if (status.state == BlockState::kRunning && block.nodes > 0) status.reason = last_words;
             return note_presence(block, sighting);
         case Sighting::State::kBroken:
             status.ticket = sighting.ticket;
@@ -141,8 +148,8 @@ void Fleet::conclude(Block& block, const Sighting& sighting, const std::string& 
     const std::string verdict = words.empty() ? "" : " (" + words + ")";
     if (status.state == BlockState::kDraining) {
         status.state = BlockState::kEnded;
-        status.reason = "released";
-    } else if (status.had_nodes) {
+        status.reason = block.release_reason;
+    } else if (status.had_nodes || sighting.was_preempted) {
         status.state = BlockState::kEnded;
         status.reason = status.reason.empty() ? with_detail("its job ended" + verdict, last_words)
                                               : status.reason + verdict;
@@ -176,25 +183,45 @@ void Fleet::node_left(BlockId id, const std::string& reason, Time now) {
     hasten(block, now);
 }
 
+void Fleet::release(BlockId id, const std::string& reason, Time now) {
+    Block& block = blocks_.at(id);
+    if (block.status.is_over() || block.status.state == BlockState::kDraining) return;
+    block.status.state = block.needs_submit ? BlockState::kEnded : BlockState::kDraining;
+    block.status.reason = block.release_reason = reason;
+    block.cancel_after = now + kTimeToLeave;
+    hasten(block, now);
+}
+
 void Fleet::release_all(Time now) {
+    for (const auto& [id, block] : blocks_) release(id, "released", now);
+}
+
+// When one block's poll is due, the others of its pace join in, and share the call. Giving a block
+// back is not held up by the limit.
+std::set<Duration> Fleet::paces_to_poll(Time now) {
+    std::set<Duration> paces;
     for (auto& [id, block] : blocks_) {
-        if (block.status.is_over() || block.status.state == BlockState::kDraining) continue;
-        block.status.state = block.needs_submit ? BlockState::kEnded : BlockState::kDraining;
-        block.status.reason = "released";
-        block.cancel_after = now + kTimeToLeave;
-        hasten(block, now);
+        const PollPace& pace = block.pace;
+        if (block.calling || block.needs_submit || now < block.due || paces.contains(pace.latest))
+            continue;
+        RateLimit& limit =
+            polls_.try_emplace(pace.latest, kPollBurst, pace.sustained).first->second;
+        if (block.status.state == BlockState::kDraining) {
+            paces.insert(pace.latest);
+        } else if (now >= limit.next_allowed()) {
+            paces.insert(pace.latest);
+            limit.spend(now);
+        } else {
+            block.due = limit.next_allowed();
+        }
     }
+    return paces;
 }
 
 FleetEffects Fleet::advance(Time now) {
     using enum SchedulerCall::Kind;
     FleetEffects effects{.gone = std::exchange(gone_, {})};
-    // When one block's poll is due, the others of its pace join in, and share the call.
-    std::set<Duration> due_paces;
-    for (const auto& [id, block] : blocks_) {
-        if (!block.calling && !block.needs_submit && now >= block.due)
-            due_paces.insert(block.pace.latest);
-    }
+    const std::set<Duration> due_paces = paces_to_poll(now);
     for (auto& [id, block] : blocks_) {
         if (!block.pace.has_job()) advance_without_job(block);
         if (block.status != block.stored) effects.changed.push_back(block.stored = block.status);

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "common/block_news.h"
+#include "common/rate_limit.h"
 #include "coordinator/core/model.h"
 
 namespace pilot::core {
@@ -47,12 +49,13 @@ public:
     void adopt(const BlockStatus& status, PollPace pace, Time now);
 
     void submitted(BlockId id, const Submission& submission, Time now);
-    /// `last_words` is the end of the job's log, if the job is gone.
+    /// `last_words` is the end of the job's log, if the job is gone or lacks nodes.
     void polled(BlockId id, const Sighting& sighting, const std::string& last_words, Time now);
     void node_joined(BlockId id);
     /// `reason` is the node's own, if it said goodbye.
     void node_left(BlockId id, const std::string& reason, Time now);
-    /// Gives all blocks back. Their nodes are given time to leave before the jobs are cancelled.
+    /// Gives it back. Its nodes are given time to leave before its job is cancelled.
+    void release(BlockId id, const std::string& reason, Time now);
     void release_all(Time now);
 
     FleetEffects advance(Time now);
@@ -77,6 +80,7 @@ private:
         Time answered;
         Time missing_since = kNever;
         std::string fault;  // why the scheduler will never run it
+        std::string release_reason = "released";
         bool is_given_up = false;
         bool has_outlived_job = false;
         bool was_cancelled = false;  // by the latest call
@@ -87,12 +91,14 @@ private:
 
     static void hasten(Block& block, Time now);
     static void advance_without_job(Block& block);
+    std::set<Duration> paces_to_poll(Time now);
     static void note_presence(Block& block, const Sighting& sighting);
     void note_absence(Block& block, const Sighting& sighting, const std::string& last_words,
                       Time now);
     static void conclude(Block& block, const Sighting& sighting, const std::string& last_words);
 
     std::map<BlockId, Block> blocks_;
+    std::map<Duration, RateLimit> polls_;  // by the slowest pace, which tells the kind of scheduler
     std::vector<BlockId> gone_;
 };
 

@@ -37,6 +37,7 @@ void Dispatcher::book(TaskId task, Gang gang, Time since) {
         Node& node = nodes_.at(part.node);
         node.booked = node.booked + part.booked;
         node.parts.insert(task);
+        ++node.grants;
         classify(part.node);
     }
     gangs_[task] = {.gang = std::move(gang), .since = since};

@@ -14,6 +14,9 @@
 
 namespace pilot::core {
 
+/// The most that is allowed from a block's first node to its last.
+inline constexpr Duration kJoinTime = 90s;
+
 // The journal stores these enumerations by value, and the protocol's have the same values.
 
 enum class TaskState : std::uint8_t { kWaiting, kRunning, kSucceeded, kFailed, kCancelled };

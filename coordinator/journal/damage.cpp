@@ -183,8 +183,11 @@ std::string salvage_journal(const StateDirectory& directory,
         Journal journal(draft, Journal::Access::kWrite);
         journal.begin();
         for (const char* const table : {"counters", "environments", "jobs", "specs", "attempts",
-                                        "output", "blocks", "nodes"}) {
-            if (copy_table(source, journal, table)) holed.emplace_back(table);
+                                        "output", "blocks", "nodes", "pools"}) {
+            const bool is_there =
+                source.value<int>("SELECT count(*) FROM sqlite_master WHERE name = CAST(? AS TEXT)",
+                                  std::string_view(table)) == 1;
+            if (is_there && copy_table(source, journal, table)) holed.emplace_back(table);
         }
         if (!source.copy_rows("SELECT 0, * FROM spans ORDER BY job, stop", journal, "spans")
                  .is_complete) {

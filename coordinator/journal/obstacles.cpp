@@ -23,6 +23,10 @@ Capacity capacity_promised(const wire::Promise& promise) {
             .cores = cores};
 }
 
+Duration time_promised(const wire::Promise& promise) {
+    return promise.has_seconds() ? from_seconds(promise.seconds()) : Duration::max();
+}
+
 }  // namespace
 
 void Prospects::load() {
@@ -42,14 +46,22 @@ void Prospects::load() {
         const auto have_joined =
             journal.value<std::size_t>("SELECT count(DISTINCT name) FROM nodes WHERE block = ?", id)
                 .value();
-        nodes.insert(nodes.end(), asked_for - std::min(asked_for, have_joined),
-                     {capacity_promised(promise),
-                      promise.has_seconds() ? from_seconds(promise.seconds()) : Duration::max()});
+        const auto began =
+            journal.value<double>("SELECT min(joined) FROM nodes WHERE block = ?", id);
+        const bool may_grow = !began || unix_time() - *began < to_seconds(core::kJoinTime);
+        nodes.insert(nodes.end(), may_grow ? asked_for - std::min(asked_for, have_joined) : 0,
+                     {capacity_promised(promise), time_promised(promise)});
         if (nodes.empty()) {
             blocks_.pop_back();
         } else if (nodes.size() < asked_for) {
             nodes.resize(asked_for, {.time_left = 0s});  // those that are gone
         }
+    }
+    for (const auto& [stored] : journal.rows<std::string>(
+             "SELECT promise FROM pools WHERE state = ?", wire::PoolRow::ACTIVE)) {
+        const auto promise = parse_stored<wire::Promise>(stored);
+        blocks_.emplace_back(promise.nodes(),
+                             Node{capacity_promised(promise), time_promised(promise)});
     }
 }
 
@@ -67,7 +79,7 @@ std::string Prospects::obstacle_to(const wire::JobSpec& spec) {
     const Duration time = from_seconds(spec.time_limit_seconds());
     if (spec.has_visit() || (shape.is_plain() && time == 0s)) return "";
     if (blocks_.empty()) load();
-    if (blocks_.empty() || is_open_ended_ || can_hold(shape, time)) return "";
+    if (blocks_.empty() || can_hold(shape, time)) return "";
     if (can_hold(shape, 0s)) {
         return fmt::format(
             "it needs --time {}, and no block with room for it has that much left (the most is {})",

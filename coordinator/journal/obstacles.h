@@ -16,6 +16,9 @@ public:
     /// Why no block can hold such a task, in words. Empty if one can, or if there is no block.
     std::string obstacle_to(const wire::JobSpec& spec);
 
+    /// After that: whether users may yet start any number of nodes by hand.
+    bool is_open_ended() const { return is_open_ended_; }
+
 private:
     struct Node {
         Capacity capacity;

@@ -170,6 +170,16 @@ void list_processes(Journal& journal, const Selection& selection, wire::Reply& r
 bool report_blocks(Journal& journal, const Request::Blocks& request, wire::Reply& reply) {
     list_blocks(journal, request.has_seen() ? Range::of(request.seen().id()) : Range::everything(),
                 reply);
+    for (const auto& [id, site, state, submitted, reason] :
+         journal.rows<PoolId, std::string, wire::PoolRow::State, std::uint64_t, std::string>(
+             "SELECT id, site, state, submitted, reason FROM pools")) {
+        wire::PoolRow& row = *reply.add_pools();
+        row.set_id(id);
+        row.set_site(site);
+        row.set_state(state);
+        row.set_submitted(submitted);
+        row.set_reason(reason);
+    }
     return reply.blocks_size() != 1 ||
            reply.blocks(0).SerializeAsString() != request.seen().SerializeAsString();
 }
@@ -205,6 +215,13 @@ bool is_worth_waiting(Journal& journal, wire::Reply& reply) {
     if (journal.value<BlockId>("SELECT id FROM blocks WHERE state < ? ORDER BY id DESC",
                                core::BlockState::kEnded))
         return true;
+    if (const auto pool = journal.first_row<wire::PoolRow::State, std::string, std::string>(
+            "SELECT state, site, reason FROM pools ORDER BY state")) {
+        const auto& [state, site, reason] = *pool;
+        if (state != wire::PoolRow::ACTIVE)
+            reply.set_stranded(fmt::format("site {}: {}", site, reason));
+        return state == wire::PoolRow::ACTIVE;
+    }
     const auto last =
         journal.first_row<BlockId, std::string>("SELECT id, reason FROM blocks ORDER BY id DESC");
     reply.set_stranded(last ? fmt::format("block {}: {}", std::get<0>(*last), std::get<1>(*last))

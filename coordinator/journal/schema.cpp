@@ -150,6 +150,17 @@ CREATE TABLE receipts (node INTEGER PRIMARY KEY, sequence INTEGER NOT NULL);
 constexpr const char* kTablesOfFormat2 = R"sql(
 -- The latest requests to retry, with how many tasks each has queued.
 CREATE {0} TABLE retries (id INTEGER PRIMARY KEY, token BLOB UNIQUE, tasks INTEGER NOT NULL);
+
+-- Sites whose blocks come and go with the queue, until the pilot is stopped.
+CREATE {0} TABLE pools (
+    id INTEGER PRIMARY KEY,
+    site BLOB NOT NULL,
+    state INTEGER NOT NULL,
+    submitted INTEGER NOT NULL,
+    reason BLOB NOT NULL,
+    promise BLOB NOT NULL,
+    spec BLOB NOT NULL
+);
 )sql";
 
 }  // namespace

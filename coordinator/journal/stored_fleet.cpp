@@ -39,6 +39,16 @@ void put_node(Journal& journal, NodeId id, BlockId block, const wire::Hello& hel
         block);
 }
 
+void put_pool(Journal& journal, const StoredPool& pool) {
+    journal.run(
+        "INSERT OR REPLACE INTO pools (id, site, state, submitted, reason, promise, spec) VALUES "
+        "(?, ?, ?, ?, ?, ?, ?)",
+        pool.status.id, pool.spec.site_name(), pool.status.state, pool.status.submitted,
+        pool.status.reason, pool.promise.SerializeAsString(), pool.spec.SerializeAsString());
+}
+
+void remove_pool(Journal& journal, PoolId id) { journal.run("DELETE FROM pools WHERE id = ?", id); }
+
 StoredFleet load_fleet(Journal& journal) {
     StoredFleet stored{
         .last_block = journal.value<BlockId>("SELECT max(id) FROM blocks").value_or(0),
@@ -56,6 +66,17 @@ StoredFleet load_fleet(Journal& journal) {
              "gone IS NULL")) {
         stored.nodes.push_back({id, block, parse_stored<wire::Hello>(hello), last_report});
     }
+    for (const auto& [id, state, submitted, reason, promise, spec] :
+         journal.rows<PoolId, core::PoolStatus::State, std::uint64_t, std::string, std::string,
+                      std::string>(
+             "SELECT id, state, submitted, reason, promise, spec FROM pools")) {
+        stored.pools.push_back({{id, state, submitted, reason},
+                                parse_stored<wire::BlockSpec>(spec),
+                                parse_stored<wire::Promise>(promise)});
+        stored.last_pool = std::max(stored.last_pool, id);
+    }
+    for (const StoredBlock& block : stored.blocks)
+        stored.last_pool = std::max(stored.last_pool, block.spec.pool());
     return stored;
 }
 

@@ -1,7 +1,7 @@
 // Blocks and their nodes.
 #pragma once
 
-#include "coordinator/core/fleet.h"
+#include "coordinator/core/planner.h"
 #include "coordinator/journal/journal.h"
 #include "proto/client.pb.h"
 #include "proto/journal.pb.h"
@@ -20,12 +20,20 @@ struct StoredNode {
     std::uint64_t last_report = 0;
 };
 
+struct StoredPool {
+    core::PoolStatus status;
+    wire::BlockSpec spec;
+    wire::Promise promise;
+};
+
 /// Those that are not over, and the highest ids ever given.
 struct StoredFleet {
     std::vector<StoredBlock> blocks;
     std::vector<StoredNode> nodes;
+    std::vector<StoredPool> pools;
     BlockId last_block = 0;
     NodeId last_node = 0;
+    PoolId last_pool = 0;
 };
 
 void add_block(Journal& journal, BlockId id, const wire::BlockSpec& spec, std::uint32_t nodes,
@@ -34,6 +42,8 @@ void update_block(Journal& journal, const core::BlockStatus& status,
                   const std::string& scheduler_id);
 /// Adds the node, or updates its description.
 void put_node(Journal& journal, NodeId id, BlockId block, const wire::Hello& hello);
+void put_pool(Journal& journal, const StoredPool& pool);
+void remove_pool(Journal& journal, PoolId id);
 StoredFleet load_fleet(Journal& journal);
 
 }  // namespace pilot

@@ -151,10 +151,10 @@ TEST(Request, ANativeArgumentCannotOverrideAField) {
         {"pbs", {"-lselect=2", "-lmem=1gb,walltime=5", "-Ax", "-Nname", "other.sh"}},
         {"torque", {"-lnodes=2", "-A"}},
         {"sge", {"-pe", "-A", "-lh_rt=5"}},
-        {"lsf", {"-n", "-W", "-P", "-Rspan[hosts=1]"}},
-        {"condor", {"Request_Cpus=2", "accounting_group = x", "queue 5"}},
-        {"flux", {"-N2", "--time-limit=5", "--bank=x"}},
-        {"gram", {"(hostCount=2)", "(project=x)", "project"}}};
+        {"lsf", {"-n", "-W10", "-P", "-Rspan[hosts=1]"}},
+        {"condor", {"Request_Cpus=2", "+AccountingGroup = x", "queue 5", "queue = 5"}},
+        {"flux", {"-N2", "--time-limit=5", "--bank=x", "-Bx"}},
+        {"gram", {"(a=\")\")(hostCount=2)", "(project=x)", "project"}}};
     for (const auto& entry : attempts) {
         for (const std::string& argument : entry.second) {
             EXPECT_THAT(
@@ -163,6 +163,16 @@ TEST(Request, ANativeArgumentCannotOverrideAField) {
                 << argument;
         }
     }
+}
+
+TEST(Request, GramKnowsItsJobManagerInEveryFormOfContact) {
+    const auto to = [](const std::string& contact) {
+        return request_to("gram", {{"contact", contact}, {"nodes", "2"}, {"cores_per_node", "3"}});
+    };
+    EXPECT_THAT(to("gate:2119/jobmanager-slurm:/O=Grid/CN=gate"), HasSubstr("(count=3)"));
+    EXPECT_THAT(to("https://gate/jobmanager-pbs"), HasSubstr("(count=6)"));
+    for (const char* const contact : {"gate", "gate/jobmanager", "gate:2119:/O=Grid/CN=gate"})
+        EXPECT_THAT([&] { to(contact); }, refuses_with("on the gatekeeper itself"));
 }
 
 TEST(Request, ATypeCannotAddToTheRequest) {

@@ -26,13 +26,17 @@ class Cluster:
     def control(self, *arguments):
         subprocess.run([*self.command, *arguments], check=True)
 
-    def login(self, user):
-        home = Path(tempfile.mkdtemp(dir=self.directory))
+    def login(self, user, host="login"):
+        is_desktop = host == "desktop"
+        home = Path(
+            tempfile.mkdtemp(dir=self.directory / ("cluster/desktop" if is_desktop else ""))
+        )
+        binary = Path(shutil.copy(self.binary, home)) if is_desktop else self.binary
         become = []
         if user != "root":
             os.chown(home, TESTER_UID, TESTER_UID)
             become = ["-u", user]
-        return ClusterUser(home, [*self.command, "exec", *become, "login"], self.binary)
+        return ClusterUser(home, [*self.command, "exec", *become, host], binary)
 
 
 @contextlib.contextmanager

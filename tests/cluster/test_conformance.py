@@ -218,6 +218,27 @@ def test_a_job_in_the_error_state_is_deleted_and_its_reason_shown(customer):
     assert customer.jobs() == []
 
 
+@at("sge")
+def test_two_pilots_on_one_node_take_different_cores(customer):
+    for _ in range(2):
+        customer.user(
+            "start", *customer.site("--cores-per-node", 1, "--queue", "all.q@node2"), "--wait"
+        )
+    assert len({tuple(row["cpus"]) for row in customer.user.rows("workers")}) == 2
+
+
+@at("ssh")
+def test_a_host_that_cannot_be_reached_is_named(customer):
+    customer.user("start", "--scheduler", "ssh", "--host", "node1", "--host", "nosuch")
+    until(lambda: "nosuch" in (customer.user.status()["blocks"][0]["reason"] or ""))
+
+
+@at("slurm")
+def test_a_private_pilot_does_not_wait_for_a_job_that_cannot_start(customer):
+    site = customer.site("--queue", "debug", "--walltime", "1h")
+    assert "will not start" in customer.user("run", *site, "true", status=125).stderr
+
+
 @at("slurm")
 def test_the_worked_example_runs_on_another_scheduler(customer):
     customer.user("start", "--site", "abe", "--scheduler", "slurm", "--per-node", 8, "--wait")

@@ -15,9 +15,9 @@ from harness import script
         ("start --walltime 01:00", "'01:00'"),
         ("start --walltime 0", "'0'"),
         ("start --walltime 1:xx:00", "'1:xx:00'"),
-        ("start --queue debug", "--queue is a request to a scheduler"),
-        ("start --nodes 2", "--nodes is a request to a scheduler"),
-        ("start --site abe", "no site named 'abe'"),
+        ("start --queue debug", "(--queue) cannot be had"),
+        ("start --nodes 2", "(--nodes) cannot be had"),
+        ("start --site abel", "no site named 'abel'"),
         ("start --scheduler slurm --here", "not inside one"),
         ("start --site slurm --scheduler-arg=--nodes=9", "it is set by nodes"),
         ("start --listen 192.0.2.77", "no interface, address or name of this host"),
@@ -101,7 +101,8 @@ def test_sites_are_found_by_name(pilot):
         (pilot.home / directory / "abe.toml").write_text(
             f'scheduler = "slurm"\nrequest.nodes = {nodes}'
         )
-    assert [site["name"] for site in pilot.rows("sites", "list")] == ["abe", "local", "slurm"]
+    listed = {site["name"]: site["scheduler"] for site in pilot.rows("sites", "list")}
+    assert listed.items() >= {"abe": "slurm", "local": "local", "flux": "flux"}.items()
     assert pilot.rows("sites", "show", "abe")[0]["request"] == {"nodes": 3}
     assert "--nodes=5" in pilot.rows("start", "--dry-run", "--site", "abe", "--nodes", 5)[0]["argv"]
     pilot.env["PILOT_SITE_PATH"] = pilot.home / "first"

@@ -58,8 +58,11 @@ private:
     JournalThread thread_{loop_, journal_, [] {}};
     core::Dispatcher dispatcher_;
     core::Fleet fleet_;
+    core::Planner planner_;
     Catalog catalog_;
-    Services services_{directory_, loop_, gateway_, thread_, dispatcher_, fleet_, catalog_};
+    Relays relays_{directory_, 0};
+    Services services_{directory_,  loop_,  gateway_, relays_, thread_,
+                       dispatcher_, fleet_, planner_, catalog_};
     Inquiries inquiries_{services_};
     Nodes nodes_{services_, inquiries_};
     JobsDesk jobs_{services_, nodes_};

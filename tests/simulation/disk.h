@@ -3,7 +3,7 @@
 
 #include "common/overloaded.h"
 #include "coordinator/core/effects.h"
-#include "coordinator/core/fleet.h"
+#include "coordinator/core/planner.h"
 #include "tests/simulation/machine.h"
 
 namespace pilot::simulation {
@@ -92,6 +92,7 @@ struct Disk {
     std::map<TaskId, Task> tasks;
     std::map<NodeId, Node> nodes;
     std::map<BlockId, core::BlockStatus> blocks;
+    std::optional<core::PoolStatus> pool;
     NodeId last_node = 0;
 };
 

@@ -1,5 +1,5 @@
-// One life of a coordinator: the real dispatcher and fleet, and a disk that commits when it is told
-// to.
+// One life of a coordinator: the real dispatcher, fleet and planner, and a disk that commits when
+// it is told to.
 #pragma once
 
 #include <functional>
@@ -13,13 +13,24 @@ namespace pilot::simulation {
 
 inline constexpr PollPace kPace{.soonest = 250ms, .latest = 4s};
 inline constexpr std::uint32_t kNodesPerBlock = 2;
+inline constexpr std::uint32_t kMostBlocks = 2;
 
 class Hub {
 public:
     Hub(Disk& disk, Ledger& ledger, Dice& dice, Time now)
         : disk_(disk), ledger_(ledger), dice_(dice), last_node_(disk.last_node) {
         for (const auto& [id, status] : disk.blocks) {
-            if (!status.is_over()) fleet.adopt(status, kPace, now);
+            if (status.is_over()) continue;
+            fleet.adopt(status, kPace, now);
+            planner.add_block(id, terms(), now);
+            planner.block_changed(status, now);
+        }
+        if (disk.pool) {
+            planner.put_pool(*disk.pool, {.offer = {.most_nodes = kNodesPerBlock,
+                                                    .step = kNodesPerBlock,
+                                                    .node = terms().node},
+                                          .max_blocks = kMostBlocks,
+                                          .submit_interval = 2s});
         }
         for (const auto& [id, stored] : disk.nodes) {
             peers_[id] = {stored};
@@ -40,6 +51,13 @@ public:
     /// It happens at the next commit, and not at all after a crash.
     void store(std::function<void()> change) { uncommitted_.push_back(std::move(change)); }
 
+    void add_block(Time now) {
+        const BlockId id = ++ledger_.last_block;
+        fleet.add(id, kPace, now);
+        planner.add_block(id, terms(), now);
+        store([this, id] { disk_.blocks.try_emplace(id, core::BlockStatus{.id = id}); });
+    }
+
     void step(Time now, bool commits) {
         for (const auto& [connection, block] : wires_) {
             while (const auto message = connection->up.receive(now))
@@ -48,6 +66,7 @@ public:
         wires_.remove_if(
             [&](const auto& entry) { return entry.first->is_broken && dice_.one_in(10); });
         dispatcher.tick(now);
+        plan(now);
         advance(now);
         dispatcher.check_invariants();
         if (!commits) return;
@@ -59,13 +78,40 @@ public:
 
     core::Dispatcher dispatcher;
     core::Fleet fleet;
+    core::Planner planner;
     std::list<core::SchedulerCall> calls;
+    bool is_paused = false;
 
 private:
     struct Peer {
         Disk::Node node;
         WirePtr wire;
     };
+
+    core::BlockTerms terms() const {
+        return {.pool = disk_.pool ? 1U : 0U,
+                .nodes = kNodesPerBlock,
+                .node = {{kWorkers}, kWorkers},
+                .idle_timeout = disk_.pool ? std::optional<Duration>(3s) : std::nullopt};
+    }
+
+    void plan(Time now) {
+        const core::PlannerEffects effects = planner.advance(dispatcher, now);
+        for (const auto& [block, reason] : effects.releases) {
+            require(!dispatcher.use_of(block).is_busy, "no block is released under a task");
+            fleet.release(block, reason, now);
+        }
+        for (const auto& [id, peer] : peers_) {
+            if (dispatcher.has_node(id) && !fleet.takes_nodes(peer.node.block))
+                dispatcher.close_node(id);
+        }
+        // A restart lifts a pause here, as `start` would.
+        for (core::PoolStatus status : effects.changed) {
+            is_paused |= std::exchange(status.state, {}) == core::PoolStatus::State::kPaused;
+            store([this, status] { disk_.pool = status; });
+        }
+        if (effects.order) add_block(now);
+    }
 
     static core::NodeTraits traits_of(const Disk::Node& node) {
         return {.block = node.block,
@@ -167,8 +213,10 @@ private:
                 fleet.node_left(peers_.extract(gone->node).mapped().node.block, "", now);
         }
         const core::FleetEffects of_fleet = fleet.advance(now);
-        for (const core::BlockStatus& status : of_fleet.changed)
+        for (const core::BlockStatus& status : of_fleet.changed) {
+            planner.block_changed(status, now);
             store([this, status] { disk_.blocks[status.id] = status; });
+        }
         uncommitted_calls_.insert(uncommitted_calls_.end(), of_fleet.calls.begin(),
                                   of_fleet.calls.end());
         for (const BlockId block : of_fleet.gone) dispatcher.block_gone(block, now);

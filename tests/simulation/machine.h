@@ -13,6 +13,7 @@ inline constexpr std::uint32_t kWorkers = 2;
 
 /// What really happens, whatever anyone believes.
 struct Ledger {
+    BlockId last_block = 0;
     struct Live {
         std::uint32_t attempt = 0;
         int processes = 0;

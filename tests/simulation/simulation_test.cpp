@@ -13,7 +13,9 @@ constexpr Duration kTimeToFinish = 20min;
 
 class Simulation {
 public:
-    explicit Simulation(std::uint64_t seed) : dice_(seed), harms_nodes_(!dice_.one_in(3)) {}
+    explicit Simulation(std::uint64_t seed) : dice_(seed), harms_nodes_(!dice_.one_in(3)) {
+        if (dice_.one_in(2)) disk_.pool = {.id = 1};
+    }
 
     void run() {
         for (; now_ < Time(kStormy); step(true)) {
@@ -32,6 +34,7 @@ public:
         }
         is_stopping_ = true;
         step(false);
+        hub_->planner.remove_pool(1);
         hub_->fleet.release_all(now_);
         for (; !hub_->fleet.empty(); step(false))
             require(now_ < Time(2 * kTimeToFinish), "the pilot stops");
@@ -42,6 +45,7 @@ public:
 private:
     void step(bool is_stormy) {
         now_ += kStep;
+        if (hub_ && hub_->is_paused && !is_stopping_) hub_.reset();
         if (!hub_ && (!is_stormy || dice_.one_in(harms_nodes_ ? 8 : 2)))
             hub_.emplace(disk_, ledger_, dice_, now_);
         for (Machine& machine : machines_) {
@@ -55,17 +59,12 @@ private:
             if (machine.is_dead() && !is_stormy) end_job(machine.block());
         }
         if (!hub_) return;
-        if (!is_stopping_ && hub_->fleet.statuses().size() < 2) add_block();
+        if (!is_stopping_ && !disk_.pool && hub_->fleet.statuses().size() < kMostBlocks)
+            hub_->add_block(now_);
         hub_->step(now_, !is_stormy || !dice_.one_in(3));
         std::erase_if(hub_->calls, [&](const core::SchedulerCall& call) {
             return !dice_.one_in(3) && answer(call, is_stormy);
         });
-    }
-
-    void add_block() {
-        const BlockId id = ++last_block_;
-        hub_->fleet.add(id, kPace, now_);
-        hub_->store([this, id] { disk_.blocks.try_emplace(id, core::BlockStatus{.id = id}); });
     }
 
     bool answer(const core::SchedulerCall& call, bool is_stormy) {
@@ -73,6 +72,9 @@ private:
         const bool is_sick = is_stormy && dice_.one_in(4);
         if (call.kind == Kind::kSubmit) {
             require(batch_jobs_.emplace(call.block, true).second, "no block is submitted twice");
+            require(std::ranges::count_if(
+                        batch_jobs_, [](const auto& job) { return job.second; }) <= kMostBlocks,
+                    "max_blocks holds");
             for (std::uint32_t node = 0; node < kNodesPerBlock; ++node)
                 machines_.emplace_back(call.block, std::to_string(machines_.size()), ledger_, dice_,
                                        now_);
@@ -148,7 +150,7 @@ private:
     std::optional<Hub> hub_;
     std::list<Machine> machines_;
     std::map<BlockId, bool> batch_jobs_;  // whether each is alive
-    BlockId last_block_ = 0;
+
     bool has_lost_node_ = false;
     bool is_stopping_ = false;
 };

@@ -21,7 +21,7 @@ Hardware hardware_of(const char* variable, const std::string& machine,
     ::setenv(variable, machine.c_str(), 1);
     const Topology topology;
     ::unsetenv(variable);
-    return survey_hardware(topology, settings, environment, root);
+    return survey_hardware(topology, topology.usable_cpus(), settings, environment, root);
 }
 // NOLINTEND(concurrency-mt-unsafe)
 

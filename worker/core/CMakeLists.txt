@@ -1,3 +1,4 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 pilot_library(worker_core
-  SOURCES roster.cpp seating.cpp
+  SOURCES ${sources}
   PUBLIC pilot_common)

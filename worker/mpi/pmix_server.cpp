@@ -10,9 +10,10 @@
 #include <span>
 
 #include "common/spawn.h"
+#include "common/system.h"
 #include "common/text.h"
+#include "proto/link.h"
 #include "proto/pmix.pb.h"
-#include "worker/link.h"
 #include "worker/mpi/pmix_keys.h"
 
 namespace pilot {
@@ -177,6 +178,9 @@ void prepare_environment(const Path& topology) {
     }
     ::setenv("PMIX_MCA_gds", "hash", 1);  // the shared-memory stores cost four times the CPU
     ::setenv("PMIX_MCA_psec", "native", 1);
+    // A copy of pilot carries the plug-ins of its own libpmix.
+    const Path plug_ins = own_executable().parent_path().parent_path() / "lib/pilot/pmix";
+    if (std::filesystem::is_directory(plug_ins)) ::setenv("PMIX_PKGLIBDIR", plug_ins.c_str(), 1);
     ::setenv("HWLOC_XMLFILE", topology.c_str(), 1);
     ::setenv("HWLOC_THISSYSTEM", "1", 1);
 }

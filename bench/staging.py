@@ -1,0 +1,65 @@
+#!/usr/bin/env python3
+"""Carries a large file to a task and back, beside short tasks. Reports memory and their delay."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+from measure import BUILD, PILOT, local_pilot, seconds
+
+
+def peak_mib(pid: int) -> float:
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    except OSError:
+        return 0
+    return max(
+        (int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")), default=0
+    )
+
+
+def children(pid: int) -> list[int]:
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def ask(command: str) -> list[str]:
+    return subprocess.check_output([PILOT, command, "--json"], text=True).splitlines()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gib", type=int, default=2)
+    size = parser.parse_args().gib << 30
+    short = [PILOT, "run", "true"]
+    with tempfile.TemporaryDirectory(dir=BUILD) as folder, local_pilot("--per-node", "2"):
+        os.chdir(folder)
+        subprocess.run(f"head -c {size} /dev/urandom >in; sync", shell=True, check=True)
+        workers = [json.loads(row)["pid"] for row in ask("workers")]
+        idle = statistics.median(seconds(short) for _ in range(50))
+        big = subprocess.Popen(
+            [PILOT, "run", "--stage-in", "in", "--stage-out", "out", "mv", "in", "out"]
+        )
+        beside: list[float] = []
+        courier = 0.0
+        while big.poll() is None:
+            beside.append(seconds(short))
+            courier = max(
+                [courier, *(peak_mib(pid) for worker in workers for pid in children(worker))]
+            )
+        subprocess.run(["cmp", "in", "out"], check=True)
+        coordinator = peak_mib(json.loads(ask("status")[0])["coordinator"]["pid"])
+        os.chdir(BUILD)
+    print(f"peaks: coordinator {coordinator:.0f} MiB, courier {courier:.0f} MiB")
+    print(
+        f"a short task beside it: {statistics.median(beside) / idle:.1f} times its idle time,",
+        end=" ",
+    )
+    print(f"{max(beside):.2f} s at worst, of {len(beside)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+#include "bootstrap/remote/foothold.h"
+
+#include "bootstrap/remote/bundle.h"
+#include "bootstrap/schedulers/replies.h"
+#include "common/system.h"
+#include "common/text.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+/// Around the introduction, since login scripts may print anything.
+constexpr std::string_view kIntroductionMark = "\n-- pilot foothold --\n";
+constexpr int kSshFailure = 255;
+
+/// `program` is a word of sh. Nothing if it does not run there, and `complaint` then says why.
+std::optional<wire::Foothold> ask_introduction(const Ssh& ssh, const std::string& program,
+                                               const PilotOptions& options,
+                                               std::string& complaint) {
+    // A login shell finds the scheduler's commands.
+    const CommandResult reply =
+        ssh.run(fmt::format("exec bash -lc 'exec \"$0\" relay --introduce \"$1\"' {} {}", program,
+                            shell_quote(options.workdir.value_or("."))));
+    complaint = words_of(reply, "pilot");
+    if (reply.status == kSshFailure || reply.timed_out)
+        fail("cannot log in to {}: {}", ssh.destination(), words_of(reply, "ssh"));
+    if (reply.status == kExitFailure) fail("on {}: {}", ssh.destination(), complaint);
+    const std::size_t start = reply.out.find(kIntroductionMark) + kIntroductionMark.size();
+    wire::Foothold foothold;
+    if (!reply.ok() || !mentions(reply.out, {kIntroductionMark}) ||
+        !foothold.ParseFromString(
+            reply.out.substr(start, reply.out.rfind(kIntroductionMark) - start)))
+        return std::nullopt;
+    return foothold;
+}
+
+wire::Foothold use_installed(const Ssh& ssh, const PilotOptions& options) {
+    const std::string& path = options.remote_program.value();
+    std::string complaint;
+    const auto foothold = ask_introduction(
+        ssh, shell_quote(path.starts_with("~/") ? "." + path.substr(1) : path), options, complaint);
+    if (!foothold) fail("remote_program does not run on {}: {}", ssh.destination(), complaint);
+    if (foothold->protocol() != kProtocolVersion) {
+        fail("{} on {} speaks protocol {}, and this pilot {}; use the same version at both ends",
+             path, ssh.destination(), foothold->protocol(), kProtocolVersion);
+    }
+    return *foothold;
+}
+
+}  // namespace
+
+wire::Foothold gain_foothold(const Ssh& ssh, const PilotOptions& options,
+                             const std::function<void(std::string_view)>& tell) {
+    if (options.remote_program) return use_installed(ssh, options);
+    const Bundle bundle = own_bundle();
+    const std::string digest = digest_of(bundle);
+    const std::string home = "\"${XDG_CACHE_HOME:-$HOME/.cache}\"/pilot/" + digest;
+    std::string complaint;
+    auto foothold = ask_introduction(ssh, home + "/bin/pilot", options, complaint);
+    if (foothold && foothold->digest() == digest) return *foothold;
+
+    tell(fmt::format("copying pilot to {}", ssh.destination()));
+    const TemporaryDirectory scratch;
+    // The copy gets its name only when it is whole, so that two may be made at once.
+    const CommandResult copied =
+        ssh.run(fmt::format("umask 077; new={0}.{1}; mkdir -p \"$new\" && tar -xzf - -C \"$new\" "
+                            "&& rm -rf {0} && mv -T \"$new\" {0}; "
+                            "status=$?; rm -rf \"$new\"; [ -d {0} ] || exit $status",
+                            home, random_token()),
+                pack_bundle(bundle, scratch.path()));
+    if (!copied.ok())
+        fail("cannot copy pilot to {}: {}", ssh.destination(), words_of(copied, "tar"));
+    foothold = ask_introduction(ssh, home + "/bin/pilot", options, complaint);
+    if (!foothold) {
+        fail(
+            "this build of pilot cannot run on {}: {}\nInstall pilot there, and give its path as "
+            "remote_program under [pilot].",
+            ssh.destination(), complaint);
+    }
+    if (foothold->digest() != digest)
+        fail("the copy of pilot on {} differs from this one: {}", ssh.destination(),
+             words_of(copied, "tar"));
+    return *foothold;
+}
+
+std::string introduce_host(const std::string& workdir) {
+    Environment environment = without(current_environment(), {"SSH_", "XDG_SESSION_"});
+    const Path home = value_of(environment, "HOME");
+    const Path state = value_of(environment, "XDG_STATE_HOME");
+    const Path start =
+        (home / (workdir == "~" || workdir.starts_with("~/") ? "." + workdir.substr(1) : workdir))
+            .lexically_normal();
+    std::filesystem::create_directories(start);
+
+    wire::Foothold foothold;
+    foothold.set_program(own_executable());
+    foothold.set_digest(digest_of(enclosing_bundle()));
+    foothold.set_protocol(kProtocolVersion);
+    foothold.set_host(host_name());
+    foothold.set_user(LocalHost(environment, "/").user());
+    foothold.set_environment(pack(environment));
+    foothold.set_directory((state.is_absolute() ? state : home / ".local/state") / "pilot/remote");
+    foothold.set_workdir(start.has_filename() ? start : start.parent_path());
+    return fmt::format("{0}{1}{0}", kIntroductionMark, foothold.SerializeAsString());
+}
+
+}  // namespace pilot

@@ -1,0 +1,36 @@
+// Reading the site catalogue (sites.xml) and the transformation catalogue (tc.data) of Swift.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/file.h"
+
+namespace pilot::swift {
+
+struct Profile {
+    std::string space;  // in capitals, as in GLOBUS
+    std::string key;    // as it was written
+    std::string value;
+};
+
+struct Pool {
+    std::string handle;
+    std::string provider;
+    std::string url;
+    std::string job_manager;
+    /// Those of tc.data first, since they outrank the pool's own. Other elements and attributes
+    /// are here too, with no space.
+    std::vector<Profile> profiles;
+};
+
+struct Catalogue {
+    std::vector<Pool> pools;
+    std::vector<std::string> strays;  // lines of tc.data for which there is no pool, described
+};
+
+/// Each file may be of either kind.
+Catalogue read_catalogue(const std::vector<Path>& files);
+
+}  // namespace pilot::swift

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "bootstrap/swift/catalogue.h"
+
+namespace pilot::swift {
+
+struct Translation {
+    struct Omission {
+        std::string key;
+        std::string reason;
+    };
+
+    std::string text;  // of the site file; empty if there can be none
+    std::vector<Omission> omissions;
+    std::vector<std::string> notes;
+};
+
+/// Every profile of the pool is in the site, or among the omissions.
+Translation translate(const Pool& pool);
+
+}  // namespace pilot::swift

@@ -1,0 +1,107 @@
+#include "coordinator/depot.h"
+
+#include "common/checksum.h"
+
+namespace pilot {
+
+Depot::~Depot() {
+    if (!thread_.joinable()) return;
+    post(nullptr);
+    thread_.join();
+    for (const auto& [tag, delivery] : deliveries_) delivery->arrival.discard();
+}
+
+void Depot::serve(const Route& route, BlockId block, wire::Transfer request) {
+    const std::uint64_t serial = request.serial();
+    post([this, route, serial, work = work_for(block, std::move(request))] {
+        wire::ToAgent message;
+        wire::TransferReply& reply = *message.mutable_transfer();
+        reply.set_serial(serial);
+        reply.set_epoch(epoch_);
+        try {
+            work(reply);
+        } catch (const std::filesystem::filesystem_error& error) {
+            reply.set_error(fmt::format("{}: {}", error.path1().native(), error.code().message()));
+        } catch (const Error& error) {
+            reply.set_error(error.what());
+        }
+        services_.loop.post(
+            [&gateway = services_.gateway, route, message = std::move(message)]() mutable {
+                gateway.send(route, std::move(message));
+            });
+    });
+}
+
+Depot::Work Depot::work_for(BlockId block, wire::Transfer request) {
+    const wire::AttemptId id = request.id();
+    if (!services_.dispatcher.is_live_in(block, task_of(id), id.attempt()))
+        return [](wire::TransferReply& /*reply*/) { fail("its attempt is over"); };
+    const wire::JobSpec& spec = services_.catalog.spec(id.job());
+    const bool is_input =
+        request.kind() == wire::Transfer::LIST || request.kind() == wire::Transfer::READ;
+    const auto& patterns = is_input ? spec.stage_in() : spec.stage_out();
+    if (std::cmp_greater_equal(request.path(), patterns.size()) || request.rank() > kMostRanks)
+        return [](wire::TransferReply& /*reply*/) { fail("the job has no such path"); };
+
+    const wire::Order::Grant task =
+        services_.catalog.describe({id.job(), Range::of(id.position()), id.attempt()});
+    Path path = Path(spec.directory()) /
+                path_for(patterns[static_cast<int>(request.path())], spec,
+                         {id.job(), task.numbers(0), task.lines().empty() ? "" : task.lines(0),
+                          request.rank()});
+    if (!path.has_filename()) path = path.parent_path();
+    if (is_input) {
+        return [path, request = std::move(request)](wire::TransferReply& reply) {
+            serve_input(path, request, reply);
+        };
+    }
+    // The same after a restart, which so finds what its predecessor has left.
+    const std::string tag = checksum_of(fmt::format("{} {} {}", services_.directory.root.native(),
+                                                    id.SerializeAsString(), path.native()));
+    std::shared_ptr<Delivery>& known = deliveries_[tag];
+    const bool is_first = !known;
+    if (is_first)
+        known = std::make_shared<Delivery>(Delivery{block, id, {path, tag, spec.umask()}});
+    return
+        [delivery = known, is_first, request = std::move(request)](wire::TransferReply& /*reply*/) {
+            if (is_first) delivery->arrival.discard();
+            if (delivery->is_committed) return;
+            if (request.kind() == wire::Transfer::WRITE) return delivery->arrival.write(request);
+            delivery->arrival.commit();
+            delivery->is_committed = true;
+        };
+}
+
+void Depot::sweep() {
+    std::erase_if(deliveries_, [&](const auto& entry) {
+        const Delivery& delivery = *entry.second;
+        if (services_.dispatcher.is_live_in(delivery.block, task_of(delivery.attempt),
+                                            delivery.attempt.attempt()))
+            return false;
+        post([over = entry.second] {
+            if (!over->is_committed) over->arrival.discard();
+        });
+        return true;
+    });
+}
+
+void Depot::post(std::function<void()> errand) {
+    if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
+    const std::scoped_lock lock(mutex_);
+    errands_.push_back(std::move(errand));
+    wakeup_.notify_one();
+}
+
+void Depot::run() {
+    while (true) {
+        std::unique_lock lock(mutex_);
+        wakeup_.wait(lock, [&] { return !errands_.empty(); });
+        const std::function<void()> errand = std::move(errands_.front());
+        errands_.pop_front();
+        lock.unlock();
+        if (!errand) return;
+        errand();
+    }
+}
+
+}  // namespace pilot

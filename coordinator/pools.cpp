@@ -1,0 +1,103 @@
+#include "coordinator/pools.h"
+
+#include <spdlog/spdlog.h>
+
+#include "common/system.h"
+#include "common/text.h"
+#include "coordinator/terms.h"
+
+namespace pilot {
+namespace {
+
+/// Where its nodes come from, and which they are.
+std::multiset<std::pair<std::string, std::string>> request_in(const wire::BlockSpec& spec) {
+    std::multiset<std::pair<std::string, std::string>> request;
+    for (const wire::BlockSpec::Setting& setting : spec.settings()) {
+        if (find_site_key(setting.key())->section != "pilot")
+            request.emplace(setting.key(), setting.value());
+    }
+    return request;
+}
+
+}  // namespace
+
+void Pools::adopt(const StoredFleet& stored) {
+    last_id_ = stored.last_pool;
+    for (const auto& [status, spec, promise] : stored.pools) {
+        patterns_[status.id] = spec;
+        core::PoolRules rules = pool_rules_of(BlockPlan(spec, {}));
+        recall_offer(promise, rules.offer);
+        services_.planner.put_pool(status, rules);
+    }
+}
+
+PoolId Pools::add(const wire::BlockSpec& spec) {
+    const core::PoolRules rules = pool_rules_of(BlockPlan(spec, {}));
+    core::PoolStatus status;
+    for (const auto& [id, pattern] : std::map(patterns_)) {
+        if (pattern.site_name() != spec.site_name()) continue;
+        const core::PoolStatus& former = services_.planner.status_of(id);
+        if (request_in(pattern) == request_in(spec)) {
+            status = {.id = id, .submitted = former.submitted};
+        } else if (former.state != core::PoolStatus::State::kActive) {
+            remove(id);  // this is its correction
+        }
+    }
+    if (status.id == 0) status.id = ++last_id_;
+    patterns_[status.id] = spec;
+    services_.planner.put_pool(status, rules);
+    store(status.id);
+    return status.id;
+}
+
+void Pools::close_all() {
+    while (!patterns_.empty()) remove(patterns_.begin()->first);
+}
+
+void Pools::advance(Time now) {
+    const core::PlannerEffects effects = services_.planner.advance(services_.dispatcher, now);
+    for (const auto& [block, reason] : effects.releases) {
+        services_.fleet.release(block, reason, now);
+        nodes_.dismiss_block(block, reason);
+    }
+    for (const PoolId id : effects.learned) store(id);
+    for (const core::PoolStatus& status : effects.changed) {
+        spdlog::info("site {}: {}", printable(patterns_.at(status.id).site_name()),
+                     printable(status.reason));
+        store(status.id);
+    }
+    if (effects.order) order(effects.order->pool, effects.order->size, now);
+}
+
+void Pools::order(PoolId id, const core::BlockSize& size, Time now) {
+    wire::BlockSpec spec = patterns_.at(id);
+    spec.set_pool(id);
+    spec.set_token(random_token());
+    set_in_spec(spec, {{"nodes", std::to_string(size.nodes)}});
+    if (size.walltime > 0s) set_in_spec(spec, {{"walltime", format_duration(size.walltime)}});
+    try {
+        blocks_.add(std::move(spec), now);
+    } catch (const Error& error) {
+        services_.planner.order_failed(id, error.what(), now);
+    }
+}
+
+void Pools::store(PoolId id) {
+    services_.journal.post(
+        [this, pool = StoredPool{services_.planner.status_of(id), patterns_.at(id),
+                                 promise_of(services_.planner.offer_of(id))}](Journal& journal) {
+            put_pool(journal, pool);
+            return [this] { inquiries_.blocks_changed(); };
+        });
+}
+
+void Pools::remove(PoolId id) {
+    patterns_.erase(id);
+    services_.planner.remove_pool(id);
+    services_.journal.post([id](Journal& journal) {
+        remove_pool(journal, id);
+        return nullptr;
+    });
+}
+
+}  // namespace pilot

@@ -1,0 +1,27 @@
+// The coordinator's side of staging, on the disk. Every function blocks, and throws.
+#pragma once
+
+#include "proto/staging.h"
+
+namespace pilot {
+
+/// Lists or reads what lies at `source`.
+void serve_input(const Path& source, const wire::Transfer& request, wire::TransferReply& reply);
+
+/// An output arrives under another name, on the file system where it is to lie. A node can make
+/// only files and folders there, so no name that it gives leads out.
+struct Arrival {
+    Path destination;
+    std::string tag;  // that no other arrival has
+    unsigned umask = 0;
+
+    void write(const wire::Transfer& request) const;
+    /// Gives it its name. A folder that exists keeps the files that are not replaced.
+    void commit() const;
+    void discard() const;
+
+private:
+    Path draft() const;
+};
+
+}  // namespace pilot

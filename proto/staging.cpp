@@ -1,0 +1,97 @@
+#include "proto/staging.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/checksum.h"
+#include "common/placeholders.h"
+
+namespace pilot {
+namespace {
+
+constexpr int kDeepestFolder = 100;
+
+std::string version_in(const Path& path, const struct stat& status) {
+    return checksum_of(fmt::format("{} {} {} {}.{} {}.{}", path.native(), status.st_ino,
+                                   status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                                   status.st_ctim.tv_sec, status.st_ctim.tv_nsec));
+}
+
+void add_files(const Path& root, const Path& name, std::vector<ino_t>& parents,
+               std::vector<wire::StagedFile>& files) {
+    const Path path = below(root, name);
+    const auto complain = [&](const std::string& what) {
+        fail("{}{}{}", name.native(), name.empty() ? "" : ": ", what);
+    };
+    struct stat status{};
+    if (::stat(path.c_str(), &status) != 0) complain(describe_errno(errno));
+    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
+        complain("it is neither a file nor a folder");
+    if (files.size() == kMostStagedFiles) fail("it holds more than {} files", kMostStagedFiles);
+    wire::StagedFile& file = files.emplace_back();
+    file.set_name(name);
+    file.set_is_folder(S_ISDIR(status.st_mode));
+    if (!file.is_folder()) {
+        file.set_size(static_cast<std::uint64_t>(status.st_size));
+        file.set_is_executable((status.st_mode & S_IXUSR) != 0);
+        return file.set_version(version_in(path, status));
+    }
+    if (std::ranges::count(parents, status.st_ino) > 0 || parents.size() == kDeepestFolder)
+        complain("it is a loop of links, or too deep");
+    parents.push_back(status.st_ino);
+    for (const Path& entry : std::filesystem::directory_iterator(path))
+        add_files(root, name / entry.filename(), parents, files);
+    parents.pop_back();
+}
+
+}  // namespace
+
+Path path_for(const std::string& pattern, const wire::JobSpec& spec, const TaskName& task) {
+    const std::string number = std::to_string(task.number);
+    return fill_in(pattern, {{"{}", spec.kind() == wire::JobSpec::EACH_LINE ? task.line : number},
+                             {"{job}", std::to_string(task.job)},
+                             {"{task}", number},
+                             {"{rank}", std::to_string(task.rank)}});
+}
+
+bool stays_below(const Path& name) {
+    return name.is_relative() && name.native().find('\0') == std::string::npos &&
+           std::ranges::none_of(name, [](const Path& part) { return part == ".."; });
+}
+
+Path name_in_scratch(const Path& path) {
+    Path name = path.lexically_normal();
+    if (!name.has_filename()) name = name.parent_path();
+    if (!stays_below(name)) name = name.filename();
+    return name == "." || name == ".." ? Path() : name;
+}
+
+std::vector<wire::StagedFile> list_files(const Path& root) {
+    std::vector<wire::StagedFile> files;
+    std::vector<ino_t> parents;
+    add_files(root, {}, parents, files);
+    return files;
+}
+
+std::string version_of(const Path& path, const Fd& file) {
+    struct stat status{};
+    ::fstat(file.get(), &status);
+    return version_in(path, status);
+}
+
+std::string read_chunk(const Fd& file, std::uint64_t offset, const Path& name) {
+    std::string data(kChunkBytes, '\0');
+    std::size_t filled = 0;
+    for (ssize_t count = 1; count > 0 && filled < data.size();
+         filled += static_cast<std::size_t>(count)) {
+        count = ::pread(file.get(), &data[filled], data.size() - filled,
+                        static_cast<off_t>(offset + filled));
+        if (count < 0) fail_errno("cannot read {}", name.native());
+    }
+    data.resize(filled);
+    return data;
+}
+
+}  // namespace pilot

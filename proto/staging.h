@@ -1,0 +1,41 @@
+// What both ends of a transfer agree on.
+#pragma once
+
+#include <functional>
+
+#include "common/file.h"
+#include "proto/agent.pb.h"
+
+namespace pilot {
+
+inline constexpr std::size_t kChunkBytes = 256 * kKiB;
+inline constexpr std::size_t kMostStagedFiles = 1'000'000;  // under one path
+
+inline bool is_staged(const wire::JobSpec& spec) {
+    return !spec.stage_in().empty() || !spec.stage_out().empty();
+}
+
+/// What placeholders in a path stand for.
+struct TaskName {
+    std::uint64_t job = 0;
+    std::uint64_t number = 0;
+    std::string line;
+    std::uint32_t rank = 0;
+};
+Path path_for(const std::string& pattern, const wire::JobSpec& spec, const TaskName& task);
+
+/// Whether it is relative and never leads upward. The empty path is.
+bool stays_below(const Path& name);
+/// Where a staged path lies in the task's directory: as it was given, or else by its last name.
+Path name_in_scratch(const Path& path);
+/// `name` is empty for `root` itself.
+inline Path below(const Path& root, const Path& name) { return name.empty() ? root : root / name; }
+
+/// A file, or a folder and all that it holds, parents first. Links are followed. Anything else, or
+/// nothing at all, is an error.
+std::vector<wire::StagedFile> list_files(const Path& root);
+/// Changes whenever the file does.
+std::string version_of(const Path& path, const Fd& file);
+std::string read_chunk(const Fd& file, std::uint64_t offset, const Path& name);
+
+}  // namespace pilot

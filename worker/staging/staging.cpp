@@ -1,0 +1,232 @@
+#include "worker/staging/staging.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
+
+#include "common/checksum.h"
+#include "common/spawn.h"
+#include "worker/staging/cache.h"
+#include "worker/staging/courier.h"
+
+namespace pilot {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool has_placeholder(const std::string& pattern, std::string_view name) {
+    return pattern.find(name) != std::string::npos;
+}
+
+/// Puts the path in front of any complaint.
+void on_behalf_of(std::string_view option, const Path& given,
+                  const std::function<void()>& work) try {
+    work();
+} catch (const fs::filesystem_error& error) {
+    fail("{} {}: {}: {}", option, given.native(), error.path1().native(), error.code().message());
+} catch (const Error& error) {
+    fail("{} {}: {}", option, given.native(), error.what());
+}
+
+void download(Courier& courier, wire::Transfer request, const Path& target) {
+    const Fd file = open_file(target, O_WRONLY | O_CREAT | O_TRUNC);
+    request.set_kind(wire::Transfer::READ);
+    for (std::uint64_t offset = 0; offset < request.file().size(); offset += kChunkBytes) {
+        request.set_offset(offset);
+        courier.send(request, [&](const wire::TransferReply& reply) {
+            if (checksum_of(reply.data()) != reply.checksum())
+                fail("a piece of it was damaged on its way");
+            write_all(file.get(), reply.data(), target.native());
+        });
+    }
+    courier.finish();
+}
+
+void upload(Courier& courier, wire::Transfer request, const Path& source) {
+    request.set_kind(wire::Transfer::WRITE);
+    if (request.file().is_folder()) return courier.send(request);
+    const Fd file = open_file(source, O_RDONLY);
+    for (std::uint64_t offset = 0; offset == 0 || offset < request.file().size();
+         offset += kChunkBytes) {
+        request.set_offset(offset);
+        request.set_data(read_chunk(file, offset, source));
+        request.set_checksum(checksum_of(request.data()));
+        courier.send(request);
+    }
+    if (version_of(source, file) != request.file().version()) fail("it has changed meanwhile");
+}
+
+}  // namespace
+
+Staging::Staging(const NodeSettings& node, const wire::JobSpec& spec,
+                 const wire::ToWorker::Run& run)
+    : node_(node),
+      spec_(spec),
+      run_(run),
+      home_(node.stage / fmt::format("{}.{}.{}", run.id().job(), run.number(), run.id().attempt())),
+      directory_(home_ / "work") {}
+
+pid_t Staging::start_fetching() {
+    make_private_directory(node_.stage);
+    make_private_directory(directory_);
+    return start_child([this] { fetch_all(); });
+}
+
+pid_t Staging::start_delivering() {
+    return start_child([this] {
+        for (bool is_done = false; !is_done;) {
+            try {
+                deliver_all();
+                is_done = true;
+            } catch (const StartOver&) {  // NOLINT(bugprone-empty-catch): from the beginning
+            }
+        }
+    });
+}
+
+pid_t Staging::start_child(const std::function<void()>& work) {
+    Pipe pipe = make_pipe();
+    const pid_t child = ::fork();
+    if (child < 0) fail_errno("cannot start a process");
+    if (child > 0) {
+        complaints_ = std::move(pipe.read);
+        return child;
+    }
+    ::prctl(PR_SET_NAME, "pilot-courier");
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    ::dup2(pipe.write.get(), STDOUT_FILENO);
+    close_descriptors(3, ~0U);
+    sigset_t none;
+    ::sigemptyset(&none);
+    ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+    try {
+        work();
+    } catch (const std::exception& error) {
+        write_all(STDOUT_FILENO, std::string_view(error.what()).substr(0, 4 * kKiB), "the worker");
+        ::_exit(1);
+    }
+    ::_exit(0);
+}
+
+std::string Staging::complaint() const {
+    return read_all(complaints_.get(), "a courier's message", kMiB);
+}
+
+Staging::Item Staging::item_for(const std::string& pattern, std::uint32_t index,
+                                std::uint32_t rank) const {
+    Item item{.given =
+                  path_for(pattern, spec_, {run_.id().job(), run_.number(), run_.line(), rank})};
+    item.local = below(directory_, name_in_scratch(item.given));
+    *item.address.mutable_id() = run_.id();
+    item.address.set_path(index);
+    item.address.set_rank(rank);
+    return item;
+}
+
+// Ranks take turns, and find what they share already there.
+void Staging::fetch_all() const {
+    if (spec_.stage_in().empty()) return;
+    const Fd turn = lock_in(home_ / "lock", 0);
+    Courier courier(node_.connection_file);
+    std::map<Path, Path> sources;
+    std::uint32_t index = 0;
+    for (const std::string& pattern : spec_.stage_in()) {
+        const Item item = item_for(pattern, index++, run_.role().rank());
+        on_behalf_of("--stage-in", item.given, [&] {
+            const Path& first =
+                sources.emplace(item.local, item.given.lexically_normal()).first->second;
+            if (first != item.given.lexically_normal())
+                fail("{} has the same name in the task's directory", first.native());
+            wire::TransferReply listing;
+            courier.send(item.address,
+                         [&](wire::TransferReply& reply) { listing = std::move(reply); });
+            courier.finish();
+            const bool is_shared =
+                !has_placeholder(pattern, "{}") && !has_placeholder(pattern, "{task}");
+            for (const wire::StagedFile& file : listing.files())
+                fetch(courier, item, file, is_shared);
+        });
+    }
+}
+
+void Staging::fetch(Courier& courier, const Item& item, const wire::StagedFile& file,
+                    bool is_shared) const {
+    const Path target = below(item.local, file.name());
+    fs::create_directories(file.is_folder() ? target : target.parent_path());
+    if (fs::exists(target)) return;
+    wire::Transfer request = item.address;
+    *request.mutable_file() = file;
+    const auto fetch_to = [&](const Path& path) { download(courier, request, path); };
+    const InputCache cache(node_.stage / "cache", node_.stage_cache);
+    const Path draft = home_ / "draft";
+    fs::remove(draft);
+    if (is_shared && cache.can_hold(file.size())) {
+        cache.copy_out(file.version(), file.size(), draft, fetch_to);
+    } else {
+        fetch_to(draft);
+    }
+    ::chmod(draft.c_str(), (file.is_executable() ? 0777 : 0666) & ~(spec_.umask() & 077));
+    fs::rename(draft, target);
+}
+
+// A path without {rank} comes from the first node.
+std::vector<Staging::Item> Staging::outputs() const {
+    const std::uint32_t first = run_.role().first_local_rank();
+    std::vector<Item> items;
+    std::uint32_t index = 0;
+    for (const std::string& pattern : spec_.stage_out()) {
+        const std::uint32_t of_first_node = first == 0 ? 1 : 0;
+        const std::uint32_t count = has_placeholder(pattern, "{rank}")
+                                        ? std::max(run_.role().local_ranks(), 1U)
+                                        : of_first_node;
+        for (std::uint32_t rank = first; rank < first + count; ++rank)
+            items.push_back(item_for(pattern, index, rank));
+        ++index;
+    }
+    return items;
+}
+
+// None is given its name until all have arrived.
+void Staging::deliver_all() const {
+    const std::vector<Item> items = outputs();
+    std::vector<std::vector<wire::StagedFile>> listings;
+    for (const Item& item : items)
+        on_behalf_of("--stage-out", item.given,
+                     [&] { listings.push_back(list_files(item.local)); });
+    Courier courier(node_.connection_file);
+    for (std::size_t index = 0; index < items.size(); ++index) {
+        const Item& item = items[index];
+        on_behalf_of("--stage-out", item.given, [&] {
+            for (const wire::StagedFile& file : listings[index]) {
+                wire::Transfer request = item.address;
+                *request.mutable_file() = file;
+                upload(courier, request, below(item.local, file.name()));
+            }
+            courier.finish();
+        });
+    }
+    for (Item item : items) {
+        item.address.set_kind(wire::Transfer::COMMIT);
+        on_behalf_of("--stage-out", item.given, [&] {
+            courier.send(item.address);
+            courier.finish();
+        });
+    }
+}
+
+std::optional<bool> Staging::leave(bool has_succeeded) const {
+    if (run_.role().local_ranks() <= 1) return has_succeeded;
+    const Path register_file = home_ / "ended";
+    const Fd file = open_file(register_file, O_WRONLY | O_CREAT | O_APPEND);
+    write_all(file.get(), has_succeeded ? "y" : "n", register_file.native());
+    if (::lseek(file.get(), 0, SEEK_CUR) < run_.role().local_ranks()) return std::nullopt;
+    return read_file(register_file).find('n') == std::string::npos;
+}
+
+void Staging::clear_away() const { remove_tree(home_); }
+
+}  // namespace pilot
