@@ -15,6 +15,7 @@ int wait(Options& options);
 int status(Options& options);
 int tasks(Options& options);
 int output(Options& options);
+int events(Options& options);
 int cancel(Options& options);
 int retry(Options& options);
 int forget(Options& options);
@@ -35,6 +36,7 @@ int bootstrap(Options& options);
 int agent(Options& options);
 int rsh(Options& options);
 int probe(Options& options);
+int directory(Options& options);
 int relay(Options& options);
 
 }  // namespace pilot::commands

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/json.h"
-#include "proto/client.pb.h"
+#include "cli/wording.h"
 
 namespace pilot {
 
@@ -11,6 +11,24 @@ inline Json json_of(const wire::Counts& counts) {
             {"succeeded", counts.succeeded()},
             {"failed", counts.failed()},
             {"cancelled", counts.cancelled()}};
+}
+
+inline Json json_of(const wire::TaskRow& task) {
+    const wire::Outcome& outcome = task.outcome();
+    const bool has_ended = outcome.ended() > 0;
+    return {{"job", task.job()},
+            {"task", task.task()},
+            {"state", name_of(task.state())},
+            {"exit_code", value_if(outcome.has_exit_code(), outcome.exit_code())},
+            {"signal", value_if(outcome.has_signal(), outcome.signal())},
+            {"reason", text_or_null(reason_of(task))},
+            {"attempts", task.attempts()},
+            {"node", text_or_null(task.node())},
+            {"started", value_if(outcome.started() > 0, outcome.started())},
+            {"ended", value_if(has_ended, outcome.ended())},
+            {"cpu_seconds", value_if(has_ended, outcome.cpu_seconds())},
+            {"max_rss_bytes", value_if(has_ended, outcome.max_rss_bytes())},
+            {"stderr_tail", text_or_null(outcome.stderr_tail())}};
 }
 
 }  // namespace pilot

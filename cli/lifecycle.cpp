@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "bootstrap/block_plan.h"
-#include "bootstrap/schedulers/replies.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "common/system.h"
@@ -131,8 +130,7 @@ wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block, bool gives_up)
                  counted(block.nodes(), "node"), block.id(),
                  block.reason().empty() ? "its job's log is silent" : block.reason());
         }
-        if (gives_up && mentions(block.reason(), {"Can Never Run", "PartitionNodeLimit",
-                                                  "PartitionTimeLimit", "PartitionConfig"}))
+        if (gives_up && is_hopeless_reason(block.reason()))
             fail("the scheduler will not start job {}: {}", block.scheduler_id(), block.reason());
         progress.show(
             static_cast<double>(block.nodes_up()) / block.nodes(),

@@ -30,6 +30,7 @@ constexpr auto kCommands = std::to_array<Entry>({
     {"status", commands::status, "Show blocks and jobs"},
     {"tasks", commands::tasks, "List tasks"},
     {"output", commands::output, "Print what tasks wrote"},
+    {"events", commands::events, "Print changes of state, as JSON Lines"},
     {"cancel", commands::cancel, "End tasks, and all that they started"},
     {"retry", commands::retry, "Queue failed tasks again"},
     {"forget", commands::forget, "Delete finished jobs and their output"},
@@ -48,6 +49,7 @@ constexpr auto kCommands = std::to_array<Entry>({
     {"rsh", commands::rsh, "Start a process on a launcher's own workers", true},
     {"agent", commands::agent, "Be a node of a block", true},
     {"relay", commands::relay, "Serve a coordinator that has come by ssh", true},
+    {"directory", commands::directory, "Print the state directory, for other clients", true},
     {"probe", commands::probe, "Be a rank that greets the others", true},
 });
 

@@ -77,6 +77,21 @@ struct Options::State {
         return words;
     }
 
+    std::vector<std::string> words_from_command() {
+        const std::string source = command->empty() ? "" : command->front();
+        arguments = find_more(*command);
+        std::vector<std::string> strays;
+        std::vector<std::string>* const real = std::exchange(command, &strays);
+        try {
+            std::vector<std::string> words = own_words();
+            if (!strays.empty()) fail("'{}' is not an option", strays.front());
+            command = real;
+            return words;
+        } catch (const Error& error) {
+            fail("{}: {}", source, error.what());
+        }
+    }
+
     /// From what is attached to the option's name, else from the next word.
     std::optional<std::string> take_value(const CLI::Option& option, const std::string& attached,
                                           std::vector<std::string>::const_iterator& next) const {
@@ -94,6 +109,7 @@ struct Options::State {
     std::vector<std::string> arguments;
     std::string group = "Options";
     std::vector<std::string>* command = nullptr;
+    OptionFinder find_more;
     ForeignHandler take_foreign = [](const std::string& /*word*/, const NextValue& /*next*/) {
         return false;
     };
@@ -155,8 +171,14 @@ void Options::foreign(const std::string& help, ForeignHandler take) {
     state_->take_foreign = std::move(take);
 }
 
+void Options::also_from_command(OptionFinder find) { state_->find_more = std::move(find); }
+
 void Options::parse() try {
     std::vector<std::string> words = state_->own_words();
+    if (state_->find_more) {
+        const std::vector<std::string> more = state_->words_from_command();
+        words.insert(words.begin(), more.begin(), more.end());
+    }
     std::ranges::reverse(words);
     state_->app.parse(words);
 } catch (const CLI::CallForHelp&) {

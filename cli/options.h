@@ -45,6 +45,11 @@ public:
     /// whether it has taken it.
     void foreign(const std::string& help, ForeignHandler take);
 
+    /// Once the command is known, `find` may change it, and give options that those of the command
+    /// line are added to, or override.
+    using OptionFinder = std::function<std::vector<std::string>(std::vector<std::string>& command)>;
+    void also_from_command(OptionFinder find);
+
     void parse();
 
 private:

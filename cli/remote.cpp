@@ -4,6 +4,7 @@
 
 #include "cli/terminal.h"
 #include "client/selector.h"
+#include "common/environment.h"
 #include "common/system.h"
 #include "common/text.h"
 #include "coordinator/journal/reports.h"
@@ -32,6 +33,7 @@ Remote::Remote(const Target& target) : connection_file_(target.connection_file()
 }
 
 wire::Reply Remote::ask(wire::Request& request) {
+    if (request.patience_milliseconds() > 0 && !request.has_caller()) name_caller(request);
     wire::Reply reply = dispatch(request);
     lease_ = from_seconds(reply.lease_seconds());
     if (!reply.trouble().empty()) {
@@ -50,6 +52,14 @@ wire::Reply Remote::ask(wire::Request& request) {
             selector = select_job(reply.last_job());
     }
     return reply;
+}
+
+void Remote::name_caller(wire::Request& request) const {
+    const Environment environment = current_environment();
+    wire::Request::Caller& caller = *request.mutable_caller();
+    if (!directory_ || directory_->root != value_of(environment, "PILOT_DIR")) return;
+    caller.set_job(parse_number<JobId>(value_of(environment, "PILOT_JOB")).value_or(0));
+    caller.set_task(parse_number<std::uint64_t>(value_of(environment, "PILOT_TASK")).value_or(0));
 }
 
 void Remote::for_each_page(wire::Request request,

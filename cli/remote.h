@@ -37,6 +37,7 @@ private:
     Remote(std::optional<StateDirectory> directory, Path connection_file)
         : directory_(std::move(directory)), connection_file_(std::move(connection_file)) {}
 
+    void name_caller(wire::Request& request) const;
     void pause(Duration duration) const;
     wire::Reply dispatch(const wire::Request& request);
     std::optional<Owner> known_owner() const;

@@ -31,7 +31,7 @@ void show_import(const std::string& site, const Path& file, const swift::Transla
                                 {"notes", translation.notes},
                                 {"not_carried_over", omitted}}));
     }
-    print(printable(fmt::format("{}: {}", site.empty() ? "tc.data" : site,
+    print(printable(fmt::format("{}: {}", site.empty() ? "outside the pools" : site,
                                 path.empty() ? "no site" : "wrote " + path)) +
           "\n");
     for (const std::string& note : translation.notes) print("  note: " + printable(note) + "\n");
@@ -66,10 +66,7 @@ void import_sites(const std::vector<Path>& files, const Path& folder, bool as_js
         }
         show_import(pool.handle, file, translation, as_json);
     }
-    swift::Translation strays;
-    for (const std::string& line : catalogue.strays)
-        strays.omissions.push_back({line, "no pool has that handle"});
-    if (!strays.omissions.empty()) show_import("", {}, strays, as_json);
+    if (!catalogue.strays.empty()) show_import("", {}, {.omissions = catalogue.strays}, as_json);
     if (!has_written) fail("none of the pools can become a site");
 }
 

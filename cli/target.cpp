@@ -3,29 +3,6 @@
 #include "bootstrap/scheduler.h"
 
 namespace pilot {
-namespace {
-
-namespace fs = std::filesystem;
-
-Path state_home() {
-    const Environment environment = current_environment();
-    if (const Path xdg = value_of(environment, "XDG_STATE_HOME"); xdg.is_absolute())
-        return xdg / "pilot";
-    const Path home = value_of(environment, "HOME");
-    if (home.empty()) fail("HOME is not set; name a state directory with --dir or PILOT_DIR");
-    return absolute_path(home) / ".local/state/pilot";
-}
-
-Path working_directory() {
-    std::error_code error;
-    Path logical = value_of(current_environment(), "PWD");
-    if (logical.is_absolute() && fs::equivalent(logical, ".", error)) return logical;
-    Path physical = fs::current_path(error);
-    if (error) fail("the current directory is gone ({}); change to another", error.message());
-    return physical;
-}
-
-}  // namespace
 
 Target::Target(Options& options) {
     options.value("--dir", "DIR", "The pilot's state directory (default: $PILOT_DIR)", named_);
@@ -51,14 +28,6 @@ Path Target::home_of_private_pilots() const {
 
 std::string Target::named() const {
     return named_.empty() ? value_of(current_environment(), "PILOT_DIR") : named_;
-}
-
-Path absolute_path(const Path& path) {
-    Path result = path.is_absolute() ? Path() : working_directory();
-    for (const Path& part : path) {
-        if (part != "." && !part.empty()) result /= part;
-    }
-    return result;
 }
 
 }  // namespace pilot

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "client/submitter.h"
 #include "coordinator/state_directory.h"
 
 namespace pilot {
@@ -24,9 +25,5 @@ private:
     std::string named_;
     std::string connection_file_;
 };
-
-/// Keeps the symbolic links by which the user knows the current directory, since other hosts may
-/// know it only by those.
-Path absolute_path(const Path& path);
 
 }  // namespace pilot

@@ -82,6 +82,15 @@ void check_staging(const wire::Submit& submit) {
     const wire::JobSpec& spec = submit.spec();
     if (std::ranges::count(spec.stage_in(), "") + std::ranges::count(spec.stage_out(), "") > 0)
         fail("a path to stage is empty");
+    for (const auto* const patterns : {&spec.stage_in(), &spec.stage_out()}) {
+        for (const std::string& pattern : *patterns) {
+            if (holds(pattern, "{rank}") && !holds(name_in_scratch(pattern).native(), "{rank}"))
+                fail(
+                    "each rank's {} would be {} in the directory that they share; give a relative "
+                    "path",
+                    pattern, name_in_scratch(pattern).native());
+        }
+    }
     std::set<Path> names;
     for (const std::string& pattern : spec.stage_out()) {
         check_path("--stage-out", pattern, submit);
@@ -93,8 +102,11 @@ void check_staging(const wire::Submit& submit) {
             return name.empty() || stays_below(path.lexically_normal().lexically_relative(name));
         };
         if (!path.empty() && path.is_relative() && std::ranges::none_of(names, is_carried))
-            fail("{0} would be lost with the task's scratch directory; add --stage-out {0}",
-                 shell_quote(path.native()));
+            fail(
+                "{0} would be lost with the task's scratch directory; leave the option out and use "
+                "`pilot output`, or add --stage-out {0}, which brings it back from a task that "
+                "succeeds",
+                shell_quote(path.native()));
     }
 }
 

@@ -4,8 +4,10 @@
 
 #include <limits>
 
+#include "cli/directives.h"
 #include "cli/target.h"
 #include "cli/task_checks.h"
+#include "client/selector.h"
 #include "common/system.h"
 #include "common/text.h"
 #include "proto/protocol.h"
@@ -46,6 +48,10 @@ wire::TaskList read_lines(const std::string& file, bool skips_comments) {
 TaskOptions::TaskOptions(Options& options) {
     wire::JobSpec& spec = *given_.mutable_spec();
     options.command("The program and its arguments; {} is the task's number or line", argv_);
+    options.also_from_command([this](std::vector<std::string>& command) {
+        if (!command.empty()) program_ = Path(command.front()).filename();
+        return take_directives(command);
+    });
     options.group("Task options");
     options.value("--array", "RANGES", "A task per number, as in 1-100,200-300:10", array_);
     options.value("--each-line", "FILE", "A task per line that is not blank; - is stdin",
@@ -87,6 +93,15 @@ TaskOptions::TaskOptions(Options& options) {
         spec.set_priority(
             static_cast<std::int32_t>(parse_integer(priority, Limits::min(), Limits::max())));
     });
+    const auto selectors_to = [](auto& list) {
+        return [&list](Text text) {
+            for (const std::string_view one : split(text, ',')) *list.Add() = parse_selector(one);
+        };
+    };
+    options.list("--after", "SELECTOR", "Start once these have succeeded; repeats",
+                 selectors_to(*given_.mutable_after()));
+    options.list("--after-any", "SELECTOR", "Start once these have ended; repeats",
+                 selectors_to(*given_.mutable_after_any()));
     add_shape_options(options);
 }
 
@@ -128,15 +143,8 @@ wire::Request TaskOptions::request(const Target& target) const {
     check_tasks(submit);
     if (reads_stdin_) spec.set_input(read_all(STDIN_FILENO, "stdin", kLargestInput));
     if (submit.name().empty())
-        submit.set_name(Path(argv_.empty() ? file_ : argv_.front()).filename());
+        submit.set_name(argv_.empty() ? Path(file_).filename().native() : program_);
     return request;
-}
-
-void describe_submitter(wire::Submit& submit, const Path& directory) {
-    submit.mutable_spec()->set_directory(absolute_path(directory));
-    submit.mutable_spec()->set_umask(current_umask());
-    submit.set_environment(pack(current_environment()));
-    submit.set_token(random_token() + random_token());
 }
 
 void TaskOptions::add_tasks(wire::Submit& submit) const {

@@ -24,6 +24,7 @@ private:
 
     wire::Submit given_;
     std::vector<std::string> argv_;
+    std::string program_;
     std::string array_;
     std::string each_line_;
     std::string file_;
@@ -33,8 +34,5 @@ private:
     bool is_launcher_ = false;
     bool is_stopped_ = false;
 };
-
-/// Adds what every submission takes from this process.
-void describe_submitter(wire::Submit& submit, const Path& directory);
 
 }  // namespace pilot

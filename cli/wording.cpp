@@ -69,6 +69,14 @@ std::string cause_of(const wire::TaskRow& task) {
     return outcome.exit_code() == 0 ? "" : fmt::format("exit {}", outcome.exit_code());
 }
 
+std::string reason_of(const wire::TaskRow& task) {
+    std::string_view tail =
+        task.state() == wire::CANCELLED ? std::string_view() : task.outcome().stderr_tail();
+    tail = tail.substr(0, tail.find_last_not_of("-=* \r\n") + 1);  // a ruler says nothing
+    const std::string last_words = last_lines(tail, 1);
+    return cause_of(task) + (last_words.empty() ? "" : ": " + last_words);
+}
+
 std::string describe_failure(const wire::TaskRow& task, std::size_t tail_lines) {
     const std::string tail = last_lines(task.outcome().stderr_tail(), tail_lines);
     if (task.job() >= kFirstGuestJob) return cause_of(task);

@@ -24,6 +24,8 @@ std::string describe(const wire::Counts& counts);
 
 /// Why the task's latest attempt did not succeed, such as "exit 3"; else empty.
 std::string cause_of(const wire::TaskRow& task);
+/// The cause, and the last line of the task's stderr.
+std::string reason_of(const wire::TaskRow& task);
 /// "task 7.42 failed on node1: exit 3", followed by up to `tail_lines` of its stderr.
 std::string describe_failure(const wire::TaskRow& task, std::size_t tail_lines);
 

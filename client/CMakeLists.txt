@@ -2,3 +2,23 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 pilot_library(client
   SOURCES ${sources}
   PUBLIC pilot_proto)
+
+# For other programs: find_package(pilot), and link to pilot::client.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+add_library(pilot_session SHARED library/session.cpp)
+pilot_configure(pilot_session)
+target_link_libraries(pilot_session PRIVATE pilot_client)
+target_link_options(pilot_session PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
+target_compile_features(pilot_session INTERFACE cxx_std_17)
+set_target_properties(pilot_session PROPERTIES
+  OUTPUT_NAME pilot-client EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION 0
+  INSTALL_RPATH $ORIGIN/pilot)
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/pilot)
+write_basic_package_version_file(pilotConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS pilot_session EXPORT pilot INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT pilot FILE pilotConfig.cmake NAMESPACE pilot:: DESTINATION ${package})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/pilotConfigVersion.cmake DESTINATION ${package})
+install(DIRECTORY include/ TYPE INCLUDE)

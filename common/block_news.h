@@ -21,6 +21,12 @@ struct Submission {
     std::string words;  // the scheduler's own
 };
 
+/// Whether a queued job's reason says that it will not start as it is.
+inline bool is_hopeless_reason(std::string_view words) {
+    return words.starts_with("Can Never Run") || words == "PartitionNodeLimit" ||
+           words == "PartitionTimeLimit" || words == "PartitionConfig";
+}
+
 struct Sighting {
     enum class State : std::uint8_t {
         kQueued,
@@ -36,6 +42,8 @@ struct Sighting {
     bool is_certain = false;      // it is said to be over for good, and not merely missing
     bool nodes_may_live = false;  // its end is no proof of theirs
     bool was_preempted = false;   // or lost a node: nothing was wrong with the job
+
+    bool is_hopeless() const { return state == State::kQueued && is_hopeless_reason(words); }
 };
 
 /// Polls start at `soonest` after something has happened, and slow down to `latest`. A block that

@@ -43,6 +43,7 @@ struct Isolate {
         if (isolation != Isolation::kSession && ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
             return last_error();
         if (launch.debugger != 0) ::prctl(PR_SET_PTRACER, launch.debugger);  // fails without Yama
+        if (launch.is_subreaper) ::prctl(PR_SET_CHILD_SUBREAPER, 1);
         if (launch.stopped && ::ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) != 0)
             return last_error();
         if (launch.extra < 0) {

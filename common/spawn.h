@@ -37,6 +37,7 @@ struct Launch {
     int extra = -1;  // becomes kExtraDescriptor
     /// This process and its descendants may attach a debugger, also where Yama restricts that.
     pid_t debugger = 0;
+    bool is_subreaper = false;
     bool stopped = false;  // before its first instruction, until it is sent CONT
 };
 

@@ -82,6 +82,9 @@ void Blocks::admit(BlockId id, const Block& block, const KeyPair& keys,
 }
 
 void Blocks::advance(Time now) {
+    for (const auto& [id, block] : blocks_) {
+        if (block->relay) services_.fleet.note_connection(id, block->relay->trouble(), now);
+    }
     core::FleetEffects effects = services_.fleet.advance(now);
     for (const BlockId id : effects.gone) services_.dispatcher.block_gone(id, now);
     for (const core::BlockStatus& status : effects.changed) {
@@ -201,6 +204,9 @@ EventLoop::Callback Blocks::poll(Host& host, const std::vector<Errand>& errands,
         if (!unwanted.empty()) scheduler.cancel(host, unwanted);
         sightings = scheduler.poll(host, queries);
         for (std::size_t index = 0; index < errands.size(); ++index) {
+            // A user can look at a fixed block's reason and decide; a site must move on.
+            if (sightings.at(index).is_hopeless() && errands[index].block->spec.pool() != 0)
+                sightings[index].state = Sighting::State::kBroken;
             if (sightings.at(index).state == Sighting::State::kGone || errands[index].lacks_nodes)
                 last_words[index] = errands[index].block->plan.last_words(host);
         }

@@ -1,9 +1,44 @@
 #include "coordinator/catalog.h"
 
+#include "common/checksum.h"
 #include "common/file.h"
 #include "proto/protocol.h"
+#include "proto/task_lines.h"
 
 namespace pilot {
+namespace {
+
+constexpr std::size_t kMostContexts = 256;
+constexpr std::size_t kMostContextBytes = 512 * kMiB;
+
+/// Returns whether it is new to the node, which is then told what to drop for it.
+bool remember(Catalog::Known& known, std::size_t size, wire::JobDefinition& definition) {
+    const auto found = std::ranges::find(known.rbegin(), known.rend(), definition.context(),
+                                         &Catalog::Known::value_type::first);
+    if (found != known.rend()) {
+        known.splice(known.end(), known, std::prev(found.base()));
+        return false;
+    }
+    std::size_t total = size;
+    for (const auto& [context, bytes] : known) total += bytes;
+    for (; !known.empty() && (known.size() >= kMostContexts || total > kMostContextBytes);
+         known.pop_front()) {
+        definition.add_obsolete_contexts(known.front().first);
+        total -= known.front().second;
+    }
+    known.emplace_back(definition.context(), size);
+    return true;
+}
+
+std::string with_environment(const wire::JobSpec& spec, const std::string& stored,
+                             const std::string& environment) {
+    wire::CallContext context;
+    if (spec.kind() != wire::JobSpec::CALL || !context.ParseFromString(stored)) return environment;
+    context.set_environment(environment);
+    return context.SerializeAsString();
+}
+
+}  // namespace
 
 void Catalog::add(wire::JobDefinition definition, wire::TaskList tasks) {
     const auto [entry, is_new] = jobs_.try_emplace(definition.id());
@@ -11,32 +46,44 @@ void Catalog::add(wire::JobDefinition definition, wire::TaskList tasks) {
     Job& job = entry->second;
     job.spec = std::move(*definition.mutable_spec());
     job.environment = environments_.try_emplace(std::move(*definition.mutable_environment())).first;
-    ++job.environment->second;
+    if (job.environment->second.jobs++ == 0)
+        job.environment->second.context = checksum_of(job.environment->first);
     job.numbering = numbering_of(tasks);
     job.lines = std::move(*tasks.mutable_lines());
-    for (std::size_t start = 0; start < job.lines.size(); start = job.lines.find('\0', start) + 1) {
-        job.line_starts.push_back(static_cast<std::uint32_t>(start));
-    }
+    job.spec.clear_after();
+    for (std::string_view rest = job.lines; !rest.empty(); take_line(rest, job.spec.kind()))
+        job.line_starts.push_back(static_cast<std::uint32_t>(job.lines.size() - rest.size()));
 }
 
 void Catalog::remove(JobId id) {
     const Environments::iterator environment = jobs_.at(id).environment;
-    if (--environment->second == 0) environments_.erase(environment);
+    if (--environment->second.jobs == 0) environments_.erase(environment);
     jobs_.erase(id);
 }
 
-wire::JobDefinition Catalog::definition(JobId id, BlockId block) const {
+std::optional<TaskId> Catalog::find_task(JobId id, std::uint64_t number) const {
+    const auto position =
+        jobs_.contains(id) ? jobs_.at(id).numbering.position_of(number) : std::nullopt;
+    return position ? std::optional(TaskId{id, *position}) : std::nullopt;
+}
+
+wire::JobDefinition Catalog::definition(JobId id, BlockId block, Known& known) const {
     const Job& job = jobs_.at(id);
     wire::JobDefinition definition;
     definition.set_id(id);
     *definition.mutable_spec() = job.spec;
+    const auto& [environment, use] = *job.environment;
+    definition.set_context(use.context);
+    const bool is_new = remember(known, environment.size(), definition);
     const auto abroad = abroad_.find(block);
     if (abroad == abroad_.end()) {
-        definition.set_environment(job.environment->first);
+        if (is_new) definition.set_environment(environment);
     } else {
         const Path workdir = abroad->second.workdir();
         const std::string& named = job.spec.named_directory();
-        definition.set_environment(abroad->second.environment());
+        if (is_new)
+            definition.set_environment(
+                with_environment(job.spec, environment, abroad->second.environment()));
         definition.mutable_spec()->set_directory(named.empty() ? workdir : workdir / named);
     }
     return definition;
@@ -50,7 +97,9 @@ wire::Order::Grant Catalog::describe(const core::order::Grant& grant) const {
     message.set_attempt(grant.attempt);
     for (Position position = grant.tasks.begin; position < grant.tasks.end; ++position) {
         message.add_numbers(job.numbering.number_at(position));
-        if (!job.lines.empty()) message.add_lines(&job.lines[job.line_starts.at(position)]);
+        if (job.lines.empty()) continue;
+        std::string_view rest = std::string_view(job.lines).substr(job.line_starts.at(position));
+        *message.add_lines() = take_line(rest, job.spec.kind());
     }
     return message;
 }

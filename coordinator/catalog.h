@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <list>
 #include <unordered_map>
 
 #include "common/numbering.h"
@@ -12,6 +12,9 @@ namespace pilot {
 /// What nodes must be told about the jobs that have unfinished tasks.
 class Catalog {
 public:
+    /// The environments and functions that one node keeps, with their sizes; the latest used last.
+    using Known = std::list<std::pair<std::string, std::size_t>>;
+
     /// Does nothing if the job is there already.
     void add(wire::JobDefinition definition, wire::TaskList tasks);
     void remove(JobId id);
@@ -20,12 +23,18 @@ public:
     void settle_abroad(BlockId block, const wire::Foothold& foothold) { abroad_[block] = foothold; }
     void forget_block(BlockId block) { abroad_.erase(block); }
 
-    wire::JobDefinition definition(JobId id, BlockId block) const;
+    /// Leaves out what the node has, and notes what it will then have.
+    wire::JobDefinition definition(JobId id, BlockId block, Known& known) const;
+    std::optional<TaskId> find_task(JobId id, std::uint64_t number) const;
     const wire::JobSpec& spec(JobId id) const { return jobs_.at(id).spec; }
     wire::Order::Grant describe(const core::order::Grant& grant) const;
 
 private:
-    using Environments = std::map<std::string, std::uint64_t>;  // with how many jobs have it
+    struct Use {
+        std::uint64_t jobs = 0;
+        std::string context;
+    };
+    using Environments = std::map<std::string, Use>;
 
     struct Job {
         wire::JobSpec spec;

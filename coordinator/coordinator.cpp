@@ -78,7 +78,7 @@ private:
         const Time now = current_time();
         if (now >= next_tick_) {
             dispatcher_.tick(now);
-            jobs_.cancel_abandoned_guests(now);
+            jobs_.tethers().tick(now);
             depot_.sweep();
             next_tick_ = now + kTick;
         }
@@ -117,7 +117,7 @@ private:
     }
 
     void route_request(const Route& route, wire::Request request) {
-        jobs_.note_follower(route, request, current_time());
+        jobs_.tethers().note(route, request, current_time());
         if (is_report(request)) return inquiries_.ask(route, std::move(request), current_time());
         if (request.has_cancel()) return jobs_.cancel(route, std::move(request));
         if (request.has_signal()) return jobs_.signal(route, std::move(request));
@@ -205,7 +205,7 @@ private:
     Nodes nodes_{services_, inquiries_};
     Blocks blocks_{services_, inquiries_};
     Pools pools_{services_, blocks_, nodes_, inquiries_};
-    JobsDesk jobs_{services_, nodes_};
+    JobsDesk jobs_{services_, nodes_, inquiries_};
     Depot depot_{services_};
 
     EventLoop::Watch messages_{loop_, gateway_.listener().descriptor()};

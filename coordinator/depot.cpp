@@ -64,9 +64,14 @@ Depot::Work Depot::work_for(BlockId block, wire::Transfer request) {
         known = std::make_shared<Delivery>(Delivery{block, id, {path, tag, spec.umask()}});
     return
         [delivery = known, is_first, request = std::move(request)](wire::TransferReply& /*reply*/) {
-            if (is_first) delivery->arrival.discard();
+            if (is_first) {  // the path itself may be a link: the user has named it
+                delivery->arrival.destination =
+                    std::filesystem::weakly_canonical(delivery->arrival.destination);
+                delivery->arrival.discard();
+            }
             if (delivery->is_committed) return;
             if (request.kind() == wire::Transfer::WRITE) return delivery->arrival.write(request);
+            if (request.kind() == wire::Transfer::CHECK) return delivery->arrival.check();
             delivery->arrival.commit();
             delivery->is_committed = true;
         };

@@ -17,6 +17,9 @@ constexpr Duration kLongestPatience = 60s;
 void Inquiries::ask(const Route& route, wire::Request request, Time now) {
     const Duration patience = std::min<Duration>(
         std::chrono::milliseconds(request.patience_milliseconds()), kLongestPatience);
+    const auto caller =
+        services_.catalog.find_task(request.caller().job(), request.caller().task());
+    if (caller && patience > 0s) waiters_[*caller] = now + patience + 1s;
     look_up(std::make_shared<Inquiry>(
         Inquiry{.route = route, .request = std::move(request), .deadline = now + patience}));
 }
@@ -29,12 +32,32 @@ void Inquiries::jobs_changed(const std::set<JobId>& jobs) {
     });
 }
 
+void Inquiries::job_queued() {
+    look_up_held([](const Inquiry& inquiry) {
+        return inquiry.request.has_events() && inquiry.request.events().owner() == 0 &&
+               !inquiry.request.events().jobs_only();
+    });
+}
+
+void Inquiries::explain_standstill(wire::Reply& reply) const {
+    if (reply.jobs().empty() ||
+        !services_.dispatcher.is_held_up_by([&](TaskId task) { return waiters_.contains(task); }))
+        return;
+    for (wire::JobRow& job : *reply.mutable_jobs()) {
+        if (job.counts().waiting() > 0 && job.obstacle().empty() && job.awaits().empty())
+            job.set_obstacle(
+                "every worker that it could use is held by a task that itself waits for other "
+                "tasks");
+    }
+}
+
 void Inquiries::blocks_changed() {
     look_up_held([](const Inquiry& /*inquiry*/) { return true; });
 }
 
 Time Inquiries::expire(Time now) {
     look_up_held([&](const Inquiry& inquiry) { return inquiry.deadline <= now; });
+    std::erase_if(waiters_, [&](const auto& waiter) { return waiter.second <= now; });
     Time next = kNever;
     for (const Handle& inquiry : held_) next = std::min(next, inquiry->deadline);
     return next;
@@ -54,6 +77,11 @@ void Inquiries::look_up(Handle inquiry) {
             }
             if (!reply) return [this, inquiry] { held_.push_back(inquiry); };
             return [this, inquiry, reply = std::move(*reply)]() mutable {
+                const wire::Request::Caller& caller = inquiry->request.caller();
+                if (const auto task = services_.catalog.find_task(caller.job(), caller.task());
+                    task && waiters_.contains(*task))
+                    waiters_[*task] = current_time() + 1s;  // unless it asks again
+                explain_standstill(reply);
                 services_.gateway.reply(inquiry->route, inquiry->request, std::move(reply));
             };
         });

@@ -17,6 +17,7 @@ public:
 
     // To be called once the change is stored.
     void jobs_changed(const std::set<JobId>& jobs);
+    void job_queued();
     void blocks_changed();
 
     /// Answers those whose patience has run out, and returns when the next one's will.
@@ -34,7 +35,10 @@ private:
     void look_up(Handle inquiry);
     void look_up_held(const std::function<bool(const Inquiry&)>& is_concerned);
 
+    void explain_standstill(wire::Reply& reply) const;
+
     Services services_;
+    std::map<TaskId, Time> waiters_;  // tasks that are clients, and until when they wait
     std::list<Handle> held_;
 };
 

@@ -4,10 +4,12 @@
 
 #include "common/error.h"
 #include "common/system.h"
+#include "coordinator/journal/dependencies.h"
 #include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/reports.h"
 #include "proto/protocol.h"
 #include "proto/staging.h"
+#include "proto/task_lines.h"
 
 namespace pilot {
 namespace {
@@ -22,12 +24,18 @@ void check(const wire::Submit& submit) {
     if (tasks == 0) fail("the job has no tasks");
     if (spec.argv().empty() != (spec.kind() == wire::JobSpec::SHELL_LINES))
         fail("the job needs either a command or a list of commands");
-    const bool needs_lines =
-        spec.kind() == wire::JobSpec::SHELL_LINES || spec.kind() == wire::JobSpec::EACH_LINE;
-    if (std::cmp_not_equal(std::ranges::count(lines, '\0'), needs_lines ? tasks : 0) ||
-        (!lines.empty() && lines.back() != '\0')) {
+    std::uint64_t count = 0;
+    for (std::string_view rest = lines; !rest.empty(); take_line(rest, spec.kind())) ++count;
+    if (count != (spec.kind() >= wire::JobSpec::EACH_LINE ? tasks : 0))
         fail("the job's lines do not match its tasks");
-    }
+    if (lines.size() > kLargestLineFile)
+        fail("the job's lines are larger than the limit of {}", format_size(kLargestLineFile));
+    const bool has_own_streams = is_staged(spec) || spec.has_input() || spec.live_input() ||
+                                 spec.has_terminal() ||
+                                 !(spec.stdout_path() + spec.stderr_path()).empty();
+    if (spec.kind() == wire::JobSpec::CALL &&
+        (has_own_streams || !wire::CallContext().ParseFromString(submit.environment())))
+        fail("a call needs its context, and can have no files or input of its own");
     if (std::max(spec.shape().ranks(), spec.shape().ranks_per_node()) > kMostRanks)
         fail("a subjob may have {} ranks at most", kMostRanks);
     if (spec.shape().launcher() && !shape_of(spec).has_ranks()) fail("a launcher needs ranks");
@@ -48,6 +56,8 @@ wire::Reply affecting(std::uint64_t tasks) {
 }  // namespace
 
 void JobsDesk::enqueue(LiveJob job) {
+    tethers_.tie(job.backlog.job, job.definition.spec(), current_time());
+    inquiries_.job_queued();
     services_.catalog.add(std::move(job.definition), std::move(job.tasks));
     services_.dispatcher.add(job.backlog);
     services_.planner.hasten();
@@ -76,6 +86,7 @@ void JobsDesk::submit(const Route& route, wire::Request request) {
                                  "can hold it",
                                  reply.obstacle());
                          }
+                         resolve_dependencies(journal, *asked.mutable_submit());
                          job = add_job(journal, std::move(*asked.mutable_submit()));
                      }
                      reply.set_created(job ? job->backlog.job : *existing);
@@ -90,28 +101,6 @@ void JobsDesk::cancel(const Route& route, wire::Request request) {
     act_on_tasks(route, std::move(request), [this](JobId job, Range tasks) {
         return services_.dispatcher.cancel(job, tasks, core::CancelCause::kUser);
     });
-}
-
-void JobsDesk::note_follower(const Route& route, const wire::Request& request, Time now) {
-    if (request.has_output() && request.selectors_size() == 1 &&
-        request.selectors(0).first() >= kFirstGuestJob) {
-        followers_[request.selectors(0).first()] = {route, now};
-    }
-}
-
-void JobsDesk::cancel_abandoned_guests(Time now) {
-    constexpr Duration kTimeToReconnect = 3s;
-    wire::Reply probe;  // to no request, so the client ignores it
-    probe.set_id(std::numeric_limits<std::uint64_t>::max());
-    std::erase_if(followers_, [&](const auto& entry) {
-        return services_.dispatcher.jobs_within(Range::of(entry.first)).empty();
-    });
-    for (auto& [job, follower] : followers_) {
-        auto& [route, seen] = follower;
-        if (services_.gateway.listener().send(route, probe.SerializeAsString())) seen = now;
-        if (now - seen >= kTimeToReconnect)
-            services_.dispatcher.cancel(job, Range::everything(), core::CancelCause::kUser);
-    }
 }
 
 void JobsDesk::signal(const Route& route, wire::Request request) {

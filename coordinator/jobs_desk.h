@@ -2,21 +2,22 @@
 
 #include "coordinator/journal/jobs.h"
 #include "coordinator/nodes.h"
+#include "coordinator/tethers.h"
 
 namespace pilot {
 
 /// The requests that change jobs. Each is answered once its effect is on disk.
 class JobsDesk {
 public:
-    JobsDesk(const Services& services, Nodes& nodes) : services_(services), nodes_(nodes) {}
+    JobsDesk(const Services& services, Nodes& nodes, Inquiries& inquiries)
+        : services_(services), nodes_(nodes), inquiries_(inquiries) {}
+
+    Tethers& tethers() { return tethers_; }
 
     void enqueue(LiveJob job);
 
     void submit(const Route& route, wire::Request request);
     void cancel(const Route& route, wire::Request request);
-    /// A guest lives only as long as the client that follows its output.
-    void note_follower(const Route& route, const wire::Request& request, Time now);
-    void cancel_abandoned_guests(Time now);
 
     void signal(const Route& route, wire::Request request);
     void retry(const Route& route, wire::Request request);
@@ -34,7 +35,8 @@ private:
 
     Services services_;
     Nodes& nodes_;
-    std::map<JobId, std::pair<Route, Time>> followers_;  // with when each was last there
+    Inquiries& inquiries_;
+    Tethers tethers_{services_};
 };
 
 }  // namespace pilot

@@ -86,6 +86,7 @@ void Nodes::greet(const Route& route, BlockId block, const wire::Hello& hello, T
     node.route = route;
     node.hello = hello;
     node.defined.clear();
+    node.contexts = {};
     services_.dispatcher.node_joined(id, traits_of(block, hello, now), now);
     store_description(id);
     mail_[route].set_welcome(id);
@@ -201,9 +202,12 @@ void Nodes::advance(Time now) {
     if (progress_.empty() && mail_.empty()) return;
 
     services_.journal.post([this, progress = std::exchange(progress_, {}),
-                            mail = std::exchange(mail_, {})](Journal& journal) mutable {
-        return [this, changed = record(journal, progress), mail = std::move(mail)]() mutable {
+                            mail = std::exchange(mail_, {}),
+                            setbacks = effects.setbacks](Journal& journal) mutable {
+        return [this, setbacks, changed = record(journal, progress),
+                mail = std::move(mail)]() mutable {
             for (auto& [route, message] : mail) services_.gateway.send(route, std::move(message));
+            services_.dispatcher.setbacks_stored(setbacks);
             inquiries_.jobs_changed(changed);
         };
     });
@@ -243,7 +247,8 @@ wire::Order& Nodes::order_about(JobId job, NodeId id) {
     Node& node = nodes_.at(id);
     wire::ToAgent& message = mail_[node.route];
     if (node.defined.insert(job).second) {
-        *message.add_orders()->mutable_define() = services_.catalog.definition(job, node.block);
+        *message.add_orders()->mutable_define() =
+            services_.catalog.definition(job, node.block, node.contexts);
         told_of_[job].insert(id);
     }
     return *message.add_orders();

@@ -34,6 +34,7 @@ private:
         Route route;
         std::uint64_t last_report = 0;
         std::set<JobId> defined;  // in this conversation
+        Catalog::Known contexts;  // likewise
         std::string farewell;
     };
 

@@ -9,11 +9,12 @@
 namespace pilot {
 namespace {
 
-/// Where its nodes come from, and which they are.
+/// Where its nodes come from, and which they are; not how many, or for how long.
 std::multiset<std::pair<std::string, std::string>> request_in(const wire::BlockSpec& spec) {
     std::multiset<std::pair<std::string, std::string>> request;
     for (const wire::BlockSpec::Setting& setting : spec.settings()) {
-        if (find_site_key(setting.key())->section != "pilot")
+        if (find_site_key(setting.key())->section != "pilot" && setting.key() != "nodes" &&
+            setting.key() != "walltime")
             request.emplace(setting.key(), setting.value());
     }
     return request;
@@ -39,7 +40,7 @@ PoolId Pools::add(const wire::BlockSpec& spec) {
         const core::PoolStatus& former = services_.planner.status_of(id);
         if (request_in(pattern) == request_in(spec)) {
             status = {.id = id, .submitted = former.submitted};
-        } else if (former.state != core::PoolStatus::State::kActive) {
+        } else if (services_.planner.is_failing(id)) {
             remove(id);  // this is its correction
         }
     }
@@ -60,6 +61,7 @@ void Pools::advance(Time now) {
         services_.fleet.release(block, reason, now);
         nodes_.dismiss_block(block, reason);
     }
+    for (const BlockId block : effects.closed) services_.dispatcher.close_block(block);
     for (const PoolId id : effects.learned) store(id);
     for (const core::PoolStatus& status : effects.changed) {
         spdlog::info("site {}: {}", printable(patterns_.at(status.id).site_name()),

@@ -39,13 +39,21 @@ void check_merge(const Path& draft, const Path& destination) {
     }
 }
 
+/// No one may read the new file who could not read the old.
+void put_in_place(const Path& draft, const Path& target) {
+    if (const fs::file_status old = fs::status(target); fs::is_regular_file(old))
+        fs::permissions(
+            draft, fs::status(draft).permissions() & (old.permissions() | fs::perms::owner_all));
+    fs::rename(draft, target);
+}
+
 void merge_folder(const Path& draft, const Path& destination) {
     for (const Path& entry : std::vector<Path>(fs::directory_iterator(draft), {})) {
         const Path target = destination / entry.filename();
         if (fs::is_directory(fs::symlink_status(target))) {
             merge_folder(entry, target);
         } else {
-            fs::rename(entry, target);
+            put_in_place(entry, target);
         }
     }
     fs::remove(draft);
@@ -68,7 +76,7 @@ void serve_input(const Path& source, const wire::Transfer& request, wire::Transf
 }
 
 Path Arrival::draft() const {
-    const std::string name = ".pilot-" + tag;
+    const std::string name = std::string(kDraftPrefix) + tag;
     const Path beside = destination.parent_path() / name;
     return fs::is_directory(destination) && !fs::exists(beside) ? destination / name : beside;
 }
@@ -96,18 +104,20 @@ void Arrival::write(const wire::Transfer& request) const {
     if (::fdatasync(file.get()) != 0) fail_errno("cannot write {}", destination.native());
 }
 
-void Arrival::commit() const {
+void Arrival::check() const {
     const Path whole = draft();
     if (!fs::exists(whole)) fail("nothing of it has arrived");
     if (fs::exists(destination) && (fs::is_directory(whole) ? !fs::is_directory(destination)
                                                             : !fs::is_regular_file(destination)))
         fail("{} is in the way of a {}", destination.native(),
              fs::is_directory(whole) ? "folder" : "file");
-    if (fs::is_directory(destination)) {
-        check_merge(whole, destination);
-        return merge_folder(whole, destination);
-    }
-    fs::rename(whole, destination);
+    if (fs::is_directory(destination)) check_merge(whole, destination);
+}
+
+void Arrival::commit() const {
+    check();
+    if (fs::is_directory(destination)) return merge_folder(draft(), destination);
+    put_in_place(draft(), destination);
     sync_folder(destination.parent_path());
 }
 

@@ -16,6 +16,8 @@ struct Arrival {
     unsigned umask = 0;
 
     void write(const wire::Transfer& request) const;
+    /// Throws if something is in its way.
+    void check() const;
     /// Gives it its name. A folder that exists keeps the files that are not replaced.
     void commit() const;
     void discard() const;

@@ -14,9 +14,10 @@ namespace {
 constexpr int kDeepestFolder = 100;
 
 std::string version_in(const Path& path, const struct stat& status) {
-    return checksum_of(fmt::format("{} {} {} {}.{} {}.{}", path.native(), status.st_ino,
-                                   status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
-                                   status.st_ctim.tv_sec, status.st_ctim.tv_nsec));
+    return checksum_of(fmt::format("{} {} {} {}.{} {}.{}", path.lexically_normal().native(),
+                                   status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                                   status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+                                   status.st_ctim.tv_nsec));
 }
 
 void add_files(const Path& root, const Path& name, std::vector<ino_t>& parents,
@@ -41,8 +42,10 @@ void add_files(const Path& root, const Path& name, std::vector<ino_t>& parents,
     if (std::ranges::count(parents, status.st_ino) > 0 || parents.size() == kDeepestFolder)
         complain("it is a loop of links, or too deep");
     parents.push_back(status.st_ino);
-    for (const Path& entry : std::filesystem::directory_iterator(path))
-        add_files(root, name / entry.filename(), parents, files);
+    for (const Path& entry : std::filesystem::directory_iterator(path)) {
+        if (!entry.filename().native().starts_with(kDraftPrefix))
+            add_files(root, name / entry.filename(), parents, files);
+    }
     parents.pop_back();
 }
 

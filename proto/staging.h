@@ -11,6 +11,9 @@ namespace pilot {
 inline constexpr std::size_t kChunkBytes = 256 * kKiB;
 inline constexpr std::size_t kMostStagedFiles = 1'000'000;  // under one path
 
+/// Of an output that is still on its way. No such file is ever staged.
+inline constexpr std::string_view kDraftPrefix = ".pilot-draft-";
+
 inline bool is_staged(const wire::JobSpec& spec) {
     return !spec.stage_in().empty() || !spec.stage_out().empty();
 }

@@ -37,12 +37,12 @@ need() {
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# from_conda DIRECTORY PACKAGE: install it there from conda-forge, unless that has been done.
+# from_conda DIRECTORY PACKAGE...: install them there from conda-forge, unless that has been done.
 from_conda() {
     [[ ! -d $1/bin ]] || return 0
     command -v micromamba >/dev/null || { say "micromamba is needed to install $2" && return 1; }
-    say "installing $2 into $1"
-    micromamba create --quiet --yes --prefix "$PWD/$1" --channel conda-forge "$2" >/dev/null
+    say "installing ${*:2} into $1"
+    micromamba create --quiet --yes --prefix "$PWD/$1" --channel conda-forge "${@:2}" >/dev/null
 }
 
 # build PRESET [TARGET...]

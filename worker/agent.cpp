@@ -1,6 +1,5 @@
 #include "worker/agent.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -9,6 +8,7 @@
 #include "common/system.h"
 #include "common/walltime.h"
 #include "proto/protocol.h"
+#include "worker/definitions.h"
 #include "worker/parts.h"
 
 namespace pilot {
@@ -145,6 +145,7 @@ private:
     }
 
     void list_holdings(Time now) override {
+        jobs_.begin_conversation();
         advance(now);  // a task that is left out must not be returned again later
         node::TaskSets holdings = roster_.holdings();
         parts_.add_holdings(holdings);
@@ -157,10 +158,10 @@ private:
     void obey(const wire::Order& order) override {
         switch (order.kind_case()) {
             case wire::Order::kDefine:
-                define(order.define());
+                jobs_.define(order.define());
                 break;
             case wire::Order::kUndefine:
-                jobs_.erase(order.undefine());
+                jobs_.undefine(order.undefine());
                 break;
             case wire::Order::kGrant:
                 accept(order.grant());
@@ -189,24 +190,6 @@ private:
             case wire::Order::KIND_NOT_SET:
                 fail("the coordinator has given an order that this agent does not know");
         }
-    }
-
-    /// A job's input is kept once on the node, in a file that has no name and lives with the job.
-    void define(const wire::JobDefinition& definition) {
-        struct Job {
-            wire::JobDefinition definition;
-            Fd input;
-        };
-        if (jobs_.contains(definition.id())) return;
-        const auto job = std::make_shared<Job>(Job{.definition = definition});
-        if (definition.spec().has_input()) {
-            job->input = Fd(::memfd_create("stdin", MFD_CLOEXEC));
-            write_all(job->input.get(), definition.spec().input(), "a job's input");
-            wire::JobSpec& spec = *job->definition.mutable_spec();
-            const std::unique_ptr<std::string> freed(spec.release_input());
-            spec.set_input_path(fmt::format("/proc/{}/fd/{}", ::getpid(), job->input.get()));
-        }
-        jobs_[definition.id()] = {job, &job->definition};
     }
 
     void accept(const wire::Order::Grant& grant) {
@@ -317,7 +300,7 @@ private:
     Uplink uplink_;
     Parts parts_{commission_.settings, commission_.hardware, loop_, roster_, crew_, uplink_};
     EventLoop::Watch coordinator_{loop_, uplink_.descriptor()};
-    std::unordered_map<JobId, std::shared_ptr<const wire::JobDefinition>> jobs_;
+    Definitions jobs_;
     std::vector<double> started_ = std::vector<double>(size_);  // each worker's plain task
     std::optional<std::string> farewell_;                       // why it is leaving
     std::uint64_t last_counted_failure_ = 0;                    // the report that tells of it

@@ -32,8 +32,13 @@ double seconds_in(const timeval& time) {
 
 }  // namespace
 
-Attempt::Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device, Time now)
-    : recipe_(recipe), run_(std::move(run)), null_device_(null_device), started_at_(now) {
+Attempt::Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device,
+                 Interpreters& interpreters, Time now)
+    : recipe_(recipe),
+      run_(std::move(run)),
+      null_device_(null_device),
+      interpreters_(interpreters),
+      started_at_(now) {
     outcome_.set_started(unix_time());
     if (!is_staged(recipe.spec())) {
         start_task(now);
@@ -98,8 +103,15 @@ void Attempt::start_task(Time now) {
     Launch launch;
     started_at_ = now;
     try {
-        streams_.connect(launch, null_device_);
-        pid_ = first_pid_ = recipe_.start(run_, launch);
+        if (auto warm =
+                is_warm_call() ? interpreters_.take(recipe_.interpreter_key()) : std::nullopt) {
+            streams_.adopt(std::move(warm->channels));
+            pid_ = first_pid_ = warm->pid;
+        } else {
+            streams_.connect(launch, null_device_);
+            pid_ = first_pid_ = recipe_.start(run_, launch);
+        }
+        if (recipe_.spec().kind() == wire::JobSpec::CALL) streams_.call(recipe_.call_of(run_));
     } catch (const Error& error) {
         const auto* const spawn_error = dynamic_cast<const SpawnError*>(&error);
         outcome_.set_exit_code(spawn_error != nullptr ? spawn_error->exit_code()
@@ -120,6 +132,14 @@ void Attempt::start_task(Time now) {
 
 void Attempt::serve(const Streams::Watches& found, Time now, wire::FromWorker& news) try {
     streams_.serve(found, news);
+    const std::optional<int> status = streams_.answer_status();
+    if (!status || !is_warm_call() || pid_ == 0 || kill_at_ != kNever) return;
+    outcome_.set_exit_code(*status);
+    outcome_.set_ended(unix_time());
+    is_interpreter_free_ = true;
+    has_processes_ = false;
+    pid_ = 0;
+    limit_at_ = kNever;
 } catch (const Error& error) {
     interrupt(wire::Outcome::FAULT, error.what(), now);
     outcome_.set_interruption(wire::Outcome::FAULT);
@@ -131,6 +151,7 @@ void Attempt::reap(Time now) {
     rusage usage{};
     pid_t child = 0;
     while ((child = ::wait4(-1, &status, WNOHANG, &usage)) > 0) {
+        if (interpreters_.forget(child)) continue;
         outcome_.set_cpu_seconds(outcome_.cpu_seconds() + seconds_in(usage.ru_utime) +
                                  seconds_in(usage.ru_stime));
         outcome_.set_max_rss_bytes(
@@ -139,7 +160,8 @@ void Attempt::reap(Time now) {
         note_exit(status, now);
         if (kill_at_ == kNever && !run_.role().lingers()) terminate_at_ = now + kLingerTime;
     }
-    has_processes_ = child == 0;
+    has_processes_ =
+        child == 0 && (interpreters_.pids().empty() || !descendants(interpreters_.pids()).empty());
 }
 
 void Attempt::note_exit(int status, Time now) {
@@ -198,7 +220,8 @@ void Attempt::signal(int number) const {
 
 void Attempt::terminate(Time now, Duration grace) {
     // Shells on a terminal ignore TERM, and a stopped process notices nothing.
-    signal_descendants({recipe_.spec().has_terminal() ? SIGHUP : SIGTERM, SIGCONT});
+    signal_descendants({recipe_.spec().has_terminal() ? SIGHUP : SIGTERM, SIGCONT},
+                       interpreters_.pids());
     terminate_at_ = kNever;
     kill_at_ = now + grace;
 }
@@ -229,7 +252,7 @@ void Attempt::advance(Time now, wire::FromWorker& news) {
     }
     if (now >= terminate_at_) terminate(now);
     if (now >= kill_at_) {
-        signal_descendants({SIGKILL});
+        signal_descendants({SIGKILL}, interpreters_.pids());
         kill_at_ = now + kKillAgainAfter;
     }
 }
@@ -249,7 +272,7 @@ void Attempt::announce(wire::FromWorker& news) {
 
 // Often enough to see even the shortest MPI program, and ever less often as the rank goes on.
 void Attempt::look_for_mpi(Time now) {
-    loaded_mpi_ = now > started_at_ && descendant_has_mpi_loaded();
+    loaded_mpi_ = now > started_at_ && descendant_has_mpi_loaded(interpreters_.pids());
     look_at_ =
         loaded_mpi_ ? kNever : now + std::clamp<Duration>((now - started_at_) / 50, 5ms, 250ms);
 }
@@ -266,6 +289,14 @@ void Attempt::conclude(wire::FromWorker& news) {
     if ((!has_succeeded(outcome_) || run_.role().has_rank()) && first_pid_ != 0)
         outcome_.set_stderr_tail(streams_.stderr_tail());
     if (must_clear_away_) staging_.value().clear_away();
+    if (recipe_.spec().kind() == wire::JobSpec::CALL && has_succeeded(outcome_) &&
+        !streams_.answer_status()) {
+        outcome_.set_interruption(wire::Outcome::FAULT);
+        outcome_.set_reason("its interpreter exited without an answer");
+    }
+    if (is_interpreter_free_)
+        interpreters_.put_back(
+            {recipe_.interpreter_key(), first_pid_, streams_.release(), current_time()});
     wire::Ended& ended = *news.mutable_ended();
     *ended.mutable_id() = run_.id();
     *ended.mutable_outcome() = outcome_;

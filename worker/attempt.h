@@ -1,17 +1,19 @@
 #pragma once
 
 #include "proto/protocol.h"
+#include "worker/interpreters.h"
 #include "worker/staging/staging.h"
-#include "worker/streams.h"
 
 namespace pilot {
 
 /// One process that a worker has started, from then until the last of its descendants is gone. The
-/// worker has no other children, so all its descendants are this attempt's.
+/// worker has no other children but idle interpreters, so all else is this attempt's. A call to one
+/// of those ends with its answer.
 class Attempt {
 public:
     /// Starts the task. One that cannot start is over at once.
-    Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device, Time now);
+    Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device,
+            Interpreters& interpreters, Time now);
     Attempt(const Attempt&) = delete;
     Attempt& operator=(const Attempt&) = delete;
     ~Attempt() = default;
@@ -43,6 +45,7 @@ private:
     /// An attempt with staged files has a courier before its task, and one after.
     enum class Phase : std::uint8_t { kFetching, kTask, kDelivering, kDone };
 
+    bool is_warm_call() const { return !recipe_.interpreter_key().empty(); }
     void start_task(Time now);
     void advance_staging(Time now);
     void start_courier(Phase phase);
@@ -57,6 +60,8 @@ private:
     wire::ToWorker::Run run_;
     Streams streams_{recipe_, run_};
     int null_device_;
+    Interpreters& interpreters_;
+    bool is_interpreter_free_ = false;  // it has answered the call, and lives on
     std::optional<Staging> staging_;
     Phase phase_ = Phase::kTask;
     int courier_status_ = 0;

@@ -34,7 +34,11 @@ void Crew::run(Index index, wire::ToWorker::Run run, const wire::JobDefinition& 
     const auto member = members_.find(index);
     if (member == members_.end()) return;
     wire::ToWorker message;
-    if (std::exchange(member->second->job, job.id()) != job.id()) *message.mutable_job() = job;
+    if (std::exchange(member->second->job, job.id()) != job.id()) {
+        *message.mutable_job() = job;
+        if (std::exchange(member->second->context, job.context()) == job.context())
+            message.mutable_job()->clear_environment();
+    }
     *message.mutable_run() = std::move(run);
     member->second->peer.send(message);
 }

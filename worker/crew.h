@@ -54,7 +54,8 @@ private:
 
         Peer peer;
         pid_t pid;
-        JobId job = 0;  // the one that it knows
+        JobId job = 0;        // the one that it knows
+        std::string context;  // likewise
     };
 
     void enlist(Index index, Fd socket, pid_t pid);

@@ -21,12 +21,12 @@ const std::string& pattern_of(const wire::JobSpec& spec, wire::Stream stream) {
 
 }  // namespace
 
-Recipe::Recipe(const wire::JobDefinition& job, const Post& post)
+Recipe::Recipe(const wire::JobDefinition& job, const Environment& inherited, const Post& post)
     : post_(post),
       job_(job.id()),
       spec_(job.spec()),
-      inherited_(inherited_environment(unpack_environment(job.environment()), current_environment(),
-                                       post.node.setup)) {
+      inherited_(inherited),
+      context_(job.context()) {
     std::error_code ignored;
     if (spec_.directory_may_be_missing() &&
         !std::filesystem::is_directory(spec_.directory(), ignored)) {
@@ -35,6 +35,11 @@ Recipe::Recipe(const wire::JobDefinition& job, const Post& post)
     ::umask(spec_.umask());
     if (!post.index || !shape_of(spec_).is_plain()) return;
 
+    if (spec_.kind() == wire::JobSpec::CALL) {
+        interpreter_key_ = fmt::format("{} {} {}{}{}", spec_.owner(), spec_.umask(),
+                                       spec_.directory(), '\0', spec_.overrides());
+        for (const std::string& word : spec_.argv()) interpreter_key_.append(word).push_back('\0');
+    }
     wire::Role role;
     const Cpus& cpus = post.hardware.workers.at(*post.index).cpus;
     role.mutable_cpus()->Add(cpus.begin(), cpus.end());
@@ -82,6 +87,7 @@ pid_t Recipe::start(const Run& run, Launch& launch) const {
     launch.has_default_signal_handling = true;
     launch.debugger = post_.supervisor;
     launch.stopped = spec_.stopped();
+    launch.is_subreaper = spec_.kind() == wire::JobSpec::CALL;
 
     std::string packed;
     if (run.has_role()) {
@@ -94,13 +100,20 @@ pid_t Recipe::start(const Run& run, Launch& launch) const {
     }
     const std::string task = fmt::format("PILOT_TASK={}", run.number());
     const std::string attempt = fmt::format("PILOT_ATTEMPT={}", run.id().attempt());
-    const std::string line = "PILOT_LINE=" + run.line();
+    const bool has_line = !run.line().empty() && spec_.kind() != wire::JobSpec::CALL;
+    const std::string line = has_line ? "PILOT_LINE=" + run.line() : "";
     if (!spec_.has_visit())
         launch.environment.insert(launch.environment.end(), {task.c_str(), attempt.c_str()});
-    if (!run.line().empty()) launch.environment.push_back(line.c_str());
+    if (has_line) launch.environment.push_back(line.c_str());
     const std::string scratch = "PWD=" + run.directory();
     if (!run.directory().empty()) launch.environment.push_back(scratch.c_str());
     return spawn(launch);
+}
+
+std::string Recipe::call_of(const Run& run) const {
+    return fmt::format("{} {} {} {} {} {} {}\n", run.line().size(), context_, spec_.function_path(),
+                       job_, run.number(), run.id().attempt(), run.has_role() ? "once" : "warm") +
+           run.line();
 }
 
 Path Recipe::path_of(wire::Stream stream, const Run& run) const {
@@ -129,7 +142,7 @@ std::vector<std::string> Recipe::argv_of(const Run& run) const {
     const wire::Program* const program = program_of(run);
     const auto& words = program != nullptr ? program->argv() : spec_.argv();
     std::vector<std::string> argv(words.begin(), words.end());
-    if (spec_.kind() == wire::JobSpec::SINGLE) return argv;
+    if (spec_.kind() == wire::JobSpec::SINGLE || spec_.kind() == wire::JobSpec::CALL) return argv;
     const std::string item =
         spec_.kind() == wire::JobSpec::EACH_LINE ? run.line() : std::to_string(run.number());
     for (std::string& argument : argv) argument = fill_in(argument, {{"{}", item}});

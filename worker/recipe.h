@@ -22,7 +22,8 @@ class Recipe {
 public:
     using Run = wire::ToWorker::Run;
 
-    Recipe(const wire::JobDefinition& job, const Post& post);
+    /// `inherited` must outlive it.
+    Recipe(const wire::JobDefinition& job, const Environment& inherited, const Post& post);
     Recipe(const Recipe&) = delete;
     Recipe& operator=(const Recipe&) = delete;
     ~Recipe() = default;
@@ -33,6 +34,11 @@ public:
     /// Completes `launch`, which holds the descriptors, and starts the process. Throws a
     /// SpawnError.
     pid_t start(const Run& run, Launch& launch) const;
+
+    /// Calls with the same key can be served by one interpreter.
+    const std::string& interpreter_key() const { return interpreter_key_; }
+    /// What an interpreter is sent: see docs/protocol.md.
+    std::string call_of(const Run& run) const;
 
     /// Empty if the stream is not written to a file.
     Path path_of(wire::Stream stream, const Run& run) const;
@@ -51,8 +57,10 @@ private:
     const Post& post_;
     JobId job_;
     wire::JobSpec spec_;
-    Environment inherited_;
+    const Environment& inherited_;
+    std::string context_;
     // For plain tasks.
+    std::string interpreter_key_;
     std::string search_path_;
     std::string packed_environment_;
     std::vector<const char*> environment_;

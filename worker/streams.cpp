@@ -9,6 +9,7 @@ namespace pilot {
 namespace {
 
 constexpr std::size_t kTailBytes = 2 * kKiB;
+constexpr std::size_t kAnswerHeadBytes = 9;
 /// A rank's longer line is passed on in pieces, between which other ranks' lines may come.
 constexpr std::size_t kLongestWholeLine = 4 * kMiB;
 
@@ -46,6 +47,10 @@ void Streams::connect(Launch& launch, int null_device) {
         input_.read = open_file(spec.input_path(), O_RDONLY);
     if (is_first && spec.live_input()) {
         input_ = make_pipe();
+        ::fcntl(input_.write.get(), F_SETFL, O_NONBLOCK);
+    }
+    if (spec.kind() == wire::JobSpec::CALL) {
+        std::tie(input_.read, input_.write) = make_socket_pair();
         ::fcntl(input_.write.get(), F_SETFL, O_NONBLOCK);
     }
     launch.stdio[0] = input_.read ? input_.read.get() : null_device;
@@ -94,11 +99,49 @@ void Streams::connect_terminal(Launch& launch) {
     launch.isolation = Isolation::kTerminal;
 }
 
+void Streams::adopt(Channels channels) {
+    input_ = std::move(channels[0]);
+    captures_[0].pipe = std::move(channels[1]);
+    captures_[1].pipe = std::move(channels[2]);
+}
+
+Streams::Channels Streams::release() {
+    return {std::move(input_), std::move(captures_[0].pipe), std::move(captures_[1].pipe)};
+}
+
+void Streams::call(std::string request) {
+    is_call_ = true;
+    pending_input_.emplace().set_data(std::move(request));
+    wire::FromWorker no_news;
+    write_input(no_news);
+}
+
+std::optional<int> Streams::answer_status() const {
+    if (answer_head_.size() < kAnswerHeadBytes) return std::nullopt;
+    std::uint64_t size = 0;
+    for (std::size_t index = kAnswerHeadBytes - 1; index > 0; --index)
+        size = (size << 8U) | static_cast<unsigned char>(answer_head_[index]);
+    return captures_[wire::RESULT].offset - kAnswerHeadBytes >= size
+               ? std::optional<int>(answer_head_.front())
+               : std::nullopt;
+}
+
+void Streams::read_answer(wire::FromWorker& news) {
+    std::array<char, 64 * kKiB> buffer;
+    const ssize_t count = ::read(input_.write.get(), buffer.data(), buffer.size());
+    const std::string_view data(buffer.data(),
+                                static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+    answer_head_ += data.substr(0, kAnswerHeadBytes - answer_head_.size());
+    emit(wire::RESULT, data, news);
+}
+
 Streams::Watches Streams::watches(bool takes_output) const {
-    return {{{.fd = takes_output ? captures_[0].pipe.read.get() : -1, .events = POLLIN},
-             {.fd = takes_output ? captures_[1].pipe.read.get() : -1, .events = POLLIN},
-             {.fd = pmi_.first.get(), .events = POLLIN},
-             {.fd = pending_input_ ? input_.write.get() : -1, .events = POLLOUT}}};
+    const int on_input = (pending_input_ ? POLLOUT : 0) | (is_call_ && takes_output ? POLLIN : 0);
+    return {
+        {{.fd = takes_output ? captures_[0].pipe.read.get() : -1, .events = POLLIN},
+         {.fd = takes_output ? captures_[1].pipe.read.get() : -1, .events = POLLIN},
+         {.fd = pmi_.first.get(), .events = POLLIN},
+         {.fd = on_input != 0 ? input_.write.get() : -1, .events = static_cast<short>(on_input)}}};
 }
 
 void Streams::serve(const Watches& found, wire::FromWorker& news) {
@@ -107,13 +150,15 @@ void Streams::serve(const Watches& found, wire::FromWorker& news) {
     if (err.revents != 0) read(wire::STDERR, news);
     if (pmi.revents != 0) read_pmi(news);
     if (input.revents != 0 && pending_input_) write_input(news);
+    if (is_call_ && (input.revents & POLLIN) != 0) read_answer(news);
 }
 
 void Streams::drain(wire::FromWorker& news) {
+    pending_input_.reset();
     // Bounded, since a process that lingers may write for ever. No pipe holds this much.
     for (int round = 0; round < 256; ++round) {
         Watches ready = watches(true);
-        if (::poll(ready.data(), ready.size() - 1, 0) <= 0) break;
+        if (::poll(ready.data(), ready.size(), 0) <= 0) break;
         serve(ready, news);
     }
     for (const wire::Stream stream : {wire::STDOUT, wire::STDERR}) {
@@ -187,7 +232,7 @@ void Streams::write_input(wire::FromWorker& news) {
         input_.write.reset();
     }
     input.clear_data();
-    *news.mutable_input_taken() = std::move(input);
+    if (!is_call_) *news.mutable_input_taken() = std::move(input);
     pending_input_.reset();
 }
 

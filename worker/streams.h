@@ -14,10 +14,20 @@ class Streams {
 public:
     using Watches = std::array<pollfd, 4>;
 
+    /// Those of an interpreter, between its calls.
+    using Channels = std::array<Pipe, 3>;
+
     Streams(const Recipe& recipe, const wire::ToWorker::Run& run) : recipe_(recipe), run_(run) {}
 
     /// Opens them, and gives `launch` the task's ends. Throws an Error.
     void connect(Launch& launch, int null_device);
+
+    void adopt(Channels channels);
+    Channels release();
+    /// An interpreter's stdin is a socket, on which it also answers.
+    void call(std::string request);
+    /// Nothing until its whole answer has come.
+    std::optional<int> answer_status() const;
 
     Watches watches(bool takes_output) const;
     /// Does what the watches have found possible. Throws an Error if a file cannot be written.
@@ -43,6 +53,7 @@ private:
     void read(wire::Stream stream, wire::FromWorker& news);
     void emit(wire::Stream stream, std::string_view data, wire::FromWorker& news);
     void write_input(wire::FromWorker& news);
+    void read_answer(wire::FromWorker& news);
     void read_pmi(wire::FromWorker& news);
     Capture& capture_of(wire::Stream stream) {
         return captures_.at(static_cast<std::size_t>(stream));
@@ -50,7 +61,9 @@ private:
 
     const Recipe& recipe_;
     const wire::ToWorker::Run& run_;
-    std::array<Capture, 2> captures_;
+    std::array<Capture, 3> captures_;
+    bool is_call_ = false;
+    std::string answer_head_;  // its status, and its size in eight bytes
     std::string stderr_tail_;
     Pipe input_;
     std::optional<wire::Input> pending_input_;

@@ -10,6 +10,7 @@
 #include "common/system.h"
 #include "proto/link.h"
 #include "worker/attempt.h"
+#include "worker/task_environment.h"
 
 namespace pilot {
 namespace {
@@ -47,7 +48,9 @@ private:
             .events = static_cast<short>(POLLIN | (agent_.is_backed_up() ? POLLOUT : 0))};
         std::array sources{
             pollfd{.fd = signals_.get(), .events = POLLIN}, agent, out, err, pmi, input};
-        int timeout = -1;
+        int timeout = interpreters_.next_due() == kNever
+                          ? -1
+                          : poll_timeout(interpreters_.next_due() - current_time());
         if (attempt_) {
             const Time now = current_time();
             const Time due =
@@ -74,7 +77,10 @@ private:
         agent_.flush();
         has_agent_ = agent_.fill();
         for (wire::ToWorker message; agent_.take(message);) {
-            if (message.has_job()) recipe_.emplace(message.job(), post_);
+            if (message.job().has_environment())
+                inherited_ = inherited_environment(unpack_environment(message.job().environment()),
+                                                   current_environment(), post_.node.setup);
+            if (message.has_job()) recipe_.emplace(message.job(), inherited_, post_);
             if (message.has_run() && has_agent_) take_on(std::move(*message.mutable_run()), now);
             if (message.has_interrupt()) interrupt(message.interrupt(), now);
             if (!attempt_) continue;
@@ -89,6 +95,7 @@ private:
 
     void advance(Time now) {
         if (now >= lease_.end()) give_up("its node lost touch with the coordinator", now);
+        if (!attempt_) interpreters_.retire_idle(now);
         while (attempt_) {
             attempt_->advance(now, news_);
             if (attempt_->is_announced()) decline_follower();
@@ -110,7 +117,7 @@ private:
         }
         is_away_ = run.has_role();
         if (is_away_) post_.topology.pin({run.role().cpus().begin(), run.role().cpus().end()});
-        attempt_.emplace(recipe_.value(), std::move(run), null_device_.get(), now);
+        attempt_.emplace(recipe_.value(), std::move(run), null_device_.get(), interpreters_, now);
     }
 
     void go_home() const {
@@ -142,6 +149,8 @@ private:
     bool is_away_ = false;  // on its task's CPUs, which that inherits
     Fd signals_ = watch_blocked_signals();
     Fd null_device_ = open_file("/dev/null", O_RDONLY);
+    Environment inherited_;
+    Interpreters interpreters_;
     std::optional<Recipe> recipe_;
     std::optional<Attempt> attempt_;
     std::optional<wire::ToWorker::Run> follower_;

@@ -24,7 +24,8 @@ std::optional<wire::Foothold> ask_introduction(const Ssh& ssh, const std::string
     complaint = words_of(reply, "pilot");
     if (reply.status == kSshFailure || reply.timed_out)
         fail("cannot log in to {}: {}", ssh.destination(), words_of(reply, "ssh"));
-    if (reply.status == kExitFailure) fail("on {}: {}", ssh.destination(), complaint);
+    if (reply.status == kExitFailure)
+        fail("on {}: {}", ssh.destination(), replace_all(complaint, "pilot: ", ""));
     const std::size_t start = reply.out.find(kIntroductionMark) + kIntroductionMark.size();
     wire::Foothold foothold;
     if (!reply.ok() || !mentions(reply.out, {kIntroductionMark}) ||
@@ -61,13 +62,14 @@ wire::Foothold gain_foothold(const Ssh& ssh, const PilotOptions& options,
 
     tell(fmt::format("copying pilot to {}", ssh.destination()));
     const TemporaryDirectory scratch;
+    const bool is_absent = !ssh.run("test -d " + home).ok();
     // The copy gets its name only when it is whole, so that two may be made at once.
-    const CommandResult copied =
-        ssh.run(fmt::format("umask 077; new={0}.{1}; mkdir -p \"$new\" && tar -xzf - -C \"$new\" "
-                            "&& rm -rf {0} && mv -T \"$new\" {0}; "
-                            "status=$?; rm -rf \"$new\"; [ -d {0} ] || exit $status",
-                            home, random_token()),
-                pack_bundle(bundle, scratch.path()));
+    const CommandResult copied = ssh.run(
+        fmt::format("umask 077; new={0}.{1}; {2} mkdir -p \"$new\" && tar -xzf - -C \"$new\" "
+                    "&& mv -T \"$new\" {0}; "
+                    "status=$?; rm -rf \"$new\"; [ -d {0} ] || exit $status",
+                    home, random_token(), is_absent ? "" : "rm -rf " + home + ";"),
+        pack_bundle(bundle, scratch.path()));
     if (!copied.ok())
         fail("cannot copy pilot to {}: {}", ssh.destination(), words_of(copied, "tar"));
     foothold = ask_introduction(ssh, home + "/bin/pilot", options, complaint);
@@ -90,7 +92,8 @@ std::string introduce_host(const std::string& workdir) {
     const Path start =
         (home / (workdir == "~" || workdir.starts_with("~/") ? "." + workdir.substr(1) : workdir))
             .lexically_normal();
-    std::filesystem::create_directories(start);
+    if (std::error_code error; !std::filesystem::create_directories(start, error) && error)
+        fail("cannot make the workdir {}: {}", start.native(), error.message());
 
     wire::Foothold foothold;
     foothold.set_program(own_executable());

@@ -42,6 +42,14 @@ void RemoteHost::close() {
     thread_.join();
 }
 
+std::string RemoteHost::trouble() {
+    const std::scoped_lock lock(mutex_);
+    return is_connected_ || connections_ == 0
+               ? ""
+               : fmt::format("the connection to {} is lost, and is being made anew",
+                             ssh_.destination());
+}
+
 Words RemoteHost::endpoints() {
     std::unique_lock lock(mutex_);
     await_connection(lock);

@@ -29,6 +29,8 @@ public:
 
     /// Ends the relay. Later calls fail.
     void close();
+    /// Why the connection is lost. Empty if it is not, or has yet to be tried.
+    std::string trouble();
     /// Where agents reach the relay.
     Words endpoints();
 

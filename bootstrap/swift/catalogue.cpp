@@ -51,7 +51,7 @@ void read_element(pugi::xml_node element, Pool& pool) {
         pool.url = take(attributes, "URL");
     } else {
         const std::string url = take(attributes, "URL");
-        return pool.profiles.push_back(
+        pool.profiles.push_back(
             {"", std::string(split(element.name(), ':').back()), url + text_in(element)});
     }
     for (const auto& [attribute, value] : attributes)
@@ -60,7 +60,13 @@ void read_element(pugi::xml_node element, Pool& pool) {
 
 void read_pools(pugi::xml_node parent, Catalogue& catalogue) {
     for (const pugi::xml_node node : parent) {
-        if (local_name(node.name()) != "POOL") continue;
+        if (local_name(node.name()) != "POOL") {
+            if (node.type() == pugi::node_element && parent.type() == pugi::node_element &&
+                local_name(parent.name()) != "POOL")
+                catalogue.strays.push_back(
+                    {fmt::format("<{}>", node.name()), "it is not a <pool>"});
+            continue;
+        }
         auto attributes = attributes_of(node);
         Pool& pool = catalogue.pools.emplace_back(Pool{.handle = take(attributes, "HANDLE")});
         for (const auto& [attribute, value] : attributes)
@@ -111,7 +117,8 @@ void read_transformation(std::string_view line, Catalogue& catalogue,
     fields.resize(std::min<std::size_t>(fields.size(), 5));
     for (const std::string& field : fields) line.remove_prefix(line.find(field) + field.size());
     if (std::ranges::count(catalogue.pools, fields[0], &Pool::handle) == 0)
-        return catalogue.strays.push_back(fmt::format("{} of site {}", fields[1], fields[0]));
+        return catalogue.strays.push_back(
+            {fmt::format("{} of site {}", fields[1], fields[0]), "no pool has that handle"});
     std::vector<Profile>& profiles = found[fields[0]];
     profiles.push_back({"PROGRAM", fields[1], fields[2]});
     std::ranges::copy(profiles_in(line), std::back_inserter(profiles));

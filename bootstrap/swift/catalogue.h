@@ -25,9 +25,14 @@ struct Pool {
     std::vector<Profile> profiles;
 };
 
+struct Omission {
+    std::string key;
+    std::string reason;
+};
+
 struct Catalogue {
     std::vector<Pool> pools;
-    std::vector<std::string> strays;  // lines of tc.data for which there is no pool, described
+    std::vector<Omission> strays;  // that belong to no pool
 };
 
 /// Each file may be of either kind.

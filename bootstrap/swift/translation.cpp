@@ -124,7 +124,9 @@ private:
         }
         const std::string in_url = text_after(pool_.url, "/jobmanager");
         if (!in_url.empty() || !manager.empty())
-            contact += "/jobmanager" + (in_url.empty() ? "-" + in_lower_case(manager) : in_url);
+            contact += "/jobmanager" +
+                       (in_url.empty() ? "-" + replace_all(in_lower_case(manager), "local", "fork")
+                                       : in_url);
         set("scheduler", "gram");
         set("contact", contact);
     }
@@ -132,6 +134,10 @@ private:
     void carry_over(const Profile& profile) {
         const auto& [space, key, value] = profile;
         if (space == "GLOBUS") return carry_over_globus(to_upper(key), value);
+        if (space == "ENV" && key == "PATHPREFIX")
+            return set("setup", "export PATH=" + shell_quote(value) + ":\"$PATH\"");
+        if (space == "ENV" && mentions(value, {"$" + key, "${" + key}))
+            fail("it names itself, and pilot expands nothing here; write it as a setup line");
         if (space == "ENV") return set("setup", "export " + shell_quote(key + "=" + value));
         if (space == "PROGRAM") fail("each task names its own program");
         if (space == "KARAJAN")
@@ -172,11 +178,22 @@ private:
             if (colon != std::string::npos) set_field("host_type", value.substr(colon + 1));
             return set_field(key == "PPN" ? "cores_per_node" : "nodes", value.substr(0, colon));
         }
-        if (key == "MAXTIME") return set("walltime", format_duration(parse_duration(value + "s")));
+        if (key == "MAXTIME")
+            return set("walltime",
+                       format_duration(std::chrono::seconds(parse_integer(value, 1, 100'000'000))));
         if (key == "MAXWALLTIME" && is_coaster_)
             fail("with coasters it limited each task; give --time {} when you submit",
                  wall_time(value));
-        if (key == "MAXWALLTIME") return set("walltime", wall_time(value));
+        if (key == "MAXWALLTIME") {  // the longest of the site's programs must fit
+            const auto former = std::ranges::find(settings_, "walltime", &Setting::key);
+            if (former != settings_.end() &&
+                parse_duration(former->value) < parse_duration(wall_time(value))) {
+                result_.omissions.push_back(
+                    {"a walltime of " + former->value, "another is longer"});
+                settings_.erase(former);
+            }
+            return set("walltime", wall_time(value));
+        }
         if (key == "PE" && make_site(settings_).scheduler == "sge" && words_in(value).size() == 1)
             return set("pe", value);
         if (key == "INTERNALHOSTNAME") return set("listen", value);

@@ -5,11 +5,6 @@
 namespace pilot::swift {
 
 struct Translation {
-    struct Omission {
-        std::string key;
-        std::string reason;
-    };
-
     std::string text;  // of the site file; empty if there can be none
     std::vector<Omission> omissions;
     std::vector<std::string> notes;

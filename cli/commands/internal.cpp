@@ -80,6 +80,13 @@ int relay(Options& options) {
     return 0;
 }
 
+int directory(Options& options) {
+    const Target target(options);
+    options.parse();
+    print(target.directory().root.native());
+    return 0;
+}
+
 int probe(Options& options) {
     options.parse();
     print(fmt::format("{}\n", greet_other_ranks()));

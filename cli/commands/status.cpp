@@ -23,14 +23,19 @@ wire::TaskState state_of(const wire::Counts& counts) {
     return counts.cancelled() > 0 ? wire::CANCELLED : wire::SUCCEEDED;
 }
 
-std::string reason_of(const wire::BlockRow& block) {
+std::string remarks_on(const wire::BlockRow& block) {
     if (block.set_aside().empty()) return block.reason();
     return fmt::format("set aside, since tasks keep failing there: {}{}{}", block.set_aside(),
                        block.reason().empty() ? "" : "; ", block.reason());
 }
 
+std::string hindrance_of(const wire::JobRow& job) {
+    return job.obstacle().empty() && !job.awaits().empty() ? "after " + job.awaits()
+                                                           : job.obstacle();
+}
+
 std::string detail_of(const wire::BlockRow& block) {
-    const std::string reason = replace_all(reason_of(block), "\n", " | ");
+    const std::string reason = replace_all(remarks_on(block), "\n", " | ");
     return block.nodes_up() == 0 ? reason
                                  : describe_workers(block) + (reason.empty() ? "" : "; " + reason);
 }
@@ -45,7 +50,7 @@ std::string as_json(const Overview& overview) {
              {"scheduler_id", text_or_null(block.scheduler_id())},
              {"state", name_of(block.state())},
              {"nodes", block.nodes()},
-             {"reason", text_or_null(reason_of(block))},
+             {"reason", text_or_null(remarks_on(block))},
              {"nodes_up", block.nodes_up()},
              {"workers", block.workers()},
              {"cores", block.cores()},
@@ -66,7 +71,7 @@ std::string as_json(const Overview& overview) {
                         {"name", job.name()},
                         {"state", name_of(state_of(job.counts()))},
                         {"tasks", json_of(job.counts())},
-                        {"reason", text_or_null(job.obstacle())}});
+                        {"reason", text_or_null(hindrance_of(job))}});
     }
     return json_line({{"coordinator", value_if(overview.blocks.has_coordinator(),
                                                Json{{"host", coordinator.host()},
@@ -114,9 +119,9 @@ std::string tabulate_jobs(const Overview& overview, bool shows_all) {
         const wire::JobRow& job = overview.jobs[index];
         if (shows_all || unfinished_of(job.counts()) > 0 ||
             index + kRecentJobs >= overview.jobs.size()) {
-            table.add(
-                {std::to_string(job.id()), job.name(), name_of(state_of(job.counts())),
-                 describe(job.counts()) + (job.obstacle().empty() ? "" : ": " + job.obstacle())});
+            table.add({std::to_string(job.id()), job.name(), name_of(state_of(job.counts())),
+                       describe(job.counts()) +
+                           (hindrance_of(job).empty() ? "" : ": " + hindrance_of(job))});
         } else {
             ++left_out;
         }

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/json_rows.h"
 #include "cli/listing.h"
 #include "cli/remote.h"
 #include "cli/wording.h"
@@ -6,33 +7,6 @@
 
 namespace pilot::commands {
 namespace {
-
-/// The cause, and the last line of the task's stderr.
-std::string reason_of(const wire::TaskRow& task) {
-    std::string_view tail =
-        task.state() == wire::CANCELLED ? std::string_view() : task.outcome().stderr_tail();
-    tail = tail.substr(0, tail.find_last_not_of("-=* \r\n") + 1);  // a ruler says nothing
-    const std::string last_words = last_lines(tail, 1);
-    return cause_of(task) + (last_words.empty() ? "" : ": " + last_words);
-}
-
-Json task_as_json(const wire::TaskRow& task) {
-    const wire::Outcome& outcome = task.outcome();
-    const bool has_ended = outcome.ended() > 0;
-    return {{"job", task.job()},
-            {"task", task.task()},
-            {"state", name_of(task.state())},
-            {"exit_code", value_if(outcome.has_exit_code(), outcome.exit_code())},
-            {"signal", value_if(outcome.has_signal(), outcome.signal())},
-            {"reason", text_or_null(reason_of(task))},
-            {"attempts", task.attempts()},
-            {"node", text_or_null(task.node())},
-            {"started", value_if(outcome.started() > 0, outcome.started())},
-            {"ended", value_if(has_ended, outcome.ended())},
-            {"cpu_seconds", value_if(has_ended, outcome.cpu_seconds())},
-            {"max_rss_bytes", value_if(has_ended, outcome.max_rss_bytes())},
-            {"stderr_tail", text_or_null(outcome.stderr_tail())}};
-}
 
 Table::Row row_of(const wire::TaskRow& task) {
     const wire::Outcome& outcome = task.outcome();
@@ -58,7 +32,7 @@ int tasks(Options& options) {
 
     Remote(target).for_each_page(request, [&](const wire::Reply& reply) {
         for (const wire::TaskRow& task : reply.tasks())
-            listing.add([&] { return task_as_json(task); }, [&] { return row_of(task); });
+            listing.add([&] { return json_of(task); }, [&] { return row_of(task); });
         listing.flush();
     });
     return 0;

@@ -38,6 +38,12 @@ auto place_of(const wire::JobRow& job) {
 }
 
 std::string explain_wait(const wire::JobRow& job, const Overview& everything, const Remote& pilot) {
+    if (!job.awaits().empty())
+        return fmt::format("it comes after {}, which has not ended.", job.awaits());
+    if (job.obstacle().starts_with("every worker"))
+        return job.obstacle() +
+               ".\nAdd a block with `pilot start`, or cancel one of those tasks; --after waits "
+               "without holding a worker.";
     if (std::string of_blocks = explain_blocks(everything, pilot);
         !of_blocks.empty() && job.obstacle().empty())
         return of_blocks;
@@ -47,9 +53,11 @@ std::string explain_wait(const wire::JobRow& job, const Overview& everything, co
     std::uint64_t ahead = 0;
     for (const wire::JobRow& other : everything.jobs) {
         running += other.counts().running();
-        if (other.obstacle().empty() && place_of(other) < place_of(job))
+        if (other.obstacle().empty() && other.awaits().empty() && place_of(other) < place_of(job))
             ahead += other.counts().waiting();
     }
+    if (running == 0 && !everything.blocks.pools().empty())
+        return "no block that is up can take it.";
     const bool is_wide = !shape_of(job.shape()).is_plain();
     return fmt::format(
         "what it needs is busy, with {} running and {} ahead of it in the queue.{}\n"
@@ -61,6 +69,8 @@ std::string explain_wait(const wire::JobRow& job, const Overview& everything, co
 
 std::string advice_for(const wire::TaskRow& task) {
     const std::string name = fmt::format("{}.{}", task.job(), task.task());
+    if (task.reason().find("--after") != std::string::npos)
+        return "Retrying that queues this again too.";
     if (task.state() == wire::CANCELLED)
         return fmt::format("`pilot retry {} --state cancelled` queues it again.", name);
     if (task.outcome().interruption() == wire::Outcome::TIME_LIMIT)
@@ -104,6 +114,11 @@ int why(Options& options) {
         say(counts.waiting() > 0 ? fmt::format("{} ({}) waits because {}", name, describe(counts),
                                                explain_wait(job, everything, pilot))
                                  : fmt::format("{}: {}.", name, describe(counts)));
+        for (const wire::BlockRow& block : everything.blocks.blocks()) {
+            if (counts.waiting() > 0 && block.state() == wire::BlockRow::RUNNING &&
+                !block.reason().empty())
+                say(fmt::format("Block {}: {}", block.id(), block.reason()));
+        }
         for (const wire::PoolRow& pool : everything.blocks.pools()) {
             if (counts.waiting() > 0) say(fmt::format("Site {}: {}.", pool.site(), pool.reason()));
         }

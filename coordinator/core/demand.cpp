@@ -51,6 +51,7 @@ std::vector<Demand> Dispatcher::demand(Time now) const {
     std::map<std::tuple<Shape, Duration, Duration, std::optional<Duration>>, Demand> alike;
     std::size_t surveyed = 0;
     for (const auto& [id, job] : jobs_) {
+        if (job.blockers > 0) continue;
         if (job.rules.visit || ++surveyed > kMostJobsSurveyed) break;  // guests come last
         const Ages own = ages.contains(id) ? ages.at(id) : Ages();
         Demand one{.shape = job.rules.shape, .time_limit = job.rules.time_limit.value_or(0s)};

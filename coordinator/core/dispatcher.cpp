@@ -58,12 +58,13 @@ CancelCause Dispatcher::Job::take_doom(Position position) {
 
 void Dispatcher::add(const Backlog& backlog) {
     if (backlog.waiting.empty() && backlog.held.empty()) return;
+    tell_watchers();  // before a retry can make old news untrue
     Job& job = jobs_[backlog.job];
     job.rules = backlog.rules;
     job.failed = backlog.failed;
     job.history.insert(backlog.history.begin(), backlog.history.end());
     for (const Range& tasks : backlog.waiting) {
-        queue_of(job.rules).push(job.rules.priority, backlog.job, tasks);
+        queue_of(job).push(job.rules.priority, backlog.job, tasks);
         job.unfinished += tasks.size();
     }
     for (const auto& [position, gang] : backlog.gangs) book({backlog.job, position}, gang, Time());
@@ -77,7 +78,8 @@ void Dispatcher::add(const Backlog& backlog) {
             nodes_.at(held.node).running[{backlog.job, run->first}] = {.started = run->second};
         }
     }
-    recall_below(job.rules.priority);
+    if (!backlog.after.empty() || backlog.is_hopeless) await(backlog.job, backlog);
+    if (job.blockers == 0) recall_below(job.rules.priority);
 }
 
 std::uint64_t Dispatcher::cancel(JobId id, Range tasks, CancelCause cause) {
@@ -85,9 +87,9 @@ std::uint64_t Dispatcher::cancel(JobId id, Range tasks, CancelCause cause) {
     if (found == jobs_.end()) return 0;
     Job& job = found->second;
     std::uint64_t concerned = cancel_gangs(id, tasks, cause);
-    for (const Range& waiting : queue_of(job.rules).extract(job.rules.priority, id, tasks)) {
+    for (const Range& waiting : queue_of(job).extract(job.rules.priority, id, tasks)) {
         effects_.records.emplace_back(record::Cancelled{id, waiting, cause});
-        settle(id, waiting.size());
+        settle(id, waiting, false);
         concerned += waiting.size();
     }
     for (const NodeId node : job.holders) {
@@ -244,7 +246,7 @@ void Dispatcher::conclude(NodeId id, TaskId task, Outcome outcome, bool was_star
     }
     job.history.erase(task.position);
     job.failed_on.erase(task.position);
-    settle(task.job, 1);
+    settle(task.job, Range::of(task.position), state == TaskState::kSucceeded);
     if (state == TaskState::kFailed && job.rules.max_fails > 0 &&
         ++job.failed >= job.rules.max_fails) {
         cancel(task.job, Range::everything(), CancelCause::kMaxFails);
@@ -266,6 +268,11 @@ void Dispatcher::recall_answered(NodeId id) { nodes_.at(id).recalling = false; }
 void Dispatcher::close_node(NodeId id) {
     nodes_.at(id).open = false;
     classify(id);
+}
+
+void Dispatcher::close_block(BlockId block) {
+    if (!blocks_.contains(block)) return;
+    for (const auto& [name, id] : blocks_.at(block)) close_node(id);
 }
 
 // A task that kills its node at once is never reported as started. So a sudden death counts against
@@ -321,7 +328,9 @@ void Dispatcher::tick(Time now) {
 }
 
 Effects Dispatcher::advance(Time now) {
+    tell_watchers();
     place(now);
+
     for (const TaskId task : std::exchange(changed_gangs_, {}))
         effects_.records.emplace_back(record::GangChanged{task, *gang_of(task)});
     for (const JobId id : std::exchange(finished_, {})) {
@@ -345,9 +354,10 @@ std::uint64_t Dispatcher::unfinished() const {
     return count;
 }
 
-Queue& Dispatcher::queue_of(const JobRules& rules) {
-    if (rules.visit) return guest_queue_;
-    return rules.shape.is_plain() ? queue_ : gang_queue_;
+Queue& Dispatcher::queue_of(const Job& job) {
+    if (job.rules.visit) return guest_queue_;
+    if (job.blockers > 0) return blocked_;
+    return job.rules.shape.is_plain() ? queue_ : gang_queue_;
 }
 
 void Dispatcher::hold(NodeId id, JobId job, Range tasks) {
@@ -381,18 +391,24 @@ void Dispatcher::requeue(JobId id, Range tasks) {
         for (const Range& range : doomed.extract(tasks)) {
             spared.extract(range);
             effects_.records.emplace_back(record::Cancelled{id, range, cause});
-            settle(id, range.size());
+            settle(id, range, false);
         }
     }
     for (const Range& range : spared.ranges()) {
-        queue_of(job.rules).push(job.rules.priority, id, range);
+        queue_of(job).push(job.rules.priority, id, range);
         effects_.records.emplace_back(record::Queued{id, range});
     }
 }
 
-void Dispatcher::settle(JobId id, std::uint64_t count) {
+void Dispatcher::settle(JobId id, Range tasks, bool is_success) {
     Job& job = jobs_.at(id);
-    job.unfinished -= count;
+    job.unfinished -= tasks.size();
+    const Ending ending{id, tasks, is_success, job.unfinished == 0};
+    if (!watchers_.empty()) endings_.push_back(ending);
+    if (!is_success) {
+        setbacks_.push_back(ending);
+        ++effects_.setbacks;
+    }
     if (job.unfinished == 0) finished_.insert(id);
 }
 

@@ -5,6 +5,7 @@
 // only when the node says so, or is known to be gone.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <set>
@@ -52,6 +53,7 @@ public:
     void recall_answered(NodeId id);
     /// The node takes no more work in this conversation.
     void close_node(NodeId id);
+    void close_block(BlockId block);
     /// There is proof that nothing runs on the node any more.
     void node_gone(NodeId id, const std::string& reason, bool said_goodbye = false);
 
@@ -63,6 +65,7 @@ public:
     void tick(Time now);
 
     Effects advance(Time now);
+    void setbacks_stored(std::size_t count);
 
     // For the planner.
     std::vector<Demand> demand(Time now) const;
@@ -74,6 +77,8 @@ public:
     /// Null unless the task is a gang just now.
     const Gang* gang_of(TaskId task) const;
     std::vector<JobId> jobs_within(Range ids) const;
+    /// Whether nothing more can start, since every task that runs is one that `waits`.
+    bool is_held_up_by(const std::function<bool(TaskId)>& waits) const;
     /// Not counting guests.
     std::uint64_t unfinished() const;
     /// Throws if the books contradict themselves. For tests: it reads all of them.
@@ -93,6 +98,8 @@ private:
     struct Job {
         JobRules rules;
         Timing timing;
+        std::uint64_t blockers = 0;  // dependencies that have not ended
+        std::uint64_t round = 0;     // of watching them; a retry begins another
         std::uint64_t unfinished = 0;
         std::uint64_t failed = 0;
         std::set<NodeId> holders;
@@ -104,6 +111,19 @@ private:
         History history_of(Position position) const;
         bool is_doomed(Position position) const;
         CancelCause take_doom(Position position);
+    };
+
+    struct Watcher {
+        JobId job;
+        std::uint64_t round;
+        bool needs_success;
+    };
+
+    struct Ending {
+        JobId job;
+        Range tasks;
+        bool is_success;
+        bool is_last;  // of its job
     };
 
     struct Run {
@@ -190,16 +210,22 @@ private:
         }
     };
 
-    Queue& queue_of(const JobRules& rules);
+    Queue& queue_of(const Job& job);
     void hold(NodeId id, JobId job, Range tasks);
     std::vector<Range> release(NodeId id, JobId job, Range tasks);
     void lose(NodeId id, TaskId task, const std::string& reason);
     void suspect_unstarted(NodeId id, const std::string& reason);
     void conclude(NodeId id, TaskId task, Outcome outcome, bool was_started);
     void requeue(JobId id, Range tasks);
-    void settle(JobId id, std::uint64_t count);
+    void settle(JobId id, Range tasks, bool is_success);
     /// Keeps the sets of nodes that placement looks at in step with the node.
     void classify(NodeId id);
+
+    // In dependencies.cpp.
+    void await(JobId id, const Backlog& backlog);
+    bool is_unfinished(TaskId task) const;
+    void set_blockers(JobId id, std::uint64_t count);
+    void tell_watchers();
 
     // In placement.cpp.
     static bool fits(const JobRules& rules, const Node& node, Time now);
@@ -263,6 +289,10 @@ private:
     Queue queue_;  // of plain tasks
     Queue gang_queue_;
     Queue guest_queue_;
+    Queue blocked_;
+    std::multimap<TaskId, Watcher> watchers_;
+    std::uint64_t last_round_ = 0;
+    std::deque<Ending> setbacks_;  // that the journal may not know of yet
     std::optional<Reservation> reservation_;
     bool plain_tasks_turn_ = false;
     std::set<NodeId> with_idle_workers_;
@@ -271,6 +301,7 @@ private:
     std::set<NodeId> ailing_;
     std::uint64_t workers_ = 0;
     // For the next advance().
+    std::deque<Ending> endings_;
     std::set<JobId> finished_;
     std::set<TaskId> changed_gangs_;
     Effects effects_;

@@ -111,6 +111,7 @@ struct Order {
 struct Effects {
     std::vector<Record> records;
     std::vector<Order> orders;
+    std::size_t setbacks = 0;    // for setbacks_stored(), once the records are on disk
     std::vector<JobId> retired;  // no task is unfinished, and the core has forgotten the job
 };
 

@@ -165,6 +165,14 @@ void Fleet::conclude(Block& block, const Sighting& sighting, const std::string& 
     }
 }
 
+void Fleet::note_connection(BlockId id, const std::string& trouble, Time now) {
+    Block& block = blocks_.at(id);
+    const bool was_cut_off = std::exchange(block.is_cut_off, !trouble.empty());
+    if (was_cut_off && trouble.empty()) hasten(block, now);
+    if (!was_cut_off && !trouble.empty() && !block.status.is_over())
+        block.status.reason = with_detail(std::string(kNoNews), trouble);
+}
+
 void Fleet::node_joined(BlockId id) {
     Block& block = blocks_.at(id);
     ++block.nodes;

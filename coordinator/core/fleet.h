@@ -51,6 +51,8 @@ public:
     void submitted(BlockId id, const Submission& submission, Time now);
     /// `last_words` is the end of the job's log, if the job is gone or lacks nodes.
     void polled(BlockId id, const Sighting& sighting, const std::string& last_words, Time now);
+    /// For a remote site: why its login host is out of reach, or nothing if it is not.
+    void note_connection(BlockId id, const std::string& trouble, Time now);
     void node_joined(BlockId id);
     /// `reason` is the node's own, if it said goodbye.
     void node_left(BlockId id, const std::string& reason, Time now);
@@ -81,6 +83,7 @@ private:
         Time missing_since = kNever;
         std::string fault;  // why the scheduler will never run it
         std::string release_reason = "released";
+        bool is_cut_off = false;
         bool is_given_up = false;
         bool has_outlived_job = false;
         bool was_cancelled = false;  // by the latest call

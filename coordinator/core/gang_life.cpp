@@ -45,7 +45,7 @@ void Dispatcher::book(TaskId task, Gang gang, Time since) {
 
 void Dispatcher::launch(TaskId task, std::vector<Gang::Part> parts, Time now) {
     const Job& job = jobs_.at(task.job);
-    queue_of(job.rules).extract(job.rules.priority, task.job, Range::of(task.position));
+    queue_of(job).extract(job.rules.priority, task.job, Range::of(task.position));
     effects_.records.emplace_back(record::Granted{task.job, Range::of(task.position),
                                                   parts.front().node, CancelCause::kNone});
     for (const Gang::Part& part : parts)

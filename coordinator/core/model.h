@@ -21,7 +21,7 @@ inline constexpr Duration kJoinTime = 90s;
 
 enum class TaskState : std::uint8_t { kWaiting, kRunning, kSucceeded, kFailed, kCancelled };
 
-enum class CancelCause : std::uint8_t { kNone, kUser, kMaxFails };
+enum class CancelCause : std::uint8_t { kNone, kUser, kMaxFails, kDependency };
 
 enum class BlockState : std::uint8_t { kSubmitting, kQueued, kRunning, kDraining, kEnded, kFailed };
 
@@ -50,6 +50,13 @@ struct History {
     std::uint32_t losses = 0;    // likewise
 };
 
+inline constexpr Position kWholeJob = ~Position{0};
+
+struct Dependency {
+    TaskId on;
+    bool needs_success = true;
+};
+
 /// Unfinished tasks that are handed to the core: a new job, a retry, or what a restart finds.
 struct Backlog {
     struct Held {
@@ -66,6 +73,9 @@ struct Backlog {
     std::map<Position, double> running;  // of those held, with when they started
     std::map<Position, Gang> gangs;      // of those held
     std::map<Position, History> history;
+    // By the journal, which may lag behind the core.
+    std::vector<Dependency> after;  // that have not ended
+    bool is_hopeless = false;       // one that had to succeed has not
 };
 
 struct NodeTraits {

@@ -84,6 +84,7 @@ PlannerEffects Planner::advance(const Dispatcher& dispatcher, Time now) {
     review(0, demands, now);
     for (auto& [id, pool] : pools_) {
         std::vector<Shortfall> shortfalls = review(id, demands, now);
+        make_way(pool, shortfalls, now);
         if (effects.order) continue;  // the others must know of that block first
         if (const auto size = decide(pool, std::move(shortfalls), now)) {
             effects.order = {id, *size};
@@ -111,7 +112,12 @@ void Planner::observe(Block& block, const BlockUse& use, Time now, PlannerEffect
     const Duration waited = now - block.ordered_at;
     pool.queue_wait = (pool.queue_wait.value_or(waited) + waited) / 2;
     Offer& offer = pool.rules.offer;
-    offer.node = use.capacity;
+    // Of a site with nodes of several sizes, the best is hoped for.
+    const Capacity best = std::exchange(pool.has_shown_node, true) ? offer.node : Capacity();
+    offer.node = {{std::max(best.total.workers, use.capacity.total.workers),
+                   std::max(best.total.gpus, use.capacity.total.gpus),
+                   std::max(best.total.memory, use.capacity.total.memory)},
+                  std::max(best.cores, use.capacity.cores)};
     offer.are_cores_known = offer.are_workers_known = true;
     // Setup lines may take any time. A block that has been adopted shows nothing about them.
     if (use.deadline != kNever && block.terms.walltime > 0s && waited > 0s) {
@@ -122,7 +128,7 @@ void Planner::observe(Block& block, const BlockUse& use, Time now, PlannerEffect
 }
 
 std::optional<Supply> Planner::supply_of(const Block& block, PoolId viewer, Time now) const {
-    if (block.state >= BlockState::kDraining) return std::nullopt;
+    if (block.state >= BlockState::kDraining || block.makes_way) return std::nullopt;
     const auto pool = pools_.find(block.terms.pool);
     const Pool* const own = pool == pools_.end() ? nullptr : &pool->second;
     const Duration queue_wait = own != nullptr ? own->queue_wait.value_or(0s) : 0s;
@@ -188,27 +194,57 @@ std::optional<BlockSize> Planner::decide(Pool& pool, std::vector<Shortfall> shor
     const std::uint32_t held =
         count_blocks(status.id, BlockState::kSubmitting, BlockState::kRunning);
     if (shortfalls.empty() && held >= rules.min_blocks) {
-        status.reason = has_misfits ? "its blocks cannot hold the tasks that wait"
-                                    : "no waiting task needs another block";
+        status.reason =
+            has_misfits
+                ? "its blocks cannot hold some of the tasks that wait, and the others need no more"
+                : "no waiting task needs another block";
         return std::nullopt;
     }
     status.reason = hindrance_to(pool, now);
     if (!status.reason.empty()) return std::nullopt;
 
-    const BlockSize size = shortfalls.empty()
-                               ? BlockSize{rules.offer.step, rules.offer.walltime}
-                               : size_block(rules.offer, shortfalls, rules.max_blocks - held);
+    const auto left = static_cast<std::uint32_t>(std::min<std::uint64_t>(
+        rules.max_blocks - held, rules.total_blocks.value_or(~0U) - status.submitted));
+    const BlockSize size = shortfalls.empty() ? BlockSize{rules.offer.step, rules.offer.walltime}
+                                              : size_block(rules.offer, shortfalls, left);
     ++status.submitted;
     pool.submissions.spend(now);
     status.reason = describe_order(size, shortfalls);
     return size;
 }
 
+// A task that fits none of a full pool's blocks would wait for as long as smaller ones keep coming.
+void Planner::make_way(Pool& pool, const std::vector<Shortfall>& shortfalls, Time now) {
+    const bool is_stranded = pool.status.state == PoolStatus::State::kActive &&
+                             count_blocks(pool.status.id, BlockState::kSubmitting,
+                                          BlockState::kRunning) >= pool.rules.max_blocks &&
+                             std::ranges::any_of(shortfalls, [&](const Shortfall& each) {
+                                 return each.fits_none && can_serve(pool.rules.offer, each.demand);
+                             });
+    pool.stranded_since = is_stranded ? std::min(pool.stranded_since, now) : kNever;
+    if (!is_stranded) return;
+    const auto cost = [](const Block& block) {
+        return std::tuple(!block.makes_way, block.use.is_busy, block.terms.nodes);
+    };
+    Block* cheapest = nullptr;
+    for (auto& [id, block] : blocks_) {
+        if (block.terms.pool == pool.status.id && block.state < BlockState::kDraining &&
+            (cheapest == nullptr || cost(block) < cost(*cheapest)))
+            cheapest = &block;
+    }
+    if (cheapest != nullptr &&
+        (!cheapest->use.is_busy || now - pool.stranded_since >= horizon_of(pool.queue_wait)))
+        cheapest->makes_way = true;
+}
+
 std::string Planner::hindrance_to(const Pool& pool, Time now) const {
     const PoolId id = pool.status.id;
     if (count_blocks(id, BlockState::kSubmitting, BlockState::kDraining) >= pool.rules.max_blocks)
-        return fmt::format("it has {}, which is its max_blocks",
-                           counted(pool.rules.max_blocks, "block"));
+        return fmt::format(
+            "it has {}, which is its max_blocks{}", counted(pool.rules.max_blocks, "block"),
+            pool.stranded_since == kNever
+                ? ""
+                : "; one will finish its tasks and make way for a larger or longer one");
     const bool is_trying = pool.failed_starts > 0 &&
                            count_blocks(id, BlockState::kSubmitting, BlockState::kQueued) > 0;
     if (now < pool.retry_at || is_trying)
@@ -222,6 +258,12 @@ std::string Planner::hindrance_to(const Pool& pool, Time now) const {
 
 void Planner::release_unused(Time now, PlannerEffects& effects) {
     for (auto& [id, block] : blocks_) {
+        if (block.makes_way && block.state < BlockState::kDraining) {
+            effects.closed.push_back(id);
+            if (block.use.is_busy) continue;
+            effects.releases.push_back({id, "released: to make way for a larger or longer block"});
+            block.state = BlockState::kDraining;
+        }
         const auto pool = pools_.find(block.terms.pool);
         const bool is_pooled = pool != pools_.end();
         const std::optional<Duration> timeout = block.terms.idle_timeout;

@@ -55,6 +55,7 @@ struct PlannerEffects {
     std::optional<Order> order;
     /// No task is on them. Their nodes must be closed before the dispatcher next advances.
     std::vector<Release> releases;
+    std::vector<BlockId> closed;      // to be given no more work
     std::vector<PoolStatus> changed;  // to be stored with the block that is ordered
     std::vector<PoolId> learned;      // their offer has changed
 };
@@ -74,6 +75,9 @@ public:
     Time next_due() const { return is_needed() ? due_ : kNever; }
 
     const PoolStatus& status_of(PoolId id) const { return pools_.at(id).status; }
+    bool is_failing(PoolId id) const {
+        return pools_.at(id).failed_starts > 0 || status_of(id).state == PoolStatus::State::kPaused;
+    }
     const Offer& offer_of(PoolId id) const { return pools_.at(id).rules.offer; }
 
 private:
@@ -89,6 +93,8 @@ private:
         Time failed_at = Time::min();
         Time retry_at;
         std::string last_failure;
+        Time stranded_since = kNever;
+        bool has_shown_node = false;
     };
 
     struct Block {
@@ -98,6 +104,7 @@ private:
         Time started_at = kNever;
         Time useful_at;  // when it last had work, or any was counted on it
         BlockUse use;
+        bool makes_way = false;
 
         bool is_pending() const { return state < BlockState::kRunning; }
     };
@@ -109,6 +116,7 @@ private:
     std::optional<Supply> supply_of(const Block& block, PoolId viewer, Time now) const;
     std::vector<Shortfall> review(PoolId id, const std::vector<Demand>& demands, Time now);
     std::optional<BlockSize> decide(Pool& pool, std::vector<Shortfall> shortfalls, Time now) const;
+    void make_way(Pool& pool, const std::vector<Shortfall>& shortfalls, Time now);
     std::string hindrance_to(const Pool& pool, Time now) const;
     void release_unused(Time now, PlannerEffects& effects);
 

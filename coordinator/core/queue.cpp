@@ -33,6 +33,11 @@ std::optional<Urgency> Queue::after(std::optional<Urgency> place) const {
     return std::nullopt;
 }
 
+bool Queue::contains(std::int32_t priority, TaskId task) const {
+    return front({priority, task.job}) &&
+           levels_.at(priority).jobs.at(task.job).contains(task.position);
+}
+
 std::optional<Position> Queue::front(Urgency job) const {
     const auto level = levels_.find(job.priority);
     if (level == levels_.end() || !level->second.jobs.contains(job.job)) return std::nullopt;

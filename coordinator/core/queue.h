@@ -31,6 +31,8 @@ public:
     /// The job's first waiting task.
     std::optional<Position> front(Urgency job) const;
 
+    bool contains(std::int32_t priority, TaskId task) const;
+
     const Levels& levels() const { return levels_; }
     bool empty() const { return levels_.empty(); }
 

@@ -55,6 +55,7 @@ Shortfall serve_waiting(const Demand& demand, std::span<Supply> supplies, Durati
     for (Supply& supply : supplies) {
         const double slots = slots_for(demand.shape, supply);
         if (slots == 0 || !has_time_for(demand, supply.time_left)) continue;
+        rest.fits_none = false;
         if (!rest.has_no_block && rest.at_once <= 0) break;
         if (supply.offer != nullptr) rest.unseated -= slots;
         if (supply.is_expiring) {  // it counts for what it can still finish
@@ -141,9 +142,12 @@ BlockSize size_block(const Offer& offer, std::span<const Shortfall> shortfalls,
                 shape.has_ranks() && (shape.ranks == 0 || !offer.are_workers_known);
             if (wants_widest || slots(each, count) == 0) return false;
             // Tasks that outlast every guess would otherwise use up the blocks, a node at a time.
-            const bool is_growing = !each.demand.longest && !each.has_no_block;
-            const double in_the_end = each.unseated / blocks_left;
-            used += std::max(each.at_once, is_growing ? in_the_end : 0) / slots(each, count);
+            // So even the first takes what the others could not, should they all be needed.
+            const double share =
+                each.has_no_block
+                    ? each.unseated - ((blocks_left - 1) * slots(each, offer.most_nodes))
+                    : each.unseated / blocks_left;
+            used += std::max(each.at_once, each.demand.longest ? 0 : share) / slots(each, count);
         }
         return used <= 1.001;
     });

@@ -48,6 +48,7 @@ struct Shortfall {
     double at_once = 0;   // how many of them are worth running side by side
     double unseated = 0;  // how many would still wait if all turned out to be long
     bool has_no_block = false;
+    bool fits_none = true;  // not even one that is about to end
 };
 
 /// A task that is shorter than `horizon` counts for that much less: a block for it alone would

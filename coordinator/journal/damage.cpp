@@ -108,13 +108,16 @@ std::uint64_t rebuild_job(Journal& journal, JobId job) {
 std::string rebuild(Journal& journal) {
     const auto highest = journal.value<JobId>(
         "SELECT max(id) FROM (SELECT id FROM jobs UNION SELECT job FROM specs UNION "
-        "SELECT job FROM attempts UNION SELECT last FROM counters) WHERE id < ?",
+        "SELECT job FROM attempts UNION SELECT last FROM counters WHERE first > 0) WHERE id < ?",
         kFirstGuestJob);
     journal.run("INSERT OR REPLACE INTO counters (first, last) VALUES (1, ?)", highest.value_or(0));
     journal.run(
         "DELETE FROM specs WHERE job >= ? OR environment NOT IN (SELECT id FROM environments)",
         kFirstGuestJob);
     journal.run("DELETE FROM jobs WHERE id NOT IN (SELECT job FROM specs)");
+    journal.run("DELETE FROM events WHERE kind != ? AND id NOT IN (SELECT id FROM jobs)",
+                wire::Event::BLOCK);
+    journal.run("DELETE FROM attempts WHERE job NOT IN (SELECT id FROM jobs)");
     // What the nodes hold is no longer known, so they are turned away when they call.
     journal.run("UPDATE nodes SET gone = ? WHERE gone IS NULL", unix_time());
     // Output of an attempt that is not on record would be taken for that of the next.
@@ -183,7 +186,7 @@ std::string salvage_journal(const StateDirectory& directory,
         Journal journal(draft, Journal::Access::kWrite);
         journal.begin();
         for (const char* const table : {"counters", "environments", "jobs", "specs", "attempts",
-                                        "output", "blocks", "nodes", "pools"}) {
+                                        "output", "blocks", "nodes", "pools", "events", "owners"}) {
             const bool is_there =
                 source.value<int>("SELECT count(*) FROM sqlite_master WHERE name = CAST(? AS TEXT)",
                                   std::string_view(table)) == 1;

@@ -3,6 +3,9 @@
 #include "common/system.h"
 #include "coordinator/conversions.h"
 #include "coordinator/journal/counts.h"
+#include "coordinator/journal/dependencies.h"
+#include "coordinator/journal/events.h"
+#include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/spans.h"
 #include "proto/protocol.h"
 
@@ -37,6 +40,7 @@ LiveJob load_job(Journal& journal, JobId id) {
     job.definition.set_environment(std::move(variables));
     *job.definition.mutable_spec() = parse_stored<wire::JobSpec>(spec);
     job.backlog = {.job = id, .rules = rules_of(job.definition.spec()), .failed = failed};
+    load_dependencies(journal, job.definition.spec(), job.backlog);
     return job;
 }
 
@@ -54,11 +58,9 @@ void load_history(Journal& journal, Range tasks, core::Backlog& backlog) {
 }
 
 /// Returns the tasks that it has queued.
-RangeSet requeue(Journal& journal, const Slice& slice, const std::set<TaskState>& states) {
-    const auto is_wanted = [&](TaskState state, CancelCause cause) {
-        return states.empty() ? state == TaskState::kFailed || cause == CancelCause::kMaxFails
-                              : states.contains(state);
-    };
+RangeSet requeue(Journal& journal, const Slice& slice,
+                 const std::function<bool(TaskState, CancelCause)>& is_wanted) {
+    if (!first_letdown(journal, spec_of(journal, slice.job)).empty()) return {};
     RangeSet chosen;
     CountChange change;
     const auto choose = [&](Range tasks, TaskState state) {
@@ -79,7 +81,11 @@ RangeSet requeue(Journal& journal, const Slice& slice, const std::set<TaskState>
         if (!spanned.contains(position) && is_wanted(state, cause))
             choose(Range::of(position), state);
     }
-    for (const Range& tasks : chosen.ranges()) put_span(journal, slice.job, {.tasks = tasks});
+    if (!chosen.empty()) note_job(journal, slice.job, TaskState::kWaiting);
+    for (const Range& tasks : chosen.ranges()) {
+        put_span(journal, slice.job, {.tasks = tasks});
+        note_tasks(journal, slice.job, tasks, TaskState::kWaiting);
+    }
     change.apply(journal, slice.job);
     return chosen;
 }
@@ -112,9 +118,13 @@ LiveJob add_job(Journal& journal, wire::Submit submit) {
         id, submit.environment(), numbers.SerializeAsString(), submit.spec().SerializeAsString(),
         submit.tasks().lines());
     put_span(journal, id, {.tasks = tasks});
+    note_job(journal, id, TaskState::kWaiting);
+    if (submit.spec().owner() != 0)
+        journal.run("INSERT INTO owners (job, owner) VALUES (?, ?)", id, submit.spec().owner());
 
     LiveJob job{.tasks = std::move(*submit.mutable_tasks()),
                 .backlog = {.job = id, .rules = rules_of(submit.spec()), .waiting = {tasks}}};
+    load_dependencies(journal, submit.spec(), job.backlog);
     job.definition.set_id(id);
     job.definition.set_environment(std::move(*submit.mutable_environment()));
     *job.definition.mutable_spec() = std::move(*submit.mutable_spec());
@@ -123,15 +133,43 @@ LiveJob add_job(Journal& journal, wire::Submit submit) {
 
 std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
                                  const std::set<TaskState>& states) {
+    const auto is_selected = [&](TaskState state, CancelCause cause) {
+        return states.empty() ? state == TaskState::kFailed || cause == CancelCause::kMaxFails
+                              : states.contains(state);
+    };
+    const auto was_let_down = [](TaskState /*state*/, CancelCause cause) {
+        return cause == CancelCause::kDependency;
+    };
     std::vector<LiveJob> jobs;
-    for (auto slice = selection.slice_from(journal, {}); slice;
-         slice = selection.slice_from(journal, {slice->job, slice->tasks.end})) {
-        const RangeSet queued = requeue(journal, *slice, states);
-        if (queued.empty()) continue;
-        core::Backlog& backlog = jobs.emplace_back(load_job(journal, slice->job)).backlog;
+    RangeSet retried;
+    const auto retry = [&](const Slice& slice, const auto& is_wanted) {
+        const RangeSet queued = requeue(journal, slice, is_wanted);
+        if (queued.empty()) return;
+        retried.insert(Range::of(slice.job));
+        core::Backlog& backlog = jobs.emplace_back(load_job(journal, slice.job)).backlog;
         backlog.waiting = queued.ranges();
         for (const Range& tasks : backlog.waiting) load_history(journal, tasks, backlog);
+    };
+    // In order of id, so that each job finds those that it depends on dealt with.
+    JobId passed = 0;
+    const auto revive_up_to = [&](JobId last) {
+        while (const auto job =
+                   retried.empty() ? std::nullopt
+                                   : journal.value<JobId>("SELECT job FROM spans WHERE job > ? AND "
+                                                          "job <= ? AND cause = ? ORDER BY job",
+                                                          passed, last, CancelCause::kDependency)) {
+            passed = *job;
+            if (depends_on_any(spec_of(journal, *job), retried))
+                retry({*job, {0, journal.numbering(*job).size()}}, was_let_down);
+        }
+        passed = last;
+    };
+    for (auto slice = selection.slice_from(journal, {}); slice;
+         slice = selection.slice_from(journal, {slice->job, slice->tasks.end})) {
+        revive_up_to(slice->job);
+        retry(*slice, is_selected);
     }
+    revive_up_to(kFirstGuestJob);
     return jobs;
 }
 
@@ -155,9 +193,10 @@ std::uint64_t forget_jobs(Journal& journal, Range ids) {
         for (const char* const sql :
              {"DELETE FROM jobs WHERE id = ?", "DELETE FROM specs WHERE job = ?",
               "DELETE FROM spans WHERE job = ?", "DELETE FROM attempts WHERE job = ?",
-              "DELETE FROM output WHERE job = ?"}) {
+              "DELETE FROM output WHERE job = ?", "DELETE FROM owners WHERE job = ?"}) {
             journal.run(sql, *job);
         }
+        journal.run("DELETE FROM events WHERE id = ? AND kind != ?", *job, wire::Event::BLOCK);
         journal.run(
             "DELETE FROM environments WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM specs WHERE "
             "environment = ?1)",
@@ -175,6 +214,13 @@ std::uint64_t forget_jobs(Journal& journal, const Selection& selection) {
     std::uint64_t count = 0;
     for (const Range& ids : selection.jobs.ranges()) count += forget_jobs(journal, ids);
     return count;
+}
+
+void forget_jobs_of(Journal& journal, std::uint64_t owner) {
+    RangeSet jobs;
+    for (const auto [job] : journal.rows<JobId>("SELECT job FROM owners WHERE owner = ?", owner))
+        jobs.insert(Range::of(job));
+    for (const Range& ids : jobs.ranges()) forget_jobs(journal, ids);
 }
 
 std::vector<LiveJob> load_unfinished_jobs(Journal& journal) {

@@ -18,7 +18,7 @@ std::optional<JobId> find_job(Journal& journal, const wire::Submit& submit);
 LiveJob add_job(Journal& journal, wire::Submit submit);
 
 /// Queues the selected tasks that are in one of `states` again. No state means failed tasks, and
-/// those that their failure cancelled.
+/// those that their failure cancelled. Jobs that were cancelled for want of those come back too.
 std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
                                  const std::set<core::TaskState>& states);
 
@@ -29,6 +29,8 @@ void note_retry(Journal& journal, const std::string& token, std::uint64_t tasks)
 /// Deletes the finished jobs among `ids`, with their output. Returns how many there were.
 std::uint64_t forget_jobs(Journal& journal, Range ids);
 std::uint64_t forget_jobs(Journal& journal, const Selection& selection);
+
+void forget_jobs_of(Journal& journal, std::uint64_t owner);
 
 std::vector<LiveJob> load_unfinished_jobs(Journal& journal);
 

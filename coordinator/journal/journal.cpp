@@ -54,7 +54,20 @@ Journal::Journal(const StateDirectory& directory, Access access)
     if (access == Access::kWrite) make_private_directory(directory.output());
 }
 
+std::uint64_t Journal::last_sequence() {
+    if (!sequence_) {
+        stored_sequence_ = sequence_ =
+            value<std::uint64_t>(
+                "SELECT max(last) FROM (SELECT last FROM counters WHERE first = 0 UNION SELECT seq "
+                "FROM sqlite_sequence UNION SELECT max(sequence) FROM events)")
+                .value_or(0);
+    }
+    return *sequence_;
+}
+
 void Journal::commit() {
+    if (std::exchange(stored_sequence_, sequence_) != sequence_)
+        run("INSERT OR REPLACE INTO counters (first, last) VALUES (0, ?)", sequence_);
     output_files_.sync();
     run("COMMIT");
     output_files_.sweep();

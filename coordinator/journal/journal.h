@@ -44,12 +44,21 @@ public:
     /// On return, all that was written since begin() is on disk.
     void commit();
 
+    /// Of the latest change of state.
+    std::uint64_t last_sequence();
+    /// Takes so many numbers, and returns the last.
+    std::uint64_t advance_sequence(std::uint64_t count) {
+        return *(sequence_ = last_sequence() + count);
+    }
+
     OutputFiles& output_files() { return output_files_; }
     /// Valid until the next call.
     const Numbering& numbering(JobId job);
 
 private:
     OutputFiles output_files_;
+    std::optional<std::uint64_t> sequence_;
+    std::optional<std::uint64_t> stored_sequence_;
     JobId numbered_job_ = 0;
     Numbering numbering_;
 };

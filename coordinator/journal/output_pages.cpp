@@ -14,47 +14,6 @@ constexpr std::int64_t kPageBytes = 2 * kMiB;
 constexpr std::int64_t kRowBytes = 512;
 constexpr std::uint32_t kAnyLaterAttempt = std::numeric_limits<std::uint32_t>::max();
 
-using Pieces = google::protobuf::RepeatedPtrField<wire::OutputPiece>;
-
-class Page {
-public:
-    explicit Page(Journal& journal) : journal_(journal) {}
-
-    bool is_full() const { return room_ <= 0; }
-    void count_row() { room_ -= kRowBytes; }
-
-    /// Adds the task's pieces after the cursor, and moves that on, until the page is full.
-    void add(wire::Cursor& cursor, std::uint32_t last_attempt, const std::set<int>& streams,
-             Pieces& pieces) {
-        for (auto [sequence, rank, stream, size, file_offset, data] :
-             journal_.rows<std::uint64_t, std::uint32_t, wire::Stream, std::size_t,
-                           std::optional<std::uint64_t>, std::string>(
-                 "SELECT sequence, rank, stream, size, file_offset, data FROM output WHERE job = ? "
-                 "AND "
-                 "position = ? "
-                 "AND sequence > ? AND attempt BETWEEN ? AND ? ORDER BY sequence",
-                 cursor.job(), cursor.position(), cursor.sequence(), cursor.attempt(),
-                 last_attempt)) {
-            if (is_full()) return;
-            cursor.set_sequence(sequence);
-            count_row();
-            if (!streams.contains(stream)) continue;
-            wire::OutputPiece& piece = *pieces.Add();
-            piece.set_stream(stream);
-            piece.set_writer((((cursor.job() << 24U) ^ cursor.position()) * kWritersPerTask) +
-                             rank);
-            piece.set_data(file_offset
-                               ? journal_.output_files().read(cursor.job(), *file_offset, size)
-                               : std::move(data));
-            room_ -= static_cast<std::int64_t>(size);
-        }
-    }
-
-private:
-    Journal& journal_;
-    std::int64_t room_ = kPageBytes;
-};
-
 wire::Cursor cursor_at(TaskId task, std::uint32_t attempt = 0) {
     wire::Cursor cursor;
     cursor.set_job(task.job);
@@ -82,6 +41,41 @@ std::optional<wire::Cursor> first_with_output(Journal& journal, const Slice& sli
 
 }  // namespace
 
+OutputPage::OutputPage(Journal& journal) : journal_(journal), room_(kPageBytes) {}
+
+void OutputPage::count_row() { room_ -= kRowBytes; }
+
+void OutputPage::add(wire::Cursor& cursor, std::uint32_t last_attempt, const std::set<int>& streams,
+                     Pieces& pieces) {
+    for (auto [sequence, rank, stream, size, file_offset, data] :
+         journal_.rows<std::uint64_t, std::uint32_t, wire::Stream, std::size_t,
+                       std::optional<std::uint64_t>, std::string>(
+             "SELECT sequence, rank, stream, size, file_offset, data FROM output WHERE job = ? "
+             "AND "
+             "position = ? "
+             "AND sequence > ? AND attempt BETWEEN ? AND ? ORDER BY sequence",
+             cursor.job(), cursor.position(), cursor.sequence(), cursor.attempt(), last_attempt)) {
+        if (is_full()) return;
+        cursor.set_sequence(sequence);
+        count_row();
+        if (!streams.contains(stream)) continue;
+        wire::OutputPiece& piece = *pieces.Add();
+        piece.set_stream(stream);
+        piece.set_writer((((cursor.job() << 24U) ^ cursor.position()) * kWritersPerTask) + rank);
+        piece.set_data(file_offset ? journal_.output_files().read(cursor.job(), *file_offset, size)
+                                   : std::move(data));
+        room_ -= static_cast<std::int64_t>(size);
+    }
+}
+
+void OutputPage::add_output(TaskId task, wire::TaskRow& row, const std::set<int>& streams) {
+    wire::Cursor start = cursor_at(task, row.attempts());
+    add(start, row.attempts(), streams, *row.mutable_output());
+    if (!is_full()) return;
+    row.clear_output();
+    row.set_output_withheld(true);
+}
+
 // A cursor without an attempt stands before its task, and one with an attempt inside it.
 bool read_output(Journal& journal, const Selection& selection, const wire::Request& request,
                  wire::Reply& reply) {
@@ -89,7 +83,7 @@ bool read_output(Journal& journal, const Selection& selection, const wire::Reque
     const std::set<int> streams(request.output().streams().begin(),
                                 request.output().streams().end());
     wire::Cursor& cursor = *reply.mutable_next() = request.cursor();
-    for (Page page(journal); !page.is_full(); page.count_row()) {
+    for (OutputPage page(journal); !page.is_full(); page.count_row()) {
         if (cursor.attempt() == 0) {
             const auto slice = selection.slice_from(journal, {cursor.job(), cursor.position()});
             if (!slice) {
@@ -112,7 +106,7 @@ bool read_output(Journal& journal, const Selection& selection, const wire::Reque
 
 bool read_results(Journal& journal, JobId job, const wire::Request& request, wire::Reply& reply) {
     wire::Cursor& next = *reply.mutable_next() = request.cursor();
-    Page page(journal);
+    OutputPage page(journal);
     for (const auto [sequence, position, attempt] :
          journal.rows<std::uint64_t, Position, std::uint32_t>(
              "SELECT sequence, position, attempt FROM attempts INDEXED BY attempts_by_job "
@@ -125,12 +119,7 @@ bool read_results(Journal& journal, JobId job, const wire::Request& request, wir
         if (row.attempts() != attempt || row.state() == wire::WAITING)
             continue;  // it has been retried since
 
-        wire::Cursor start = cursor_at({job, position}, attempt);
-        page.add(start, attempt, {wire::STDOUT, wire::STDERR}, *row.mutable_output());
-        if (page.is_full()) {
-            row.clear_output();
-            row.set_output_withheld(true);
-        }
+        page.add_output({job, position}, row, {wire::STDOUT, wire::STDERR});
         *reply.add_tasks() = std::move(row);
     }
     return true;

@@ -3,6 +3,7 @@
 #include "common/system.h"
 #include "coordinator/conversions.h"
 #include "coordinator/journal/counts.h"
+#include "coordinator/journal/events.h"
 #include "coordinator/journal/spans.h"
 
 namespace pilot {
@@ -46,6 +47,7 @@ public:
         put(record.job,
             {.tasks = record.tasks, .kind = Span::Kind::kCancelled, .cause = record.cause});
         counts_[record.job].move(TaskState::kWaiting, TaskState::kCancelled, record.tasks.size());
+        note_tasks(journal_, record.job, record.tasks, TaskState::kCancelled, record.cause);
     }
 
     void operator()(const core::record::Started& record) {
@@ -56,7 +58,9 @@ public:
             "excluded.pid",
             task.job, task.position, process.rank, attempt, node, process.worker, process.pid,
             process.started);
-        if (is_first) counts_[task.job].move(TaskState::kWaiting, TaskState::kRunning);
+        if (!is_first) return;
+        counts_[task.job].move(TaskState::kWaiting, TaskState::kRunning);
+        note_tasks(journal_, task.job, Range::of(task.position), TaskState::kRunning);
     }
 
     void operator()(const core::record::GangChanged& record) {
@@ -76,14 +80,15 @@ public:
             journal_.run("DELETE FROM running WHERE job = ? AND position = ?", task.job,
                          task.position);
         journal_.run(
-            "INSERT INTO attempts (job, position, attempt, failures, losses, state, cause, node, "
+            "INSERT INTO attempts (sequence, job, position, attempt, failures, losses, state, "
+            "cause, node, "
             "interruption, "
             "exit_code, signal, started, ended, cpu_seconds, max_rss_bytes, reason, stderr_tail) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            task.job, task.position, history.attempts, history.failures, history.losses, state,
-            cause, node, outcome.interruption, outcome.exit_code, outcome.signal, outcome.started,
-            outcome.ended, outcome.cpu_seconds, outcome.max_rss_bytes, outcome.reason,
-            outcome.stderr_tail);
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            journal_.advance_sequence(1), task.job, task.position, history.attempts,
+            history.failures, history.losses, state, cause, node, outcome.interruption,
+            outcome.exit_code, outcome.signal, outcome.started, outcome.ended, outcome.cpu_seconds,
+            outcome.max_rss_bytes, outcome.reason, outcome.stderr_tail);
         counts_[task.job].move(was_started ? TaskState::kRunning : TaskState::kWaiting, state);
         ended_[task.job].insert(Range::of(task.position));
     }
@@ -102,7 +107,7 @@ public:
             for (const Range& range : tasks.ranges()) erase_spans(journal_, job, range);
         }
         for (const auto& [job, change] : counts_) {
-            change.apply(journal_, job);
+            if (const auto end = change.apply(journal_, job)) note_job(journal_, job, *end);
             changed.insert(job);
         }
     }

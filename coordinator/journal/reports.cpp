@@ -4,6 +4,8 @@
 
 #include "common/error.h"
 #include "coordinator/core/model.h"
+#include "coordinator/journal/dependencies.h"
+#include "coordinator/journal/events.h"
 #include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/output_pages.h"
 #include "coordinator/journal/task_rows.h"
@@ -88,6 +90,7 @@ void list_jobs(Journal& journal, const Selection& selection, JobId from, wire::R
             if (row.counts().waiting() == 0) continue;
             const wire::JobSpec spec = spec_of(journal, id);
             row.set_obstacle(prospects.obstacle_to(spec));
+            row.set_awaits(first_awaited(journal, spec));
             row.set_priority(spec.priority());
             *row.mutable_shape() = spec.shape();
         }
@@ -232,7 +235,7 @@ bool is_worth_waiting(Journal& journal, wire::Reply& reply) {
 bool is_report(const Request& request) {
     return request.has_jobs() || request.has_blocks() || request.has_tasks() ||
            request.has_output() || request.has_progress() || request.has_results() ||
-           request.has_nodes() || request.has_processes();
+           request.has_nodes() || request.has_processes() || request.has_events();
 }
 
 std::optional<wire::Reply> report(Journal& journal, const Selection& selection,
@@ -262,6 +265,10 @@ std::optional<wire::Reply> report(Journal& journal, const Selection& selection,
         case Request::kOutput:
             has_news = report_output(journal, selection, request, reply);
             break;
+        case Request::kEvents:
+            has_news = read_events(journal, request, reply) || !reply.events().empty() ||
+                       (request.events().gives_up() && !is_worth_waiting(journal, reply));
+            return may_wait && !has_news ? std::nullopt : std::optional(std::move(reply));
         case Request::kResults:
             has_news = report_results(journal, selection, request, reply);
             break;

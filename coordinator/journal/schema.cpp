@@ -12,6 +12,7 @@ constexpr int kFormatVersion = 2;
 
 constexpr const char* kTables = R"sql(
 -- The last ids that jobs and guests were given. Those of forgotten ones are never used again.
+-- With `first` 0, the last sequence number.
 CREATE TABLE counters (first INTEGER PRIMARY KEY, last INTEGER NOT NULL);
 
 CREATE TABLE environments (id INTEGER PRIMARY KEY, variables BLOB NOT NULL UNIQUE);
@@ -150,6 +151,23 @@ CREATE TABLE receipts (node INTEGER PRIMARY KEY, sequence INTEGER NOT NULL);
 constexpr const char* kTablesOfFormat2 = R"sql(
 -- The latest requests to retry, with how many tasks each has queued.
 CREATE {0} TABLE retries (id INTEGER PRIMARY KEY, token BLOB UNIQUE, tasks INTEGER NOT NULL);
+
+-- Changes of state other than the end of an attempt, whose sequence numbers it shares. `id` is a
+-- job's or a block's. The tasks from `first` up to `stop` have the numbers up to `sequence`.
+CREATE {0} TABLE events (
+    sequence INTEGER PRIMARY KEY,
+    time REAL NOT NULL,
+    kind INTEGER NOT NULL,
+    id INTEGER NOT NULL,
+    first INTEGER NOT NULL,
+    stop INTEGER NOT NULL,
+    state INTEGER NOT NULL,
+    cause INTEGER NOT NULL
+);
+CREATE INDEX events_by_id ON events (id);
+
+-- The executors that jobs of calls belong to.
+CREATE {0} TABLE owners (job INTEGER PRIMARY KEY, owner INTEGER NOT NULL);
 
 -- Sites whose blocks come and go with the queue, until the pilot is stopped.
 CREATE {0} TABLE pools (

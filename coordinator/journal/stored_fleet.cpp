@@ -1,11 +1,13 @@
 #include "coordinator/journal/stored_fleet.h"
 
 #include "common/system.h"
+#include "coordinator/journal/events.h"
 
 namespace pilot {
 
 void add_block(Journal& journal, BlockId id, const wire::BlockSpec& spec, std::uint32_t nodes,
                const wire::Promise& promise) {
+    note_block(journal, id, core::BlockState::kSubmitting);
     journal.run(
         "INSERT INTO blocks (id, site, nodes, submitted, promise, spec) VALUES (?, ?, ?, ?, ?, ?)",
         id, spec.site_name(), nodes, unix_time(), promise.SerializeAsString(),
@@ -14,6 +16,7 @@ void add_block(Journal& journal, BlockId id, const wire::BlockSpec& spec, std::u
 
 void update_block(Journal& journal, const core::BlockStatus& status,
                   const std::string& scheduler_id) {
+    note_block(journal, status.id, status.state);
     journal.run(
         "UPDATE blocks SET state = ?, had_nodes = ?, ticket = ?, scheduler_id = ?, reason = ? "
         "WHERE id = ?",

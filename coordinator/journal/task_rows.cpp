@@ -2,46 +2,14 @@
 
 #include <algorithm>
 
+#include "coordinator/journal/dependencies.h"
+#include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/spans.h"
 
 namespace pilot {
 namespace {
 
 constexpr int kTasksPerPage = 2000;
-
-std::string describe(core::CancelCause cause) {
-    return cause == core::CancelCause::kMaxFails ? "cancelled by --max-fails"
-                                                 : "cancelled on request";
-}
-
-void read_latest_attempt(Journal& journal, TaskId task, wire::TaskRow& row) {
-    using Code = std::optional<std::int32_t>;
-    const auto found =
-        journal.first_row<std::uint32_t, wire::TaskState, core::CancelCause, std::string,
-                          wire::Outcome::Interruption, Code, Code, double, double, double,
-                          std::uint64_t, std::string, std::string>(
-            "SELECT attempt, state, cause, name, interruption, exit_code, signal, started, ended, "
-            "cpu_seconds, "
-            "max_rss_bytes, reason, stderr_tail FROM attempts LEFT JOIN nodes ON nodes.id = node "
-            "WHERE job = ? AND position = ? ORDER BY attempt DESC LIMIT 1",
-            task.job, task.position);
-    if (!found) return;
-    const auto& [attempt, state, cause, node, interruption, exit_code, signal, started, ended,
-                 cpu_seconds, max_rss_bytes, reason, stderr_tail] = *found;
-    row.set_attempts(attempt);
-    row.set_state(state);
-    row.set_node(node);
-    row.set_reason(state == wire::CANCELLED ? describe(cause) : reason);
-    wire::Outcome& outcome = *row.mutable_outcome();
-    outcome.set_interruption(interruption);
-    if (exit_code) outcome.set_exit_code(*exit_code);
-    if (signal) outcome.set_signal(*signal);
-    outcome.set_started(started);
-    outcome.set_ended(ended);
-    outcome.set_cpu_seconds(cpu_seconds);
-    outcome.set_max_rss_bytes(max_rss_bytes);
-    outcome.set_stderr_tail(stderr_tail);
-}
 
 void read_running_attempt(Journal& journal, TaskId task, wire::TaskRow& row) {
     const auto found = journal.first_row<std::uint32_t, std::string, double>(
@@ -64,17 +32,56 @@ wire::TaskState state_of(const Span& span) {
 
 }  // namespace
 
+std::string describe_cancellation(Journal& journal, JobId job, core::CancelCause cause) {
+    if (cause == core::CancelCause::kMaxFails) return "cancelled by --max-fails";
+    if (cause != core::CancelCause::kDependency) return "cancelled on request";
+    const std::string culprit = first_letdown(journal, spec_of(journal, job));
+    return fmt::format("cancelled, since {} did not succeed, and --after depends on it",
+                       culprit.empty() ? "another job" : culprit);
+}
+
+void read_attempt(Journal& journal, TaskId task, std::uint32_t last, wire::TaskRow& row) {
+    using Code = std::optional<std::int32_t>;
+    const auto found =
+        journal.first_row<std::uint32_t, wire::TaskState, core::CancelCause, std::string,
+                          wire::Outcome::Interruption, Code, Code, double, double, double,
+                          std::uint64_t, std::string, std::string>(
+            "SELECT attempt, state, cause, name, interruption, exit_code, signal, started, ended, "
+            "cpu_seconds, "
+            "max_rss_bytes, reason, stderr_tail FROM attempts LEFT JOIN nodes ON nodes.id = node "
+            "WHERE job = ? AND position = ? AND attempt <= ? ORDER BY attempt DESC LIMIT 1",
+            task.job, task.position, last);
+    if (!found) return;
+    const auto& [attempt, state, cause, node, interruption, exit_code, signal, started, ended,
+                 cpu_seconds, max_rss_bytes, reason, stderr_tail] = *found;
+    row.set_attempts(attempt);
+    row.set_state(state);
+    row.set_node(node);
+    row.set_reason(state == wire::CANCELLED ? describe_cancellation(journal, task.job, cause)
+                                            : reason);
+    wire::Outcome& outcome = *row.mutable_outcome();
+    outcome.set_interruption(interruption);
+    if (exit_code) outcome.set_exit_code(*exit_code);
+    if (signal) outcome.set_signal(*signal);
+    outcome.set_started(started);
+    outcome.set_ended(ended);
+    outcome.set_cpu_seconds(cpu_seconds);
+    outcome.set_max_rss_bytes(max_rss_bytes);
+    outcome.set_stderr_tail(stderr_tail);
+}
+
 wire::TaskRow task_row(Journal& journal, TaskId task) {
     wire::TaskRow row;
     row.set_job(task.job);
     row.set_task(journal.numbering(task.job).number_at(task.position));
-    read_latest_attempt(journal, task, row);
+    read_attempt(journal, task, std::numeric_limits<std::uint32_t>::max(), row);
     const auto span = span_from(journal, task.job, task.position);
     if (!span || !span->tasks.contains(task.position)) return row;
 
     if (row.state() == wire::CANCELLED) row.clear_reason();
     row.set_state(state_of(*span));
-    if (span->kind == Span::Kind::kCancelled) row.set_reason(describe(span->cause));
+    if (span->kind == Span::Kind::kCancelled)
+        row.set_reason(describe_cancellation(journal, task.job, span->cause));
     if (span->kind == Span::Kind::kGranted) read_running_attempt(journal, task, row);
     return row;
 }

@@ -1,8 +1,13 @@
 #pragma once
 
+#include "coordinator/core/model.h"
 #include "coordinator/journal/selection.h"
 
 namespace pilot {
+
+std::string describe_cancellation(Journal& journal, JobId job, core::CancelCause cause);
+/// Fills the row in from the latest attempt that has ended, up to number `last`.
+void read_attempt(Journal& journal, TaskId task, std::uint32_t last, wire::TaskRow& row);
 
 wire::TaskRow task_row(Journal& journal, TaskId task);
 

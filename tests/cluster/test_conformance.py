@@ -6,8 +6,8 @@ import json
 import re
 
 import pytest
-from centres import CENTRES, Customer
 
+from centres import CENTRES, Customer
 from harness import gate, lines_of, script, until
 
 

@@ -108,6 +108,27 @@ TEST_F(Planning, ASubjobGetsABlockThatHoldsIt) {
     EXPECT_THAT(widths(), ElementsAre(3, 6));
 }
 
+TEST_F(Planning, TheOnlyBlockIsWideEnoughForTasksThatMayBeLong) {
+    rules_.max_blocks = 1;
+    planner_.put_pool({.id = 1}, rules_);
+    submit(20);
+    pass(2s);
+    EXPECT_THAT(widths(), ElementsAre(5));
+}
+
+TEST_F(Planning, ANarrowBlockMakesWayForAWiderTask) {
+    rules_.max_blocks = rules_.min_blocks = 1;
+    planner_.put_pool({.id = 1}, rules_);
+    pass(2s);
+    start(1);
+    submit(1, {.shape = {.ranks = 8}});
+    pass(2s);
+    EXPECT_THAT(released_, ElementsAre(1));
+    planner_.block_changed({1, BlockState::kEnded}, now_);
+    pass(2s);
+    EXPECT_THAT(widths(), ElementsAre(1, 2));
+}
+
 TEST_F(Planning, WorkThatNoBlockCouldHoldGetsNone) {
     submit(1, {.time_limit = 1h});
     submit(1, {.shape = {.ranks = 33}});

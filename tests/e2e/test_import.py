@@ -1,6 +1,5 @@
-import tomllib
-
 import pytest
+import tomllib
 
 SITES = """<config xmlns="http://www.ci.uchicago.edu/swift/SwiftSites">
   <pool handle="gate">

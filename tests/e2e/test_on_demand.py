@@ -13,6 +13,8 @@ def test_total_blocks_is_never_passed_and_waiting_then_ends(pilot):
     pilot("run", "true")
     until(lambda: pilot.status()["blocks"][0]["state"] == "ended")
     assert "total_blocks" in pilot.refusal("wait", pilot.submit("true"))
+    pilot("start", "--max-blocks", 2, "--total-blocks", 1, "--walltime", "3h")
+    assert "total_blocks" in pilot.refusal("wait", "last")
     assert len(pilot.status()["blocks"]) == 1
 
 

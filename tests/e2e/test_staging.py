@@ -89,6 +89,28 @@ def test_a_failed_task_leaves_the_old_output(staging):
     assert (staging.home / "out").read_text() == "old"
 
 
+def test_an_output_that_cannot_be_put_in_place_holds_the_others_back(staging):
+    (staging.home / "a").write_text("old")
+    (staging.home / "b").mkdir()
+    staging("run", "--stage-out", "a", "--stage-out", "b", "touch", "a", "b", status=1)
+    assert (staging.home / "a").read_text() == "old"
+
+
+def test_a_private_file_behind_a_link_stays_so(staging):
+    real = staging.home / "real"
+    real.touch(0o600)
+    (staging.home / "link").symlink_to(real)
+    staging("run", "--stage-in", "link", "--stage-out", "link", "sh", "-c", "echo x >>link")
+    assert (real.read_text(), real.stat().st_mode & 0o777) == ("x\n", 0o600)
+
+
+def test_two_inputs_of_one_name_are_not_mixed_up(staging):
+    script(staging.home / "data", "")
+    script(staging.home / "other/data", "")
+    paths = ["--stage-in", "data", "--stage-in", staging.home / "other/data"]
+    assert "another input is data" in staging("run", *paths, "true", status=1).stderr
+
+
 def test_a_folder_that_exists_keeps_its_files_and_its_links_are_not_followed(staging):
     for name in ("out", "elsewhere"):
         (staging.home / name).mkdir()
@@ -160,6 +182,7 @@ def test_ps_shows_the_task_once_its_inputs_are_there(staging):
         ("--array 1-2 --stage-out out", "every task would overwrite"),
         ("--stage-out out --stdout log", "would be lost"),
         ("--stage-in a -n 2 --launcher", "--launcher"),
+        ("--stage-in /data/{rank}/in -n 2", "directory that they share"),
     ],
 )
 def test_what_would_lose_files_is_refused(started, options, cause):

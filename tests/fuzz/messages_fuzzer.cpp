@@ -65,7 +65,7 @@ private:
                        dispatcher_, fleet_, planner_, catalog_};
     Inquiries inquiries_{services_};
     Nodes nodes_{services_, inquiries_};
-    JobsDesk jobs_{services_, nodes_};
+    JobsDesk jobs_{services_, nodes_, inquiries_};
 };
 
 }  // namespace

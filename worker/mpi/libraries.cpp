@@ -62,8 +62,8 @@ bool is_linked_with_mpi(const Path& program) {
            });
 }
 
-bool descendant_has_mpi_loaded() {
-    return std::ranges::any_of(descendants(), [](pid_t process) {
+bool descendant_has_mpi_loaded(const std::set<pid_t>& spared) {
+    return std::ranges::any_of(descendants(spared), [](pid_t process) {
         const std::string mappings = read_of_process(process, "maps");
         return std::ranges::any_of(split(mappings, '\n'), [](std::string_view line) {
             return is_mpi_library(line.substr(line.rfind('/') + 1));

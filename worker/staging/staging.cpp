@@ -132,23 +132,24 @@ void Staging::fetch_all() const {
     if (spec_.stage_in().empty()) return;
     const Fd turn = lock_in(home_ / "lock", 0);
     Courier courier(node_.connection_file);
-    std::map<Path, Path> sources;
+    std::map<Path, std::string> versions;  // of what has been put where
     std::uint32_t index = 0;
     for (const std::string& pattern : spec_.stage_in()) {
         const Item item = item_for(pattern, index++, run_.role().rank());
         on_behalf_of("--stage-in", item.given, [&] {
-            const Path& first =
-                sources.emplace(item.local, item.given.lexically_normal()).first->second;
-            if (first != item.given.lexically_normal())
-                fail("{} has the same name in the task's directory", first.native());
             wire::TransferReply listing;
             courier.send(item.address,
                          [&](wire::TransferReply& reply) { listing = std::move(reply); });
             courier.finish();
             const bool is_shared =
                 !has_placeholder(pattern, "{}") && !has_placeholder(pattern, "{task}");
-            for (const wire::StagedFile& file : listing.files())
+            for (const wire::StagedFile& file : listing.files()) {
+                const Path target = below(item.local, file.name());
+                if (versions.emplace(target, file.version()).first->second != file.version())
+                    fail("another input is {} in the task's directory too",
+                         target.lexically_relative(directory_).native());
                 fetch(courier, item, file, is_shared);
+            }
         });
     }
 }
@@ -209,12 +210,14 @@ void Staging::deliver_all() const {
             courier.finish();
         });
     }
-    for (Item item : items) {
-        item.address.set_kind(wire::Transfer::COMMIT);
-        on_behalf_of("--stage-out", item.given, [&] {
-            courier.send(item.address);
-            courier.finish();
-        });
+    for (const wire::Transfer::Kind step : {wire::Transfer::CHECK, wire::Transfer::COMMIT}) {
+        for (Item item : items) {
+            item.address.set_kind(step);
+            on_behalf_of("--stage-out", item.given, [&] {
+                courier.send(item.address);
+                courier.finish();
+            });
+        }
     }
 }
 

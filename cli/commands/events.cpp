@@ -1,0 +1,63 @@
+#include "cli/commands.h"
+#include "cli/json_rows.h"
+#include "cli/remote.h"
+#include "cli/terminal.h"
+#include "cli/wording.h"
+#include "common/text.h"
+
+namespace pilot::commands {
+namespace {
+
+Json event_as_json(const wire::Event& event) {
+    Json line{{"seq", event.sequence()}, {"time", value_if(event.time() > 0, event.time())}};
+    if (event.kind() == wire::Event::BLOCK) {
+        line.update({{"type", "block"},
+                     {"block", event.id()},
+                     {"state", name_of(static_cast<wire::BlockRow::State>(event.state()))}});
+    } else if (event.kind() == wire::Event::JOB) {
+        line.update({{"type", "job"},
+                     {"job", event.id()},
+                     {"state", name_of(static_cast<wire::TaskState>(event.state()))}});
+    } else {
+        line["type"] = "task";
+        line.update(json_of(event.task()));
+        if (event.task().attempts() == 0) line["attempts"] = nullptr;
+    }
+    return line;
+}
+
+}  // namespace
+
+int events(Options& options) {
+    const Target target(options);
+    wire::Request request;
+    request.mutable_events();
+    bool follows = false;
+    bool as_json = false;
+    options.value("--since", "N", "Only those after the one with this seq",
+                  [&](const std::string& text) {
+                      request.mutable_cursor()->set_sequence(static_cast<std::uint64_t>(
+                          parse_integer(text, 0, std::numeric_limits<std::int64_t>::max())));
+                  });
+    options.flag("--follow", "Stay for new ones, until the pilot stops", follows);
+    options.flag("--json", "It always is", as_json);
+    options.parse();
+
+    Remote pilot(target);
+    set_patience(request, follows ? kLongPoll : 0s);
+    while (true) {
+        const wire::Reply reply = pilot.ask(request);
+        std::string lines;
+        for (const wire::Event& event : reply.events()) lines += json_line(event_as_json(event));
+        print(lines);
+        const bool is_at_end = reply.next().sequence() == request.cursor().sequence();
+        if (is_at_end && (!follows || reply.has_stranded())) {
+            const auto owner = pilot.owner();
+            if (follows && owner && !owner->released) fail("{}", reply.stranded());
+            return 0;
+        }
+        *request.mutable_cursor() = reply.next();
+    }
+}
+
+}  // namespace pilot::commands

@@ -1,0 +1,106 @@
+#include "cli/directives.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cli/terminal.h"
+#include "common/environment.h"
+#include "common/file.h"
+#include "common/spawn.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+constexpr std::string_view kDirective = "#PILOT";
+constexpr std::size_t kLargestScript = 16 * kMiB;
+
+/// As a shell splits them, up to a comment. Nothing is expanded.
+void add_words(std::string_view text, std::vector<std::string>& words) {
+    char quote = 0;
+    bool is_in_word = false;
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        const char letter = text[at];
+        if (quote == 0 && (letter == ' ' || letter == '\t')) {
+            is_in_word = false;
+            continue;
+        }
+        if (!is_in_word && letter == '#') break;
+        if (!std::exchange(is_in_word, true)) words.emplace_back();
+        if (letter == quote || (quote == 0 && (letter == '"' || letter == '\''))) {
+            quote = quote == 0 ? letter : '\0';
+        } else {
+            const bool escapes = letter == '\\' && quote != '\'' && at + 1 < text.size();
+            words.back() += escapes ? text[++at] : letter;
+        }
+    }
+    if (quote != 0) fail("a quote is not closed");
+}
+
+bool is_in_search_path(const std::string& name) try {
+    find_program(name, value_of(current_environment(), "PATH"), "");
+    return true;
+} catch (const SpawnError&) {
+    return false;
+}
+
+/// Empty unless it begins as a script does.
+std::string read_script(const Path& path) {
+    std::error_code absent;
+    if (!std::filesystem::is_regular_file(path, absent)) return "";
+    const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    std::string text(256, '\0');
+    text.resize(static_cast<std::size_t>(
+        std::max<ssize_t>(::read(file.get(), text.data(), text.size()), 0)));
+    if (text.find('\0') != std::string::npos || text.find('#') == std::string::npos) return "";
+    text.resize(std::min<std::size_t>(std::filesystem::file_size(path), kLargestScript));
+    text.resize(static_cast<std::size_t>(
+        std::max<ssize_t>(::pread(file.get(), text.data(), text.size(), 0), 0)));
+    return text.substr(0, text.find('\0'));  // some carry an archive at their end
+}
+
+}  // namespace
+
+std::vector<std::string> take_directives(std::vector<std::string>& command) {
+    if (command.empty()) return {};
+    const std::string name = command.front();
+    const std::string text = read_script(name);
+    const bool is_bare = name.find('/') == std::string::npos;
+    if (text.empty()) return {};
+
+    std::vector<std::string> words;
+    const auto lines = text_lines(text, name);
+    bool is_in_head = true;
+    for (std::size_t index = 0; index < lines.size(); ++index) {
+        const std::string_view line = trim(lines[index]);
+        is_in_head &= line.empty() || line.starts_with('#');
+        if (split(replace_all(line, "\t", " "), ' ').front() != kDirective) continue;
+        if (!is_in_head) {
+            tell(fmt::format("{}, line {}: {} has no effect after the first command", name,
+                             index + 1, kDirective));
+            break;
+        }
+        try {
+            add_words(line.substr(kDirective.size()), words);
+        } catch (const Error& error) {
+            fail("{}, line {}: {}", name, index + 1, error.what());
+        }
+    }
+    const bool has_interpreter = lines.front().starts_with("#!");
+    if (words.empty() && (!has_interpreter || (is_bare && is_in_search_path(name)))) return {};
+    if (!words.empty() && text.find("\r\n") != std::string::npos &&
+        lines.front().find("sh") != std::string_view::npos)
+        fail(
+            "{} has Windows line ends, which a shell takes for part of each command; convert it "
+            "with dos2unix",
+            name);
+    if (is_bare) command.front() = "./" + name;
+    if (::access(name.c_str(), X_OK) != 0 || (has_interpreter && !text.starts_with("#!"))) {
+        std::vector<std::string> interpreter;
+        add_words(has_interpreter ? lines.front().substr(2) : "/bin/sh", interpreter);
+        command.insert(command.begin(), interpreter.begin(), interpreter.end());
+    }
+    return words;
+}
+
+}  // namespace pilot

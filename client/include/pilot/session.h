@@ -1,0 +1,72 @@
+// The C++ client of pilot. It needs only the standard library, and the target pilot::client.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace pilot::api {
+
+/// The options of `pilot submit`. Zero or empty is "not given".
+struct Job {
+    std::vector<std::string> command;
+    std::string array;  // such as "1-100"
+    std::string name;
+    std::string key;
+    std::filesystem::path directory;
+    std::map<std::string, std::string> variables;
+    std::uint32_t cores = 0;
+    std::uint32_t gpus = 0;
+    std::uint64_t memory_bytes = 0;
+    std::uint32_t ranks = 0;
+    std::uint32_t ranks_per_node = 0;
+    bool launcher = false;
+    std::chrono::seconds time{};
+    std::uint32_t retries = 0;
+    std::int32_t priority = 0;
+    std::vector<std::uint64_t> after;
+    std::vector<std::uint64_t> after_any;
+};
+
+enum class State : std::uint8_t { kWaiting, kRunning, kSucceeded, kFailed, kCancelled };
+
+struct Task {
+    std::uint64_t number = 0;
+    State state = State::kWaiting;
+    std::optional<int> exit_code;
+    std::optional<int> signal;
+    std::string reason;
+    std::string node;
+};
+
+/// One connection to a pilot, for one thread at a time. It waits for a coordinator that is away for
+/// as long as the nodes do. Every refusal and failure is a std::runtime_error that says why.
+class __attribute__((visibility("default"))) Session {
+public:
+    /// A state directory, or a file from `pilot access --client`. The default is $PILOT_DIR, else
+    /// the directory that the command line uses outside an allocation.
+    explicit Session(const std::filesystem::path& place = {});
+    Session(const Session&) = delete;
+    Session& operator=(const Session&) = delete;
+    ~Session();
+
+    /// Returns its id, once it is on disk.
+    std::uint64_t submit(const Job& job);
+    /// Returns whether all its tasks have succeeded.
+    bool wait(std::uint64_t job);
+    std::vector<Task> tasks(std::uint64_t job);
+    /// Of all its tasks, in their order.
+    std::string output(std::uint64_t job, bool of_stderr = false);
+    void cancel(std::uint64_t job);
+
+private:
+    struct Connection;
+    std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace pilot::api

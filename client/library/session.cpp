@@ -1,0 +1,144 @@
+#include "client/include/pilot/session.h"
+
+#include <thread>
+
+#include "client/client.h"
+#include "client/selector.h"
+#include "client/submitter.h"
+#include "common/environment.h"
+#include "common/system.h"
+#include "proto/protocol.h"
+
+namespace pilot::api {
+namespace {
+
+constexpr std::uint32_t kPollMilliseconds = 30'000;
+
+wire::Request about(std::uint64_t job) {
+    wire::Request request;
+    *request.add_selectors() = select_job(job);
+    return request;
+}
+
+}  // namespace
+
+struct Session::Connection {
+    wire::Reply ask(const wire::Request& request) {
+        for (Time deadline = kNever;; std::this_thread::sleep_for(50ms)) {
+            try {
+                if (!client) client.emplace(read_connection_file(file));
+                wire::Reply reply = client->call(request);
+                lease = from_seconds(reply.lease_seconds());
+                if (!reply.trouble().empty())
+                    std::this_thread::sleep_for(500ms);  // it has not waited
+                return reply;
+            } catch (const Unreachable&) {
+                client.reset();
+                deadline = std::min(deadline, current_time() + lease);
+                if (current_time() >= deadline) throw;
+            }
+        }
+    }
+
+    void for_each_page(wire::Request request, const std::function<void(const wire::Reply&)>& use) {
+        for (bool has_more = true; has_more;) {
+            const wire::Reply reply = ask(request);
+            use(reply);
+            has_more = reply.has_next();
+            *request.mutable_cursor() = reply.next();
+        }
+    }
+
+    Path file;
+    std::optional<Client> client;
+    Duration lease{};
+};
+
+Session::Session(const Path& place) : connection_(std::make_unique<Connection>()) {
+    Path found = place.empty() ? Path(value_of(current_environment(), "PILOT_DIR")) : place;
+    if (found.empty()) found = state_home() / "default";
+    connection_->file =
+        absolute_path(std::filesystem::is_regular_file(found) ? found : found / "connection.json");
+    if (!std::filesystem::exists(connection_->file))
+        fail("there is no pilot in {}; `pilot start` starts one", found.native());
+}
+
+Session::~Session() = default;
+
+std::uint64_t Session::submit(const Job& job) {
+    wire::Request request;
+    wire::Submit& submit = *request.mutable_submit();
+    describe_submitter(submit, job.directory);
+    set_numbering(*submit.mutable_tasks(), Numbering::parse(job.array.empty() ? "1" : job.array));
+    submit.set_name(job.name.empty() && !job.command.empty()
+                        ? Path(job.command.front()).filename().native()
+                        : job.name);
+    submit.set_key(job.key);
+    for (const std::uint64_t id : job.after) *submit.add_after() = select_job(id);
+    for (const std::uint64_t id : job.after_any) *submit.add_after_any() = select_job(id);
+
+    wire::JobSpec& spec = *submit.mutable_spec();
+    spec.set_kind(job.array.empty() ? wire::JobSpec::SINGLE : wire::JobSpec::ARRAY);
+    spec.mutable_argv()->Add(job.command.begin(), job.command.end());
+    spec.set_named_directory(job.directory);
+    spec.set_overrides(pack({job.variables.begin(), job.variables.end()}));
+    spec.set_time_limit_seconds(to_seconds(job.time));
+    spec.set_retries(job.retries);
+    spec.set_priority(job.priority);
+    wire::Shape& shape = *spec.mutable_shape();
+    shape.set_cores(job.cores);
+    shape.set_gpus(job.gpus);
+    shape.set_memory(job.memory_bytes);
+    shape.set_ranks(job.ranks);
+    shape.set_ranks_per_node(job.ranks_per_node);
+    shape.set_launcher(job.launcher);
+    return connection_->ask(request).created();
+}
+
+bool Session::wait(std::uint64_t job) {
+    wire::Request request = about(job);
+    request.mutable_progress();
+    request.set_patience_milliseconds(kPollMilliseconds);
+    while (true) {
+        const wire::Reply reply = connection_->ask(request);
+        const wire::Counts& counts = reply.counts();
+        if (counts.waiting() + counts.running() == 0)
+            return counts.failed() + counts.cancelled() == 0;
+        if (reply.has_stranded()) fail("nothing is left to run job {}: {}", job, reply.stranded());
+    }
+}
+
+std::vector<Task> Session::tasks(std::uint64_t job) {
+    wire::Request request = about(job);
+    request.mutable_tasks();
+    std::vector<Task> tasks;
+    connection_->for_each_page(request, [&](const wire::Reply& reply) {
+        for (const wire::TaskRow& row : reply.tasks()) {
+            const wire::Outcome& outcome = row.outcome();
+            tasks.push_back(
+                {row.task(), static_cast<State>(row.state()),
+                 outcome.has_exit_code() ? std::optional(outcome.exit_code()) : std::nullopt,
+                 outcome.has_signal() ? std::optional(outcome.signal()) : std::nullopt,
+                 row.reason(), row.node()});
+        }
+    });
+    return tasks;
+}
+
+std::string Session::output(std::uint64_t job, bool of_stderr) {
+    wire::Request request = about(job);
+    request.mutable_output()->add_streams(of_stderr ? wire::STDERR : wire::STDOUT);
+    std::string text;
+    connection_->for_each_page(request, [&](const wire::Reply& reply) {
+        for (const wire::OutputPiece& piece : reply.output()) text += piece.data();
+    });
+    return text;
+}
+
+void Session::cancel(std::uint64_t job) {
+    wire::Request request = about(job);
+    request.mutable_cancel();
+    connection_->ask(request);
+}
+
+}  // namespace pilot::api

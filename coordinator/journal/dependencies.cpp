@@ -1,0 +1,103 @@
+#include "coordinator/journal/dependencies.h"
+
+#include <algorithm>
+
+#include "coordinator/journal/task_rows.h"
+
+namespace pilot {
+namespace {
+
+/// One that has been forgotten had ended, and whatever followed from that is stored.
+wire::TaskState state_of_task(Journal& journal, const wire::Dependency& on) {
+    return journal.value<JobId>("SELECT id FROM jobs WHERE id = ?", on.first_job())
+               ? task_row(journal, {on.first_job(), on.position()}).state()
+               : wire::SUCCEEDED;
+}
+
+std::string name_of_task(Journal& journal, const wire::Dependency& on) {
+    return fmt::format("task {}.{}", on.first_job(),
+                       journal.numbering(on.first_job()).number_at(on.position()));
+}
+
+auto unfinished_among(Journal& journal, const wire::Dependency& on) {
+    return journal.rows<JobId>(
+        "SELECT id FROM jobs INDEXED BY unfinished_jobs WHERE waiting + running > 0 AND id BETWEEN "
+        "? AND ?",
+        on.first_job(), on.last_job());
+}
+
+void add_dependencies(Journal& journal, const wire::Request& request, bool needs_success,
+                      wire::JobSpec& spec) {
+    if (request.selectors().empty()) return;
+    const Selection selection(journal, request);
+    const JobId latest =
+        journal.value<JobId>("SELECT last FROM counters WHERE first = 1").value_or(0);
+    const auto add = [&](JobId first, JobId last) -> wire::Dependency& {
+        wire::Dependency& on = *spec.add_after();
+        on.set_first_job(first);
+        on.set_last_job(last);
+        on.set_needs_success(needs_success);
+        return on;
+    };
+    for (const Range& jobs : selection.jobs.within({0, latest + 1})) add(jobs.begin, jobs.end - 1);
+    for (const TaskId& task : selection.tasks) {
+        if (task.job <= latest) add(task.job, task.job).set_position(task.position);
+    }
+}
+
+}  // namespace
+
+void resolve_dependencies(Journal& journal, wire::Submit& submit) {
+    submit.mutable_spec()->clear_after();
+    wire::Request request;
+    *request.mutable_selectors() = submit.after();
+    add_dependencies(journal, request, true, *submit.mutable_spec());
+    *request.mutable_selectors() = submit.after_any();
+    add_dependencies(journal, request, false, *submit.mutable_spec());
+}
+
+void load_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlog& backlog) {
+    backlog.is_hopeless = !first_letdown(journal, spec).empty();
+    for (const wire::Dependency& on : spec.after()) {
+        if (!on.has_position()) {
+            for (const auto [job] : unfinished_among(journal, on))
+                backlog.after.push_back({{job, core::kWholeJob}, on.needs_success()});
+        } else if (state_of_task(journal, on) <= wire::RUNNING) {
+            backlog.after.push_back({{on.first_job(), on.position()}, on.needs_success()});
+        }
+    }
+}
+
+std::string first_awaited(Journal& journal, const wire::JobSpec& spec) {
+    for (const wire::Dependency& on : spec.after()) {
+        if (!on.has_position()) {
+            for (const auto [job] : unfinished_among(journal, on))
+                return fmt::format("job {}", job);
+        } else if (state_of_task(journal, on) <= wire::RUNNING) {
+            return name_of_task(journal, on);
+        }
+    }
+    return "";
+}
+
+std::string first_letdown(Journal& journal, const wire::JobSpec& spec) {
+    for (const wire::Dependency& on : spec.after()) {
+        if (!on.needs_success()) continue;
+        if (on.has_position()) {
+            if (state_of_task(journal, on) > wire::SUCCEEDED) return name_of_task(journal, on);
+        } else if (const auto job = journal.value<JobId>(
+                       "SELECT id FROM jobs WHERE id BETWEEN ? AND ? AND failed + cancelled > 0",
+                       on.first_job(), on.last_job())) {
+            return fmt::format("job {}", *job);
+        }
+    }
+    return "";
+}
+
+bool depends_on_any(const wire::JobSpec& spec, const RangeSet& jobs) {
+    return std::ranges::any_of(spec.after(), [&](const wire::Dependency& on) {
+        return jobs.first_from(on.first_job()).value_or(on.last_job() + 1) <= on.last_job();
+    });
+}
+
+}  // namespace pilot

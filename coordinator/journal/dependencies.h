@@ -1,0 +1,21 @@
+// What a job waits for, as far as the journal knows.
+#pragma once
+
+#include "coordinator/core/model.h"
+#include "coordinator/journal/selection.h"
+
+namespace pilot {
+
+/// Turns the submission's selectors into the spec's dependencies. Refuses one that names nothing.
+void resolve_dependencies(Journal& journal, wire::Submit& submit);
+
+/// Adds those that have not ended to the backlog, or says that it is hopeless.
+void load_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlog& backlog);
+
+// Each gives the first such, as "job 7" or "task 7.42", or nothing.
+std::string first_awaited(Journal& journal, const wire::JobSpec& spec);
+std::string first_letdown(Journal& journal, const wire::JobSpec& spec);
+
+bool depends_on_any(const wire::JobSpec& spec, const RangeSet& jobs);
+
+}  // namespace pilot

@@ -1,0 +1,67 @@
+#include "coordinator/tethers.h"
+
+#include "coordinator/journal/jobs.h"
+
+namespace pilot {
+namespace {
+
+// How long each has to come back.
+constexpr Duration kGuestPatience = 3s;
+constexpr Duration kOwnerPatience = 10s;
+constexpr Duration kOwnerPatienceAtRestart = 60s;
+
+}  // namespace
+
+void Tethers::tie(JobId job, const wire::JobSpec& spec, Time now) {
+    if (spec.owner() == 0) return;
+    of_owners_.try_emplace(spec.owner(), Tether{.breaks_at = now + kOwnerPatienceAtRestart})
+        .first->second.jobs.insert(job);
+}
+
+void Tethers::note(const Route& route, const wire::Request& request, Time now) {
+    if (const std::uint64_t owner =
+            std::max(request.events().owner(), request.submit().spec().owner());
+        owner != 0) {
+        of_owners_[owner].route = route;
+        of_owners_[owner].breaks_at = now + kOwnerPatience;
+    }
+    if (request.has_output() && request.selectors_size() == 1 &&
+        request.selectors(0).first() >= kFirstGuestJob)
+        of_guests_[request.selectors(0).first()] = {
+            route, now + kGuestPatience, {request.selectors(0).first()}};
+}
+
+void Tethers::tick(Time now) {
+    for (auto next = of_guests_.begin(); next != of_guests_.end();) {
+        pull(next->second, kGuestPatience, now);
+        next = next->second.jobs.empty() ? of_guests_.erase(next) : std::next(next);
+    }
+    for (auto next = of_owners_.begin(); next != of_owners_.end();) {
+        if (!pull(next->second, kOwnerPatience, now)) {
+            ++next;
+            continue;
+        }
+        services_.journal.post([owner = next->first](Journal& journal) {
+            forget_jobs_of(journal, owner);
+            return nullptr;
+        });
+        next = of_owners_.erase(next);
+    }
+}
+
+bool Tethers::pull(Tether& tether, Duration patience, Time now) {
+    wire::Reply probe;  // to no request, so the client ignores it
+    probe.set_id(std::numeric_limits<std::uint64_t>::max());
+    if (!tether.route.empty() &&
+        services_.gateway.listener().send(tether.route, probe.SerializeAsString()))
+        tether.breaks_at = now + patience;
+    std::erase_if(tether.jobs, [&](JobId job) {
+        return services_.dispatcher.jobs_within(Range::of(job)).empty();
+    });
+    if (now < tether.breaks_at) return false;
+    for (const JobId job : tether.jobs)
+        services_.dispatcher.cancel(job, Range::everything(), core::CancelCause::kUser);
+    return tether.jobs.empty();
+}
+
+}  // namespace pilot

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "coordinator/services.h"
+
+namespace pilot {
+
+/// Jobs that live only as long as their client's connection: guests, and an executor's calls.
+class Tethers {
+public:
+    explicit Tethers(const Services& services) : services_(services) {}
+
+    /// For each job that enters the queue.
+    void tie(JobId job, const wire::JobSpec& spec, Time now);
+    /// For each request.
+    void note(const Route& route, const wire::Request& request, Time now);
+    /// Cancels the jobs of clients that are gone, and then forgets the calls among them.
+    void tick(Time now);
+
+private:
+    struct Tether {
+        Route route;
+        Time breaks_at;
+        std::set<JobId> jobs;  // that may be unfinished
+    };
+
+    /// Returns whether it has broken, and its jobs have ended.
+    bool pull(Tether& tether, Duration patience, Time now);
+
+    Services services_;
+    std::map<JobId, Tether> of_guests_;
+    std::map<std::uint64_t, Tether> of_owners_;
+};
+
+}  // namespace pilot

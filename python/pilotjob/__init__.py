@@ -1,0 +1,16 @@
+"""The Python client of pilot."""
+
+from pilotjob.client import Client, Job, Result
+from pilotjob.errors import CallFailed, PilotError, RemoteTraceback, Stranded
+from pilotjob.executor import Executor
+
+__all__ = [
+    "CallFailed",
+    "Client",
+    "Executor",
+    "Job",
+    "PilotError",
+    "RemoteTraceback",
+    "Result",
+    "Stranded",
+]

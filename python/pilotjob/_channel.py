@@ -1,0 +1,237 @@
+"""The connection to a coordinator: see docs/protocol.md."""
+
+import collections
+import contextlib
+import itertools
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import zmq
+
+from pilotjob._place import Place
+from pilotjob._wire import PROTOCOL, Message, Reply
+from pilotjob.errors import PilotError
+
+FRAME_BYTES = 256 * 1024
+LARGEST_MESSAGE = 768 * 1024 * 1024
+CONNECT_PATIENCE = 10.0
+REDIAL_INTERVAL = 2.0
+
+OnReply = Callable[[Message | PilotError], None]
+
+
+class _Line:
+    """One of the coordinator's addresses. A single socket would spread messages over all."""
+
+    def __init__(self, context: "zmq.Context[Any]", endpoint: str, keys: dict[str, Any]) -> None:
+        self.socket = context.socket(zmq.DEALER)
+        secret = keys["secret_key"].encode()
+        self.socket.curve_serverkey = keys["server_key"].encode()
+        self.socket.curve_publickey = zmq.curve_public(secret)
+        self.socket.curve_secretkey = secret
+        self.socket.linger = self.socket.sndhwm = 0
+        self.socket.ipv6 = "[" in endpoint
+        self.socket.tcp_keepalive = 1
+        self.socket.tcp_keepalive_idle = self.socket.tcp_keepalive_intvl = 10
+        self.monitor = self.socket.get_monitor_socket(
+            zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
+        )
+        self.socket.connect(endpoint)
+
+    def has_connected(self) -> bool:
+        """Reads the next event."""
+        return (
+            int.from_bytes(self.monitor.recv_multipart()[0][:2], "little")
+            == zmq.EVENT_HANDSHAKE_SUCCEEDED
+        )
+
+    def close(self) -> None:
+        self.socket.disable_monitor()
+        self.monitor.close()
+        self.socket.close()
+
+
+class Channel:
+    """Many requests at once, from any thread. Those that a broken connection has left unanswered
+    are sent again, for as long as the nodes would wait. Replies are handled on its own thread."""
+
+    def __init__(self, place: Place, on_turn: Callable[[], None] = lambda: None) -> None:
+        place.check()
+        self._place = place
+        self._on_turn = on_turn
+        self._context: zmq.Context[Any] = zmq.Context()
+        self._ids = itertools.count(1)
+        self._lock = threading.Lock()
+        self._failure: PilotError | None = None
+        self._unsent: collections.deque[tuple[Message, OnReply]] = collections.deque()
+        self._unanswered: dict[int, tuple[Message, OnReply]] = {}
+        self._later: list[tuple[float, Message, OnReply]] = []
+        self._lease = CONNECT_PATIENCE
+        self._bell, self._ringer = socket.socketpair()
+        self._ringer.setblocking(False)
+        self._is_ringing = False
+        self._caller = (0, 0)
+        if place.is_this_task_of():
+            self._caller = (
+                int(os.environ.get("PILOT_JOB", 0)),
+                int(os.environ.get("PILOT_TASK", 0)),
+            )
+        self._thread = threading.Thread(target=self._run, name="pilotjob", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_broken(self) -> bool:
+        return self._failure is not None
+
+    def send(self, request: Message, on_reply: OnReply = lambda reply: None) -> None:
+        with self._lock:
+            failure = self._failure
+            if failure is None:
+                self._unsent.append((request, on_reply))
+        if failure is not None:
+            on_reply(failure)
+        elif threading.current_thread() is not self._thread:
+            self.wake()
+
+    def call(self, request: Message) -> Message:
+        answer: Future[Message] = Future()
+        self.send(
+            request,
+            lambda reply: (
+                answer.set_exception if isinstance(reply, PilotError) else answer.set_result
+            )(reply),
+        )
+        return answer.result()
+
+    def wake(self) -> None:
+        """Has its thread take another turn."""
+        if not self._is_ringing:
+            self._is_ringing = True
+            with contextlib.suppress(OSError):
+                self._ringer.send(b"!")
+
+    def close(self) -> None:
+        with self._lock:
+            self._failure = self._failure or PilotError("the connection has been closed")
+        self._is_ringing = False
+        self.wake()
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            while line := self._connect():
+                with contextlib.closing(line):
+                    self._converse(line)
+        except Exception as error:
+            with self._lock:
+                self._failure = error if isinstance(error, PilotError) else PilotError(repr(error))
+        assert self._failure is not None
+        for *_, on_reply in [*self._unanswered.values(), *self._later, *self._unsent]:
+            on_reply(self._failure)
+        self._on_turn()
+        self._context.destroy()
+        self._bell.close()
+        self._ringer.close()
+
+    def _connect(self) -> _Line | None:
+        deadline = time.monotonic() + self._lease
+        while self._failure is None:
+            self._place.check()
+            try:
+                keys = json.loads(self._place.file.read_text())
+            except (OSError, ValueError) as error:
+                raise PilotError(
+                    f"cannot read {self._place.file}: {type(error).__name__}"
+                ) from None
+            if keys.get("directory"):
+                raise PilotError(
+                    f"{self._place.file} is for workers; `pilot access --client` writes one for a client"
+                )
+            if time.monotonic() > deadline:
+                raise PilotError(
+                    f"cannot reach the coordinator at {', '.join(keys['endpoints'])}; `pilot resume` starts it again"
+                )
+            if line := self._dial(keys):
+                return line
+        return None
+
+    def _dial(self, keys: dict[str, Any]) -> _Line | None:
+        owner = self._place.owner()
+        is_here = owner is not None and owner["host"] == socket.gethostname()
+        endpoints = keys["endpoints"][:1] if is_here else keys["endpoints"]
+        lines = [_Line(self._context, endpoint, keys) for endpoint in endpoints]
+        chosen = None
+        deadline = time.monotonic() + REDIAL_INTERVAL
+        while chosen is None and self._failure is None and time.monotonic() < deadline:
+            ready = zmq.select([line.monitor for line in lines], [], [], 0.1)[0]
+            chosen = next(
+                (line for line in lines if line.monitor in ready and line.has_connected()), None
+            )
+        for line in lines:
+            if line is not chosen:
+                line.close()
+        return chosen
+
+    def _converse(self, line: _Line) -> None:
+        poller = zmq.Poller()
+        for source in (line.socket, line.monitor, self._bell.fileno()):
+            poller.register(source, zmq.POLLIN)
+        # Events come last, so that no job's news arrives before its id.
+        for request, _ in sorted(
+            self._unanswered.values(), key=lambda each: bool(each[0].HasField("events"))
+        ):
+            self._transmit(line, request)
+        while self._failure is None:
+            self._on_turn()
+            while self._later and self._later[0][0] <= time.monotonic():
+                self._unsent.append(self._later.pop(0)[1:])
+            while self._unsent:
+                self._send_first(line)
+            ready = dict(poller.poll(500 if self._later else None))
+            if self._bell.fileno() in ready:
+                self._bell.recv(4096)
+                self._is_ringing = False
+            if line.socket in ready:
+                self._receive(b"".join(line.socket.recv_multipart()))
+            elif line.monitor in ready and not line.has_connected():
+                return
+
+    def _send_first(self, line: _Line) -> None:
+        request, on_reply = self._unsent.popleft()
+        request.protocol, request.id = PROTOCOL, next(self._ids)
+        if request.patience_milliseconds:
+            request.caller.job, request.caller.task = self._caller
+        self._unanswered[request.id] = (request, on_reply)
+        self._transmit(line, request)
+
+    def _transmit(self, line: _Line, request: Message) -> None:
+        data = memoryview(request.SerializeToString())
+        if len(data) > LARGEST_MESSAGE:
+            return self._unanswered.pop(request.id)[1](
+                PilotError("the request is larger than the limit of 768 MiB")
+            )
+        line.socket.send_multipart(
+            [data[at : at + FRAME_BYTES] for at in range(0, len(data), FRAME_BYTES)]
+        )
+
+    def _receive(self, data: bytes) -> None:
+        reply = Reply.FromString(data)
+        if reply.id == 0 and reply.refusal:
+            raise PilotError(reply.refusal.decode(errors="replace"))
+        if reply.id not in self._unanswered:
+            return
+        request, on_reply = self._unanswered.pop(reply.id)
+        self._lease = max(CONNECT_PATIENCE, reply.lease_seconds)
+        if reply.refusal:
+            on_reply(PilotError(reply.refusal.decode(errors="replace")))
+        elif reply.trouble and request.patience_milliseconds and not reply.events:
+            self._later.append((time.monotonic() + 0.5, request, on_reply))  # it has not waited
+        else:
+            on_reply(reply)

@@ -1,0 +1,126 @@
+"""Finding a pilot, and starting one."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from pilotjob.errors import PilotError
+
+PathLike = str | os.PathLike[str]
+
+_SIGNS_OF_AN_ALLOCATION = (
+    "SLURM_JOB_ID",
+    "PBS_JOBID",
+    "JOB_ID",
+    "LSB_JOBID",
+    "FLUX_URI",
+    "_CONDOR_JOB_AD",
+)
+
+
+def program() -> str:
+    found = shutil.which("pilot")
+    if found is None:
+        raise PilotError("the program `pilot` is not in PATH")
+    return found
+
+
+def run_pilot(*arguments: str) -> bytes:
+    result = subprocess.run([program(), *arguments], capture_output=True, stdin=subprocess.DEVNULL)
+    if result.returncode != 0:
+        raise PilotError(result.stderr.decode(errors="replace").removeprefix("pilot: ").strip())
+    return result.stdout
+
+
+def as_arguments(options: Mapping[str, object]) -> list[str]:
+    """per_node=8 is --per-node=8. A list repeats its option, whose name is the singular."""
+    singular = {"scheduler_args": "scheduler_arg", "hosts": "host"}
+    arguments = []
+    for key, value in options.items():
+        option = "--" + singular.get(key, key).replace("_", "-")
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if each is not None and each is not False:
+                arguments.append(option if each is True else f"{option}={each}")
+    return arguments
+
+
+def state_home() -> Path:
+    named = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return (named if named.is_absolute() else Path.home() / ".local/state") / "pilot"
+
+
+class Place:
+    """A state directory, or a connection file alone."""
+
+    def __init__(self, directory: PathLike | None = None, connect: PathLike | None = None) -> None:
+        self.directory: Path | None = None
+        if connect is not None:
+            self.file = Path(connect).absolute()
+            return
+        directory = directory or os.environ.get("PILOT_DIR")
+        if not directory and any(name in os.environ for name in _SIGNS_OF_AN_ALLOCATION):
+            directory = os.fsdecode(run_pilot("directory"))
+        self.directory = Path(directory).absolute() if directory else state_home() / "default"
+        self.file = self.directory / "connection.json"
+
+    def owner(self) -> dict[str, object] | None:
+        """The latest coordinator's record, if there is one to see."""
+        if self.directory is None:
+            return None
+        try:
+            records = [file for file in (self.directory / "owner").iterdir() if file.name.isdigit()]
+            return dict(json.loads(max(records, key=lambda file: int(file.name)).read_text()))
+        except (OSError, ValueError):
+            return None
+
+    def is_started(self) -> bool:
+        """One whose coordinator has died counts, since that may be resumed."""
+        owner = self.owner()
+        return self.directory is None or (owner is not None and not owner["released"])
+
+    def check(self) -> None:
+        """Refuses a directory in which someone else could plant an address."""
+        if self.directory is None:
+            return
+        if not self.is_started():
+            raise PilotError(f"no pilot runs in {self.directory}; `pilot start` starts one")
+        status = self.directory.stat()
+        if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+            raise PilotError(f"{self.directory} is not yours alone to write to")
+
+    def is_this_task_of(self) -> bool:
+        return self.directory is not None and str(self.directory) == os.environ.get("PILOT_DIR")
+
+
+class PrivatePilot:
+    """A pilot that ends with this object's close(), or with this process."""
+
+    def __init__(self, options: Mapping[str, object]) -> None:
+        state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.directory = tempfile.mkdtemp(prefix="run-", dir=state_home())
+        self._keeper = subprocess.Popen(
+            [program(), "coordinator", "--dir", self.directory, "--tethered"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+        try:
+            assert self._keeper.stderr is not None
+            with self._keeper.stderr as complaints:  # closed once it is ready
+                if complaint := complaints.read():
+                    raise PilotError(complaint.decode(errors="replace").strip())
+            run_pilot("start", "--dir", self.directory, *as_arguments(options))
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._keeper.terminate()
+        with self._keeper:  # closes its pipes, and waits
+            pass
+        shutil.rmtree(self.directory, ignore_errors=True)

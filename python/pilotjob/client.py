@@ -1,0 +1,338 @@
+"""Commands, arrays and MPI subjobs."""
+
+import dataclasses
+import functools
+import os
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+from pilotjob import _wire
+from pilotjob._channel import Channel
+from pilotjob._options import TaskOptions, describe, encode, own_environment
+from pilotjob._place import PathLike, Place, as_arguments, run_pilot
+from pilotjob._wire import JobSpec, Message, Request, select
+from pilotjob.errors import PilotError, Stranded
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+POLL_MILLISECONDS = 30_000
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """What has become of one task. Its output is fetched when it is first used."""
+
+    job: int
+    task: int
+    state: str
+    exit_code: int | None
+    signal: int | None
+    reason: str
+    attempts: int
+    node: str
+    _read: Callable[[int], bytes] = dataclasses.field(repr=False, compare=False)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state == "succeeded"
+
+    @functools.cached_property
+    def stdout(self) -> bytes:
+        return self._read(_wire.STDOUT)
+
+    @functools.cached_property
+    def stderr(self) -> bytes:
+        return self._read(_wire.STDERR)
+
+
+class Job:
+    """What one submit() has made."""
+
+    def __init__(self, client: "Client", id: int) -> None:
+        self._client = client
+        self.id = id
+
+    def __repr__(self) -> str:
+        return f"Job({self.id})"
+
+    def future(self) -> "Future[str]":
+        """Gives "succeeded", "failed" or "cancelled" once all its tasks have ended."""
+        return self._client._watcher.future_of(self.id)
+
+    def done(self) -> bool:
+        return (
+            _state_in(self._client._ask(Request(selectors=[select(self.id)], progress={})).counts)
+            is not None
+        )
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Returns whether all its tasks have succeeded."""
+        return self.future().result(timeout) == "succeeded"
+
+    def results(self, timeout: float | None = None) -> list[Result]:
+        """Waits, and gives one for each task. A task that has failed raises nothing."""
+        self.wait(timeout)
+        pages = self._client._pages(Request(selectors=[select(self.id)], tasks={}))
+        return [self._result_of(row) for page in pages for row in page.tasks]
+
+    def result(self, timeout: float | None = None) -> Result:
+        """For a job of one task."""
+        results = self.results(timeout)
+        if len(results) != 1:
+            raise PilotError(f"job {self.id} has {len(results)} tasks; use results()")
+        _ = results[0].stdout, results[0].stderr  # so that it outlives the client
+        return results[0]
+
+    def output(self, task: int | None = None, *, stderr: bool = False) -> bytes:
+        """What is stored so far, of one task or of all."""
+        return self._read(task, _wire.STDERR if stderr else _wire.STDOUT)
+
+    def cancel(self) -> None:
+        self._client._ask(Request(selectors=[select(self.id)], cancel={}))
+
+    def _read(self, task: int | None, stream: int) -> bytes:
+        pages = self._client._pages(
+            Request(selectors=[select(self.id, task)], output={"streams": [stream]})
+        )
+        return b"".join(piece.data for page in pages for piece in page.output)
+
+    def _result_of(self, row: Message) -> Result:
+        outcome = row.outcome
+        return Result(
+            job=self.id,
+            task=row.task,
+            state=_wire.STATES[row.state],
+            exit_code=outcome.exit_code if outcome.HasField("exit_code") else None,
+            signal=outcome.signal if outcome.HasField("signal") else None,
+            reason=row.reason.decode(errors="replace"),
+            attempts=row.attempts,
+            node=row.node.decode(errors="replace"),
+            _read=functools.partial(self._read, row.task),
+        )
+
+
+def _state_in(counts: Message) -> str | None:
+    if counts.waiting or counts.running:
+        return None
+    return "failed" if counts.failed else "cancelled" if counts.cancelled else "succeeded"
+
+
+class _Watcher:
+    """Follows the events of all jobs with one request, for as long as any is waited for."""
+
+    def __init__(
+        self, channel: Channel, settle: Callable[["Future[str]", str | PilotError], None]
+    ) -> None:
+        self._channel = channel
+        self._settle = settle
+        self._lock = threading.RLock()
+        self._futures: dict[int, Future[str]] = {}
+        self._is_polling = False
+
+    def future_of(self, job: int) -> "Future[str]":
+        with self._lock:
+            if job in self._futures:
+                return self._futures[job]
+            future = self._futures[job] = Future()
+            future.set_running_or_notify_cancel()
+            # In this order, so that the job cannot end unseen between the two.
+            if not self._is_polling:
+                self._is_polling = True
+                self._channel.send(Request(events={"from_now": True}), self._on_events)
+            self._channel.send(
+                Request(selectors=[select(job)], progress={}),
+                functools.partial(self._on_progress, job),
+            )
+            return future
+
+    def _end(self, job: int, outcome: str | PilotError | None) -> None:
+        with self._lock:
+            future = self._futures.pop(job, None) if outcome is not None else None
+        if future is not None and outcome is not None:
+            self._settle(future, outcome)
+
+    def _on_progress(self, job: int, reply: Message | PilotError) -> None:
+        self._end(job, reply if isinstance(reply, PilotError) else _state_in(reply.counts))
+
+    def _on_events(self, reply: Message | PilotError) -> None:
+        with self._lock:
+            if isinstance(reply, PilotError):
+                for job in list(self._futures):
+                    self._end(job, reply)
+            else:
+                for event in reply.events:
+                    self._end(
+                        event.id,
+                        _wire.STATES[event.state] if event.state >= _wire.SUCCEEDED else None,
+                    )
+                for job in list(self._futures) if reply.HasField("stranded") else []:
+                    self._end(
+                        job,
+                        Stranded(
+                            f"nothing is left to run job {job}: {reply.stranded.decode(errors='replace')}"
+                        ),
+                    )
+            self._is_polling = bool(self._futures)
+            if self._is_polling and not isinstance(reply, PilotError):
+                request = Request(
+                    events={"jobs_only": True, "gives_up": True},
+                    cursor=reply.next,
+                    patience_milliseconds=POLL_MILLISECONDS,
+                )
+                self._channel.send(request, self._on_events)
+
+
+Dependencies = Job | int | Iterable[Job | int]
+
+
+def _selectors(jobs: Dependencies) -> list[Message]:
+    listed = [jobs] if isinstance(jobs, Job | int) else jobs
+    return [select(job.id if isinstance(job, Job) else job) for job in listed]
+
+
+def _progressions(array: str | Iterable[int]) -> list[dict[str, int]]:
+    runs = []
+    if isinstance(array, str):
+        for part in array.split(","):
+            match = re.fullmatch(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?", part.strip())
+            if match is None:
+                raise ValueError(f"{array!r} is not a list of numbers such as 1-100,200-300:10")
+            runs.append(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
+    else:
+        runs = (
+            [array[:: 1 if array.step > 0 else -1]]
+            if isinstance(array, range)
+            else [range(n, n + 1) for n in sorted(array)]
+        )
+    if not runs or not all(runs):
+        raise ValueError("the array, or a range in it, is empty")
+    return [
+        {"first": run.start, "count": len(run), "step": run.step}
+        for run in sorted(runs, key=lambda run: run.start)
+    ]
+
+
+class Client:
+    """Finds the pilot as the command line does. Any number of threads may share one."""
+
+    def __init__(
+        self, directory: PathLike | None = None, *, connect: PathLike | None = None
+    ) -> None:
+        self._place = Place(directory, connect)
+        self._lock = threading.Lock()
+        self._open: tuple[Channel, _Watcher] | None = None
+        # Futures are settled here, so that their callbacks may use the client.
+        self._callbacks = ThreadPoolExecutor(thread_name_prefix="pilotjob-callback")
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Its jobs go on."""
+        with self._lock:
+            was_open, self._open = self._open, None
+        if was_open:
+            was_open[0].close()
+
+    def start(self, **options: object) -> None:
+        """`pilot start`, with options such as site="abe", per_node=8 or wait=True."""
+        run_pilot("start", *self._naming(), *as_arguments(options))
+
+    def stop(self, unfinished: Literal["refuse", "drain", "cancel", "keep"] = "refuse") -> None:
+        run_pilot("stop", *self._naming(), *([] if unfinished == "refuse" else [f"--{unfinished}"]))
+        self.close()
+
+    def job(self, id: int) -> Job:
+        return Job(self, id)
+
+    def submit(
+        self,
+        command: Sequence[PathLike],
+        *,
+        array: str | Iterable[int] | None = None,
+        after: Dependencies = (),
+        after_any: Dependencies = (),
+        key: str = "",
+        stdin: bytes | None = None,
+        stage_in: Sequence[PathLike] = (),
+        stage_out: Sequence[PathLike] = (),
+        max_fails: int = 0,
+        **options: "Unpack[TaskOptions]",
+    ) -> Job:
+        """Returns once the job is on disk. With `array`, {} in an argument is the task's number."""
+        if (
+            isinstance(command, str | bytes)
+            or isinstance(stage_in, str)
+            or isinstance(stage_out, str)
+        ):
+            raise TypeError(
+                "a command, stage_in and stage_out are lists; for a shell, use ['sh', '-c', line]"
+            )
+        request = Request()
+        submit = request.submit
+        describe(submit, options)
+        submit.spec.argv.extend(map(encode, command))
+        submit.name = submit.name or os.path.basename(submit.spec.argv[0] if command else b"")
+        submit.spec.kind = JobSpec.SINGLE if array is None else JobSpec.ARRAY
+        for numbers in _progressions([1] if array is None else array):
+            submit.tasks.numbers.add(**numbers)
+        submit.spec.stage_in.extend(map(encode, stage_in))
+        submit.spec.stage_out.extend(map(encode, stage_out))
+        if array is not None and any(
+            b"{}" not in path and b"{task}" not in path for path in submit.spec.stage_out
+        ):
+            raise ValueError("every task would overwrite a path of stage_out; put {task} in it")
+        submit.spec.max_fails = max_fails
+        submit.spec.directory_may_be_missing = (
+            self._place.directory is None and "cwd" not in options
+        )
+        if stdin is not None:
+            submit.spec.input = stdin
+        submit.after.extend(_selectors(after))
+        submit.after_any.extend(_selectors(after_any))
+        submit.key, submit.token, submit.environment = (
+            encode(key),
+            os.urandom(16),
+            own_environment(),
+        )
+        return Job(self, self._ask(request).created)
+
+    def _naming(self) -> list[str]:
+        place = self._place
+        return [f"--dir={place.directory}" if place.directory else f"--connect={place.file}"]
+
+    def _connection(self) -> tuple[Channel, _Watcher]:
+        with self._lock:
+            if self._open is None or self._open[0].is_broken:
+                channel = Channel(self._place)
+                self._open = channel, _Watcher(channel, self._settle)
+            return self._open
+
+    @property
+    def _watcher(self) -> _Watcher:
+        return self._connection()[1]
+
+    def _settle(self, future: "Future[T]", outcome: T | PilotError) -> None:
+        if isinstance(outcome, PilotError):
+            self._callbacks.submit(future.set_exception, outcome)
+        else:
+            self._callbacks.submit(future.set_result, outcome)
+
+    def _ask(self, request: Message) -> Message:
+        return self._connection()[0].call(request)
+
+    def _pages(self, request: Message) -> Iterator[Message]:
+        while True:
+            reply = self._ask(request)
+            yield reply
+            if not reply.HasField("next"):
+                return
+            request.cursor.CopyFrom(reply.next)

@@ -1,0 +1,132 @@
+"""Functions, in interpreters that the workers keep."""
+
+import concurrent.futures
+import json
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from importlib import resources
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+import cloudpickle
+
+from pilotjob._calls import Call, Calls
+from pilotjob._options import TaskOptions, describe, encode, own_environment, pack
+from pilotjob._place import PathLike, Place, PrivatePilot
+from pilotjob._wire import JobSpec, Message, Request
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_PLAIN_TYPES = frozenset({int, float, str, bytes, bool, type(None)})
+_SOURCE = resources.files("pilotjob").joinpath("_interpreter.py").read_text()
+_STARTER = "import os; exec(os.environ.pop('PILOT_INTERPRETER'))"
+
+
+class Executor(concurrent.futures.Executor):
+    """Runs functions on the workers of a pilot.
+
+    It uses the pilot that the command line would. Where none is started, or given `pilot`, the
+    options of `pilot start`, it has a private one that ends with it. `python` is the interpreter
+    on the nodes. The other options apply to every call.
+    """
+
+    def __init__(
+        self,
+        directory: PathLike | None = None,
+        *,
+        connect: PathLike | None = None,
+        pilot: Mapping[str, object] | None = None,
+        python: PathLike = sys.executable,
+        **options: "Unpack[TaskOptions]",
+    ) -> None:
+        self._python = python
+        self._options = options
+        self._greeting = json.dumps(
+            {
+                "version": "{}.{}".format(*sys.version_info),
+                "path": [os.path.abspath(folder) for folder in sys.path],
+            }
+        )
+        self._pattern = self._pattern_for(options)
+        self._lock = threading.Lock()
+        self._closer: threading.Thread | None = None
+        self._private = None
+        place = Place(directory, connect)
+        if pilot is not None or (directory is None and not place.is_started()):
+            self._private = PrivatePilot(pilot or {})
+            place = Place(self._private.directory)
+        self._calls = Calls(place, own_environment())
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        return self._submit(self._pattern, fn, args, kwargs)
+
+    def options(self, **options: "Unpack[TaskOptions]") -> concurrent.futures.Executor:
+        """This executor, with other options for the calls that are made through the result."""
+        return _Variant(self, self._pattern_for(self._options | options))
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        with self._lock:
+            if self._closer is None:
+                self._closer = threading.Thread(target=self._close, name="pilotjob-shutdown")
+                self._closer.start()
+        if cancel_futures:
+            self._calls.cancel_all()
+        if wait:
+            self._closer.join()
+
+    @property
+    def _max_workers(self) -> int:
+        """How many calls Dask keeps under way."""
+        reply = self._calls.channel.call(Request(blocks={}))
+        workers = sum(block.workers for block in reply.blocks)
+        return 4096 if reply.pools or workers == 0 else 4 * workers
+
+    def _close(self) -> None:
+        self._calls.close()
+        if self._private is not None:
+            self._private.close()
+
+    def _pattern_for(self, options: TaskOptions) -> Message:
+        submit = Request().submit
+        describe(submit, options)
+        submit.must_fit = True
+        submit.spec.kind = JobSpec.CALL
+        submit.spec.directory_may_be_missing = "cwd" not in options
+        submit.spec.argv.extend(map(encode, [self._python, "-c", _STARTER]))
+        submit.spec.overrides += pack(
+            {"PILOT_INTERPRETER": _SOURCE, "PILOT_PYTHON": self._greeting}
+        )
+        return submit
+
+    def _submit(
+        self, pattern: Message, fn: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Future[T]:
+        is_plain = not kwargs and _PLAIN_TYPES.issuperset(map(type, args))
+        try:
+            arguments = (pickle if is_plain else cloudpickle).dumps((args, kwargs))
+        except Exception as error:
+            failed: Future[T] = Future()
+            failed.set_exception(error)
+            return failed
+        call = Call(self._calls, fn, arguments, pattern)
+        with self._lock:
+            if self._closer is not None:
+                raise RuntimeError("cannot schedule new futures after shutdown")
+            self._calls.add(call)
+        return call
+
+
+class _Variant(concurrent.futures.Executor):
+    def __init__(self, executor: Executor, pattern: Message) -> None:
+        self._executor = executor
+        self._pattern = pattern
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        return self._executor._submit(self._pattern, fn, args, kwargs)

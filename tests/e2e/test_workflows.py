@@ -1,0 +1,127 @@
+import json
+
+import pytest
+
+from harness import PATIENCE, gate, lines_of, script, until
+
+
+def states(pilot):
+    return [job["state"] for job in pilot.status()["jobs"]]
+
+
+def events(pilot, *options):
+    return [json.loads(line) for line in pilot("events", *options).stdout.splitlines()]
+
+
+def test_a_job_starts_when_those_before_it_have_succeeded(started):
+    first = started.submit_sh(f"[ {{}} = 1 ] || {gate()}; echo a{{}} >>ledger", "--array", "1-2")
+    whole = started.submit_sh("echo b >>ledger", "--after", first)
+    started("run", "--after", f"{first}.1", "sh", "-c", "echo c >>ledger")
+    assert "comes after job 1" in started("why", whole).stdout
+    started.kill_coordinator()
+    started("resume")
+    (started.home / "go").touch()
+    started("wait", "all")
+    assert lines_of(started.home / "ledger") == ["a1", "c", "a2", "b"]
+
+
+def test_a_failure_cancels_what_depends_on_it_and_a_retry_brings_that_back(started):
+    started.submit_sh(f"{gate()}; test -e mended")
+    for option in ("--after", "--after", "--after-any"):
+        started.submit(option, "last", "true")
+    (started.home / "go").touch()
+    started("wait", "all", status=1)
+    started.submit("--after", "1-2", "true")
+    until(lambda: states(started) == ["failed", "cancelled", "cancelled", "succeeded", "cancelled"])
+    assert "job 2 did not succeed" in started.task("3")["reason"]
+
+    assert started.rows("retry", 2, "--state", "cancelled") == [{"queued": 0}]
+    (started.home / "mended").touch()
+    assert started.rows("retry", 1) == [{"queued": 4}]
+    started("wait", "all")
+
+
+def test_a_dependency_that_ends_as_the_job_is_stored_is_not_missed(started):
+    code = 'for i in $(seq 100); do pilot submit --after $(pilot submit "$0") true; done >/dev/null'
+    for process in [started.spawn("sh", "-c", code, program) for program in ("true", "false")]:
+        assert process.wait(PATIENCE) == 0
+    started("wait", "all", status=1)
+    assert [states(started).count(state) for state in ("succeeded", "failed", "cancelled")] == [
+        200,
+        100,
+        100,
+    ]
+
+
+def test_events_tell_every_change_and_resume_anywhere(started):
+    job = started.submit_sh(gate(), "--array", "1-4")
+    started.running(2)
+    started("cancel", f"{job}.3", f"{job}.4")
+    (started.home / "go").touch()
+    started("wait", job, status=1)
+    started("stop")
+    log = events(started)
+    assert [event["seq"] for event in log] == list(range(1, len(log) + 1))
+
+    def story(kind, task=None):
+        return [
+            event["state"] for event in log if (event["type"], event.get("task")) == (kind, task)
+        ]
+
+    assert story("job") == ["waiting", "cancelled"]
+    assert (story("task", 1), story("task", 4)) == (["running", "succeeded"], ["cancelled"])
+    assert (story("block")[0], story("block")[-1]) == ("submitting", "ended")
+    assert all(events(started, "--since", count) == log[count:] for count in range(len(log) + 1))
+    assert "no event 999" in started.refusal("events", "--since", 999)
+
+
+def test_following_events_misses_none_and_numbers_are_never_used_again(started):
+    follower = started.background("events", "--follow")
+    follower.stdout.readline()
+    started("run", "--array", "1-5000", "true")
+    lines = iter(follower.stdout.readline, "")
+    seen = [json.loads(next(lines))]
+    while (seen[-1]["type"], seen[-1]["state"]) != ("job", "succeeded"):
+        seen.append(json.loads(next(lines)))
+    assert {event["task"] for event in seen if event["type"] == "task"} == set(range(1, 5001))
+    started("forget", "all")
+    started.kill_coordinator()
+    started("resume")
+    started("run", "true")
+    assert json.loads(next(lines))["seq"] == seen[-1]["seq"] + 1
+    started("stop")
+    assert follower.wait(PATIENCE) == 0
+
+
+def test_a_script_carries_its_options_and_the_command_line_wins(started):
+    (started.home / "job.sh").write_text(
+        "#!/bin/sh\n#PILOT --name 'my job' --array 1-3  # three\n\n#PILOT\t--env A=\"x y\" --env B=1\necho $A $B $1\n"
+    )
+    job = started.submit("--array", "1-2", "--env", "B=2", "job.sh", "{}")
+    assert started("output", job, "--follow").stdout == "x y 2 1\nx y 2 2\n"
+    assert started.status()["jobs"][0]["name"] == "my job"
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("--nmae x", "job.sh: pilot submit has no option --nmae"),
+        ("--name 'x", "line 2: a quote"),
+        ("name", "'name' is not an option"),
+        ("--name x\r", "Windows"),
+    ],
+)
+def test_a_bad_directive_is_refused(started, line, cause):
+    assert cause in started.refusal(
+        "submit", script(started.home / "job.sh", f"#PILOT {line}\ntrue")
+    )
+
+
+def test_tasks_that_hold_every_worker_while_they_wait_are_named(started):
+    started.submit_sh(f"{gate()}; pilot run true", "--array", "1-2")
+    started.running(2)
+    (started.home / "go").touch()
+    until(lambda: "itself waits" in started("status").stdout)
+    assert "itself waits" in started("why", 2).stdout
+    started("start", "--per-node", 1)
+    started("wait", "all")

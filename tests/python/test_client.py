@@ -1,0 +1,114 @@
+import concurrent.futures
+import os
+import signal
+
+import pytest
+
+from harness import PATIENCE, gate, until
+from pilotjob import Client, PilotError, Stranded
+
+
+@pytest.fixture
+def client(running):
+    with Client() as opened:
+        yield opened
+
+
+def test_a_result_has_the_status_and_both_streams(client):
+    result = client.submit(
+        ["sh", "-c", "cat; echo $X >&2; exit 3"], stdin=b"\xff\0", env={"X": "y"}
+    ).result()
+    assert (result.state, result.exit_code, result.stdout, result.stderr) == (
+        "failed",
+        3,
+        b"\xff\0",
+        b"y\n",
+    )
+
+
+@pytest.mark.parametrize("array", ["2-6:2", range(6, 1, -2), [6, 2, 4]])
+def test_an_array_has_a_result_for_each_task(client, array):
+    results = client.submit(["echo", "{}"], array=array).results()
+    assert [(result.task, result.stdout) for result in results] == [
+        (2, b"2\n"),
+        (4, b"4\n"),
+        (6, b"6\n"),
+    ]
+
+
+def test_cancelling_a_job_cancels_what_must_follow_it(client):
+    first = client.submit(["sh", "-c", gate()], ranks=2)
+    second, third = (
+        client.submit(["true"], after=first),
+        client.submit(["true"], after_any=[first.id]),
+    )
+    with pytest.raises(concurrent.futures.TimeoutError):
+        second.wait(0.05)
+    assert not first.done()
+    first.cancel()
+    assert [job.future().result(PATIENCE) for job in (first, second, third)] == [
+        "cancelled",
+        "cancelled",
+        "succeeded",
+    ]
+
+
+def test_threads_share_a_client_through_a_restart(client, running):
+    def echo(number):
+        if number == 100:
+            os.kill(running.status()["coordinator"]["pid"], signal.SIGKILL)
+        return int(client.submit(["echo", str(number)]).result(PATIENCE).stdout)
+
+    with concurrent.futures.ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(echo, range(200))) == list(range(200))
+    assert len(running.status()["jobs"]) == 200
+
+
+def test_a_callback_may_use_the_client(client):
+    seen = []
+    client.submit(["sleep", "0.1"]).future().add_done_callback(
+        lambda _: seen.append(client.submit(["true"]).wait())
+    )
+    assert until(lambda: seen) == [True]
+
+
+def test_it_starts_and_stops_a_pilot(here):
+    client = Client()
+    with pytest.raises(PilotError, match="no pilot runs"):
+        client.submit(["true"])
+    for _ in range(2):
+        client.start(per_node=1, setup=["export A=1", "export B=2"], wait=True)
+        assert client.submit(["printenv", "A", "B"]).result().stdout == b"1\n2\n"
+        client.stop("drain")
+    with pytest.raises(PilotError, match="no scheduler 'x'"):
+        client.start(scheduler="x")
+
+
+def test_waiting_ends_with_the_last_block(here):
+    with Client() as client:
+        client.start(walltime="1s")
+        with pytest.raises(Stranded, match="walltime"):
+            client.submit(["sleep", "60"]).wait(PATIENCE)
+
+
+def test_a_connection_file_is_enough(running):
+    running("access", "--client", "door")
+    with Client(connect="door") as client:
+        assert client.submit(["true"]).wait()
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"time": "10"}, ValueError),
+        ({"memory": "4"}, ValueError),
+        ({"core": 1}, TypeError),
+        ({"array": "3-1"}, ValueError),
+        ({"array": [1, 1]}, PilotError),
+        ({"after": 99}, PilotError),
+    ],
+)
+def test_a_bad_option_submits_nothing(client, running, options, error):
+    with pytest.raises(error):
+        client.submit(["true"], **options)
+    assert running.status()["jobs"] == []

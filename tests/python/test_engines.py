@@ -1,0 +1,92 @@
+"""The examples, with the real engines."""
+
+import shutil
+import signal
+import sys
+
+import pytest
+
+from harness import BINARY, PATIENCE, ROOT, lines_of, until
+
+EXAMPLES = ROOT / "examples"
+WITH_PACKAGE = {"PYTHONPATH": ROOT / "python"}
+SNAKEMAKE = ["snakemake", "--profile", ROOT / "integrations/snakemake"]
+
+
+@pytest.fixture
+def newer_python():
+    python = ROOT / "build/engines/bin/python"
+    if not python.exists():
+        pytest.skip("scripts/test needs micromamba to install Parsl")
+    return python
+
+
+@pytest.mark.parametrize(
+    ("example", "output"),
+    [("functions.py", "1229 primes\n"), ("pipeline.py", "12\n"), ("dask_graph.py", "332833500\n")],
+)
+@pytest.mark.parametrize("is_newer", [False, True], ids=["Debian's", "conda-forge's"])
+def test_example(started, request, is_newer, example, output):
+    python = request.getfixturevalue("newer_python") if is_newer else sys.executable
+    assert started.execute(python, EXAMPLES / example, env=WITH_PACKAGE).stdout == output
+
+
+def test_parsl_runs_python_bash_and_mpi_apps(started, newer_python):
+    result = started.execute(newer_python, EXAMPLES / "parsl_apps.py", env=WITH_PACKAGE)
+    assert result.stdout == "hello 42\n0\n1\n"
+
+
+def test_snakemake_maps_its_resources_and_runs_an_mpi_rule_once(started):
+    started.execute(*SNAKEMAKE, "--snakefile", EXAMPLES / "Snakefile", env={"CI": "true"})
+    assert lines_of(started.home / "total.txt") == ["14"]
+    assert lines_of(started.home / "squares/3.txt") == ["9 2"]
+    assert lines_of(started.home / "ranks.txt") == ["once", "0", "1"]
+
+
+def test_snakemake_sees_a_failure_and_cancels_when_it_is_interrupted(started):
+    (started.home / "Snakefile").write_text(
+        'rule slow:\n  resources: runtime=int(config["t"])\n  shell: "sleep 600"\nrule bad:\n  shell: "false"\n'
+    )
+    started.execute(*SNAKEMAKE, "bad", "--config", "t=5", status=1, env={"CI": "true"})
+    engine = started.spawn("env", "--default-signal=INT", *SNAKEMAKE, "slow", "--config", "t=5")
+    started.running()
+    engine.send_signal(signal.SIGINT)
+    engine.communicate(timeout=PATIENCE)
+    until(lambda: [job["state"] for job in started.status()["jobs"]] == ["failed", "cancelled"])
+
+
+def test_the_package_builds_offline_and_runs_outside_the_checkout(pilot):
+    source = shutil.copytree(ROOT / "python", pilot.home / "source")
+    pip = [sys.executable, "-m", "pip"]
+    pilot.execute(*pip, "wheel", "--no-index", "--no-deps", "--no-build-isolation", source)
+    pilot.execute(
+        *pip, "install", "--no-index", "--no-deps", "--target", "site", *pilot.home.glob("*.whl")
+    )
+    result = pilot.execute(sys.executable, EXAMPLES / "functions.py", env={"PYTHONPATH": "site"})
+    assert result.stdout == "1229 primes\n"
+
+
+def test_the_packages_description_of_the_protocol_is_current(pilot):
+    pilot.execute(ROOT / "scripts/describe-protocol", pilot.home / "now")
+    assert (pilot.home / "now").read_bytes() == (ROOT / "python/pilotjob/protocol.bin").read_bytes()
+
+
+def test_a_cpp_program_finds_the_installed_library(started):
+    started.execute("cmake", "--install", BINARY.parent, "--prefix", started.home / "prefix")
+    flags = [
+        line.partition("=")[2]
+        for line in lines_of(BINARY.parent / "CMakeCache.txt")
+        if line.startswith("CMAKE_CXX_FLAGS:")
+    ]
+    started.execute(
+        "cmake",
+        "-S",
+        EXAMPLES / "cpp",
+        "-B",
+        "build",
+        f"-DCMAKE_PREFIX_PATH={started.home}/prefix",
+        "-GNinja",
+        f"-DCMAKE_CXX_FLAGS={flags[0]}",
+    )
+    started.execute("cmake", "--build", "build")
+    assert started.execute("build/sweep").stdout == "case 1\ncase 2\ncase 3\ndone\n"

@@ -1,0 +1,170 @@
+import concurrent.futures
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import cloudpickle
+import pytest
+
+from harness import PATIENCE, ROOT, is_alive, until
+from pilotjob import CallFailed, Executor, PilotError
+
+cloudpickle.register_pickle_by_value(sys.modules[__name__])
+
+
+def wait_for(name):
+    Path(f"started-{name}").touch()
+    while not Path(name).exists():
+        time.sleep(0.02)
+    return name
+
+
+@pytest.fixture
+def pool(running):
+    with Executor() as executor:
+        yield executor
+
+
+def test_many_calls_share_two_interpreters_with_commands_between(pool, running):
+    assert list(pool.map(lambda x: x * x, range(20_000))) == [x * x for x in range(20_000)]
+    before = set(pool.map(lambda _: os.getpid(), range(500)))
+    running("run", "--array", "1-20", "sh", "-c", "setsid sleep 600 & true")
+    assert len(before | set(pool.map(lambda _: os.getpid(), range(500)))) <= 2
+    pool.shutdown()
+    assert [job["name"] for job in running.status()["jobs"]] == ["sh"]
+
+
+def test_an_exception_comes_with_its_traceback(pool):
+    def divide(number):
+        return 1 / number
+
+    error = pool.submit(divide, 0).exception()
+    assert isinstance(error, ZeroDivisionError)
+    assert "in divide\n    return 1 / number" in str(error.__cause__)
+
+
+def test_a_call_that_crashes_or_cannot_be_pickled_fails_alone(pool):
+    def act(number):
+        if number == 3:
+            os.kill(os.getpid(), signal.SIGSEGV)
+        if number == 5:
+            os._exit(0)
+        if number == 7:
+            raise ValueError(threading.Lock())
+        return threading.Lock() if number == 9 else number
+
+    lock = threading.Lock()
+    futures = [pool.submit(act, number) for number in range(12)]
+    futures += [pool.submit(act, lock), pool.submit(lambda: lock), pool.submit(sys.exit, 4)]
+    errors = {
+        index: future.exception() for index, future in enumerate(futures) if future.exception()
+    }
+    assert {index: type(error) for index, error in errors.items()} == {
+        3: CallFailed,
+        5: CallFailed,
+        7: CallFailed,
+        9: TypeError,
+        12: TypeError,
+        13: TypeError,
+        14: SystemExit,
+    }
+    assert "signal 11" in str(errors[3])
+    assert "without an answer" in str(errors[5])
+
+
+def test_100_mb_go_there_and_back(pool):
+    data = os.urandom(100_000_000)
+    assert pool.submit(lambda given: given[::-1], data).result() == data[::-1]
+
+
+def test_a_function_crosses_once(pool, running):
+    ballast = os.urandom(1_000_000)
+
+    def measure():
+        return len(ballast)
+
+    for _ in range(5):
+        assert pool.submit(measure).result() == len(ballast)
+    agent = running.rows("workers")[0]["agent_pid"]
+    copies = [fd for fd in Path(f"/proc/{agent}/fd").iterdir() if "a function" in str(fd.resolve())]
+    assert len(copies) == 1
+    written = int(Path(f"/proc/{agent}/io").read_text().split()[3])
+    assert written < 2 * len(ballast)
+
+
+def test_what_a_call_prints_is_printed_here(pool, capsys):
+    pool.submit(print, "hello").result()
+    assert capsys.readouterr().out == "hello\n"
+
+
+def test_another_version_of_python_is_named(running):
+    other = ROOT / "build/engines/bin/python"
+    if not other.exists():
+        pytest.skip("scripts/test needs micromamba to install another Python")
+    with (
+        Executor(python=other) as pool,
+        pytest.raises(RuntimeError, match=r"client has Python 3\.\d+, and .* is Python 3\.\d+"),
+    ):
+        pool.submit(abs, 1).result()
+
+
+def test_calls_may_ask_for_cores_gpus_and_time(here):
+    here("start", "--per-node", 2, "--setup", "export CUDA_VISIBLE_DEVICES=GPU-a", "--wait")
+    with Executor() as pool:
+        assert pool.options(cores=2).submit(os.getenv, "PILOT_CORES").result() == "2"
+        assert pool.options(gpus=1).submit(os.getenv, "CUDA_VISIBLE_DEVICES").result() == "GPU-a"
+        assert pool.options(ranks=2).submit(os.getenv, "PILOT_RANK").result() == ["0", "1"]
+        assert "time limit" in str(pool.options(time=0.3).submit(time.sleep, 600).exception())
+        with pytest.raises(PilotError, match="no node has more than 1"):
+            pool.options(gpus=2).submit(abs, 1).result()
+
+
+def test_only_a_call_that_waits_can_be_cancelled(pool, running):
+    busy = [pool.submit(wait_for, "go") for _ in range(2)]
+    until(lambda: all(future.running() for future in busy))
+    waiting = pool.submit(wait_for, "never")
+    until(lambda: any(job["tasks"]["waiting"] for job in running.status()["jobs"]))
+    assert (busy[0].cancel(), waiting.cancel()) == (False, True)
+    until(lambda: any(job["tasks"]["cancelled"] for job in running.status()["jobs"]))
+    (running.home / "go").touch()
+    assert len(concurrent.futures.wait([*busy, waiting], PATIENCE).done) == 3
+    assert not (running.home / "started-never").exists()
+
+
+def test_a_call_that_someone_else_cancels_ends(pool, running):
+    futures = [pool.submit(wait_for, "never") for _ in range(3)]
+    until(lambda: sum(sum(job["tasks"].values()) for job in running.status()["jobs"]) == 3)
+    running("cancel", "all")
+    assert all("cancelled" in str(future.exception(PATIENCE)) for future in futures)
+
+
+def test_calls_ride_out_a_restart_and_run_once(pool, running):
+    def note(number):
+        with open("ledger", "a") as ledger:
+            print(number, file=ledger)
+        return number
+
+    futures = [pool.submit(note, number) for number in range(5000)]
+    futures[100].result()
+    os.kill(running.status()["coordinator"]["pid"], signal.SIGKILL)
+    assert [future.result(PATIENCE) for future in futures] == list(range(5000))
+    assert len((running.home / "ledger").read_text().split()) == 5000
+
+
+def test_the_calls_of_a_client_that_has_died_are_cancelled(running):
+    code = "import pilotjob, time; [pilotjob.Executor().submit(time.sleep, 600) for _ in range(3)]; time.sleep(600)"
+    client = running.spawn(sys.executable, "-c", code, env={"PYTHONPATH": ROOT / "python"})
+    pids = [row["pid"] for row in running.running(2)]
+    client.kill()
+    until(lambda: running.status()["jobs"] == [])
+    assert not any(map(is_alive, pids))
+
+
+def test_with_no_pilot_it_has_one_of_its_own(here):
+    with Executor(pilot={"per_node": 1}) as pool:
+        assert pool.submit(subprocess.check_output, ["echo"]).result() == b"\n"
+    assert (here.processes(), list(here.dir.parent.iterdir())) == ([], [])
