@@ -8,6 +8,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The client library is made of the same objects as the program.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-fno-semantic-interposition)
+# Two builds of one commit are identical, wherever they are made.
+add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
+
+option(PILOT_CARRY_LIBRARIES "Install every library but glibc's into lib/pilot" OFF)
 
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
@@ -19,10 +23,11 @@ add_subdirectory(coordinator)
 add_subdirectory(worker)
 add_subdirectory(client)
 add_subdirectory(cli)
-add_subdirectory(bench)
+include(cmake/packaging.cmake)
 
-option(BUILD_TESTING "Build the unit tests" ON)
+option(BUILD_TESTING "Build the unit tests and the benchmarks" ON)
 if(BUILD_TESTING)
   enable_testing()
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

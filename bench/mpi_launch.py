@@ -2,13 +2,21 @@
 """Prints what starting two ranks costs, as a share of what the MPI's own launcher takes."""
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
 from pathlib import Path
 
-from measure import BUILD, PILOT, in_turn, local_pilot, median_ratio
+from measure import (
+    BUILD,
+    PILOT,
+    in_turn,
+    local_pilot,
+    median_ratio,
+    node_processes,
+    proc_field,
+    seconds,
+)
 
 SERIES = 50
 
@@ -20,8 +28,8 @@ def compile_with(compiler: str) -> str:
 
 
 def compare(title: str, ours: list[str], theirs: list[str], rounds: int, subjobs: int = 1) -> None:
-    own, reference = in_turn([[PILOT, *ours], theirs], rounds)
-    own = [seconds / subjobs for seconds in own]
+    trials = {"own": lambda: seconds([PILOT, *ours]) / subjobs, "theirs": lambda: seconds(theirs)}
+    own, reference = in_turn(trials, rounds).values()
     times = (
         f"{statistics.median(own) * 1000:.1f} ms against {statistics.median(reference) * 1000:.1f}"
     )
@@ -30,14 +38,8 @@ def compare(title: str, ours: list[str], theirs: list[str], rounds: int, subjobs
 
 def footprint() -> str:
     """Of the supervisor, the agent, the workers and the PMIx server together."""
-    workers = subprocess.run([PILOT, "workers", "--json"], check=True, capture_output=True).stdout
-    status = Path(f"/proc/{json.loads(workers.splitlines()[0])['agent_pid']}/status").read_text()
-    supervisor = status.partition("PPid:")[2].split()[0]
-    children = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
-    kib = descriptors = 0
-    for pid in [supervisor, *children]:
-        kib += int(Path(f"/proc/{pid}/smaps_rollup").read_text().partition("\nPss:")[2].split()[0])
-        descriptors += len(os.listdir(f"/proc/{pid}/fd"))
+    kib = sum(proc_field(pid, "smaps_rollup", "Pss") for pid in node_processes())
+    descriptors = sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in node_processes())
     ask = [PILOT, "run", "-n", "1", "sh", "-c", 'find "${PILOT_HOSTFILE%/*/*}" | wc -l']
     files = int(subprocess.run(ask, check=True, capture_output=True).stdout)
     return f"{kib / 1024:.1f} MiB, {descriptors} descriptors, {files} scratch entries"

@@ -1,10 +1,9 @@
-// The fastest that this machine can run N processes: a pinned thread per core does nothing but
-// vfork, exec /bin/true and wait. Usage: spawn_floor N
+// The fastest that this machine can run N processes: pinned threads do nothing but vfork, exec and
+// wait. Usage: spawn_floor N THREADS PROGRAM [ARGUMENT...]
 #include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <span>
 #include <string>
@@ -13,17 +12,25 @@
 
 namespace {
 
-[[gnu::noinline]] bool run_true() {
-    std::string program = "/bin/true";
-    const std::array<char*, 2> argv{program.data(), nullptr};
+[[gnu::noinline]] bool run(char* const* argv) {
     // NOLINTNEXTLINE(bugprone-unsafe-functions)
     const pid_t child = ::vfork();
     if (child == 0) {
-        ::execve(argv[0], argv.data(), environ);
+        ::execve(*argv, argv, environ);
         ::_exit(1);
     }
     int status = 0;
     return child > 0 && ::waitpid(child, &status, 0) == child && status == 0;
+}
+
+std::vector<std::size_t> allowed_cpus() {
+    cpu_set_t allowed;
+    ::sched_getaffinity(0, sizeof allowed, &allowed);
+    std::vector<std::size_t> cpus;
+    for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+        if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+    }
+    return cpus;
 }
 
 void pin_to(std::size_t cpu) {
@@ -36,18 +43,17 @@ void pin_to(std::size_t cpu) {
 }  // namespace
 
 int main(int argc, char** argv) {
-    if (argc != 2) return 2;
-    std::atomic<long> left = std::stol(std::span(argv, 2)[1]);
+    if (argc < 4) return 2;
+    const std::span words(argv, static_cast<std::size_t>(argc));
+    std::atomic<long> left = std::stol(words[1]);
     std::atomic<bool> has_failed = false;
-    cpu_set_t allowed;
-    ::sched_getaffinity(0, sizeof allowed, &allowed);
+    const std::vector<std::size_t> cpus = allowed_cpus();
     std::vector<std::jthread> threads;
-    for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-        if (!CPU_ISSET(cpu, &allowed)) continue;
-        threads.emplace_back([&, cpu] {
+    while (threads.size() < std::stoul(words[2])) {
+        threads.emplace_back([&, cpu = cpus[threads.size() % cpus.size()]] {
             pin_to(cpu);
             while (left-- > 0) {
-                if (!run_true()) has_failed = true;
+                if (!run(&words[3])) has_failed = true;
             }
         });
     }

@@ -2,14 +2,13 @@
 """Carries a large file to a task and back, beside short tasks. Reports memory and their delay."""
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 
-from measure import BUILD, PILOT, local_pilot, seconds
+from measure import BUILD, PILOT, children, coordinator_pid, local_pilot, rows, seconds
 
 
 def peak_mib(pid: int) -> float:
@@ -22,14 +21,6 @@ def peak_mib(pid: int) -> float:
     )
 
 
-def children(pid: int) -> list[int]:
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
-def ask(command: str) -> list[str]:
-    return subprocess.check_output([PILOT, command, "--json"], text=True).splitlines()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gib", type=int, default=2)
@@ -38,7 +29,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=BUILD) as folder, local_pilot("--per-node", "2"):
         os.chdir(folder)
         subprocess.run(f"head -c {size} /dev/urandom >in; sync", shell=True, check=True)
-        workers = [json.loads(row)["pid"] for row in ask("workers")]
+        workers = [row["pid"] for row in rows("workers")]
         idle = statistics.median(seconds(short) for _ in range(50))
         big = subprocess.Popen(
             [PILOT, "run", "--stage-in", "in", "--stage-out", "out", "mv", "in", "out"]
@@ -51,7 +42,7 @@ def main() -> None:
                 [courier, *(peak_mib(pid) for worker in workers for pid in children(worker))]
             )
         subprocess.run(["cmp", "in", "out"], check=True)
-        coordinator = peak_mib(json.loads(ask("status")[0])["coordinator"]["pid"])
+        coordinator = peak_mib(coordinator_pid())
         os.chdir(BUILD)
     print(f"peaks: coordinator {coordinator:.0f} MiB, courier {courier:.0f} MiB")
     print(

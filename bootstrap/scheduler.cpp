@@ -6,16 +6,28 @@
 
 namespace pilot {
 
-const Scheduler& find_scheduler(std::string_view name) {
+namespace {
+
+auto all_schedulers() {
+    return std::array{&local_scheduler(),  &slurm_scheduler(), &pbs_scheduler(),
+                      &torque_scheduler(), &sge_scheduler(),   &lsf_scheduler(),
+                      &condor_scheduler(), &flux_scheduler(),  &gram_scheduler(),
+                      &ssh_scheduler(),    &manual_scheduler()};
+}
+
+}  // namespace
+
+Words scheduler_names() {
     Words names;
-    for (const Scheduler* scheduler :
-         {&local_scheduler(), &slurm_scheduler(), &pbs_scheduler(), &torque_scheduler(),
-          &sge_scheduler(), &lsf_scheduler(), &condor_scheduler(), &flux_scheduler(),
-          &gram_scheduler(), &ssh_scheduler(), &manual_scheduler()}) {
+    for (const Scheduler* scheduler : all_schedulers()) names.emplace_back(scheduler->name());
+    return names;
+}
+
+const Scheduler& find_scheduler(std::string_view name) {
+    for (const Scheduler* scheduler : all_schedulers()) {
         if (scheduler->name() == name) return *scheduler;
-        names.emplace_back(scheduler->name());
     }
-    fail("there is no scheduler '{}'; choose from: {}", name, join(names, ", "));
+    fail("there is no scheduler '{}'; choose from: {}", name, join(scheduler_names(), ", "));
 }
 
 // Flux and HTCondor are often run inside the jobs of others, and Slurm may imitate PBS.

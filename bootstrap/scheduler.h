@@ -125,6 +125,8 @@ const Scheduler& slurm_scheduler();
 const Scheduler& ssh_scheduler();
 const Scheduler& torque_scheduler();
 
+Words scheduler_names();
+
 /// Refuses an unknown name.
 const Scheduler& find_scheduler(std::string_view name);
 /// The batch scheduler in one of whose jobs `environment` lies, else the local one.

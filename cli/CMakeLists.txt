@@ -1,19 +1,21 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp report/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 pilot_library(cli
   SOURCES ${sources}
   PUBLIC pilot_client pilot_coordinator pilot_worker
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json Boost::headers cppzmq PkgConfig::hwloc
-          PkgConfig::pmix SQLite::SQLite3)
-set_source_files_properties(commands/version.cpp PROPERTIES
-  COMPILE_DEFINITIONS PILOT_VERSION="${PROJECT_VERSION}")
+          PkgConfig::libevent PkgConfig::pmix PkgConfig::sqlite)
+add_dependencies(pilot_cli pilot_generated)
+# It changes with each commit.
+set_source_files_properties(commands/version.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+# A copy on another machine has its libraries here. Unlike RUNPATH, RPATH serves theirs too.
+list(PREPEND CMAKE_INSTALL_RPATH $ORIGIN/../lib/pilot ${pmix_LIBDIR})
 add_executable(pilot main.cpp)
 target_link_libraries(pilot PRIVATE pilot_cli)
 pilot_configure(pilot)
 set_target_properties(pilot PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# A copy on another machine has its libraries here. Unlike RUNPATH, RPATH serves theirs too.
-set_target_properties(pilot PROPERTIES BUILD_RPATH $ORIGIN/../lib/pilot INSTALL_RPATH $ORIGIN/../lib/pilot
-                      INSTALL_RPATH_USE_LINK_PATH ON)
+# CMake's path for the build tree would end in an empty entry, which means the current directory.
+set_target_properties(pilot PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 target_link_options(pilot PRIVATE LINKER:--disable-new-dtags)
-install(TARGETS pilot)
+install(TARGETS pilot RUNTIME_DEPENDENCY_SET carried)

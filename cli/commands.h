@@ -28,9 +28,13 @@ int access(Options& options);
 int worker(Options& options);
 int sites(Options& options);
 int doctor(Options& options);
+int report(Options& options);
+int completion(Options& options);
 int version(Options& options);
 
-// Those by which pilot starts its own processes.
+// Those that only pilot, its clients and its build call.
+int complete(Options& options);
+int manual(Options& options);
 int coordinator(Options& options);
 int bootstrap(Options& options);
 int agent(Options& options);

@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include "cli/terminal.h"
 #include "common/error.h"
 #include "common/text.h"
 
@@ -108,6 +107,7 @@ struct Options::State {
     CLI::App app;
     std::vector<std::string> arguments;
     std::string group = "Options";
+    std::string footer;  // not CLI11's, since newer ones fill its lines
     std::vector<std::string>* command = nullptr;
     OptionFinder find_more;
     ForeignHandler take_foreign = [](const std::string& /*word*/, const NextValue& /*next*/) {
@@ -115,12 +115,13 @@ struct Options::State {
     };
 };
 
-Options::Options(const std::string& command, const std::string& summary,
+Options::Options(const std::string& command, std::string_view summary, std::string_view example,
                  std::vector<std::string> arguments)
     : state_(std::make_unique<State>()) {
     state_->arguments = std::move(arguments);
+    if (!example.empty()) state_->footer = fmt::format("Example:\n  {}\n", example);
     state_->app.name("pilot " + command)
-        ->description(summary + ".\n")
+        ->description(fmt::format("{}.\n", summary))
         ->formatter(std::make_shared<PlainFormatter>());
     state_->app.set_help_flag("-h,--help", "Show this help");
     state_->app.get_formatter()->label("Positionals", "Arguments");
@@ -167,11 +168,25 @@ void Options::command(const std::string& help, std::vector<std::string>& argv) {
 }
 
 void Options::foreign(const std::string& help, ForeignHandler take) {
-    state_->app.footer(help);
+    state_->footer = help + "\n\n" + state_->footer;
     state_->take_foreign = std::move(take);
 }
 
 void Options::also_from_command(OptionFinder find) { state_->find_more = std::move(find); }
+
+std::string Options::help() const {
+    return fmt::format("{}\n\n{}", trim(state_->app.help()), state_->footer);
+}
+
+std::vector<Options::Description> Options::describe() const {
+    std::vector<Description> all;
+    for (const CLI::Option* const option : state_->app.get_options()) {
+        const bool has_value = option->nonpositional() && option->get_items_expected_max() > 0;
+        all.push_back({option->get_name(!option->nonpositional(), true),
+                       has_value ? option->get_type_name() : "", option->get_description()});
+    }
+    return all;
+}
 
 void Options::parse() try {
     std::vector<std::string> words = state_->own_words();
@@ -182,8 +197,7 @@ void Options::parse() try {
     std::ranges::reverse(words);
     state_->app.parse(words);
 } catch (const CLI::CallForHelp&) {
-    print(state_->app.help());
-    throw HelpShown();
+    throw HelpAsked();
 } catch (const CLI::ParseError& error) {
     fail("{}; see `{} --help`", error.what(), state_->app.get_name());
 }

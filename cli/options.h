@@ -7,8 +7,8 @@
 
 namespace pilot {
 
-/// Thrown once --help has been answered.
-class HelpShown : public std::exception {};
+/// Thrown by parse(), for --help.
+class HelpAsked : public std::exception {};
 
 /// The arguments of one command. It keeps CLI11's header out of every other file.
 class Options {
@@ -16,7 +16,13 @@ public:
     /// May throw an Error, to which the option's name is added.
     using Setter = std::function<void(const std::string&)>;
 
-    Options(const std::string& command, const std::string& summary,
+    struct Description {
+        std::string names;        // such as "-n,--ranks", or an operand's
+        std::string placeholder;  // empty unless it is an option with a value
+        std::string help;
+    };
+
+    Options(const std::string& command, std::string_view summary, std::string_view example,
             std::vector<std::string> arguments);
     Options(const Options&) = delete;
     Options& operator=(const Options&) = delete;
@@ -51,6 +57,8 @@ public:
     void also_from_command(OptionFinder find);
 
     void parse();
+    std::string help() const;
+    std::vector<Description> describe() const;
 
 private:
     struct State;

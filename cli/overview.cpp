@@ -1,15 +1,33 @@
 #include "cli/overview.h"
 
+#include "common/text.h"
+
 namespace pilot {
+namespace {
+
+std::string describe_coordinator(const wire::Reply& reply, const Remote& pilot) {
+    if (reply.has_coordinator()) {
+        const wire::CoordinatorRow& row = reply.coordinator();
+        return printable(fmt::format("The coordinator runs on {}, with pid {}, at {}.", row.host(),
+                                     row.pid(), row.endpoint()));
+    }
+    const auto owner = pilot.owner();
+    return owner && owner->released ? "The pilot is stopped."
+                                    : "The coordinator has died; this is what it last knew. `pilot "
+                                      "resume` starts it again.";
+}
+
+}  // namespace
 
 Overview survey(Remote& pilot, wire::Request selection) {
-    wire::Request blocks;
-    blocks.mutable_blocks();
-    selection.mutable_jobs();
-    Overview overview{.blocks = pilot.ask(blocks)};
+    selection.mutable_jobs()->set_with_blocks(true);
+    Overview overview;
     pilot.for_each_page(std::move(selection), [&](const wire::Reply& reply) {
+        if (overview.jobs.empty()) overview.blocks = reply;
         overview.jobs.insert(overview.jobs.end(), reply.jobs().begin(), reply.jobs().end());
     });
+    overview.blocks.clear_jobs();
+    overview.coordinator = describe_coordinator(overview.blocks, pilot);
     return overview;
 }
 

@@ -9,7 +9,8 @@
 namespace pilot {
 
 struct Overview {
-    wire::Reply blocks;
+    wire::Reply blocks;       // the first page, but for its jobs
+    std::string coordinator;  // a sentence
     std::vector<wire::JobRow> jobs;
 };
 

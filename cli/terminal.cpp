@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "common/environment.h"
 #include "common/error.h"
 #include "common/file.h"
 #include "common/text.h"
@@ -21,10 +22,9 @@ void write_to_stderr(std::string_view text) {
     static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
 
+bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }
+
 std::size_t width_of(std::string_view text) {
-    const auto starts_character = [](char byte) {
-        return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U;
-    };
     return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
 }
 
@@ -37,6 +37,29 @@ void tell(std::string_view message) {
     for (const std::string_view line : split(message, '\n'))
         text += (text.empty() ? "pilot: " : "  ") + printable(line) + "\n";
     write_to_stderr(text);
+}
+
+std::string shortened(std::string_view text, std::size_t width) {
+    if (width_of(text) <= width) return std::string(text);
+    std::size_t end = 0;
+    for (std::size_t count = 0; !starts_character(text[end]) || ++count < width;) ++end;
+    return fmt::format("{}…", text.substr(0, end));
+}
+
+std::string progress_bar(double fraction, std::size_t width) {
+    const auto filled =
+        static_cast<std::size_t>(std::clamp(fraction, 0.0, 1.0) * static_cast<double>(width));
+    return fmt::format("[{:<{}}]", std::string(filled, '#'), width);
+}
+
+std::optional<Screen> screen_of_stdout() {
+    const Environment environment = current_environment();
+    winsize window{};
+    if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || value_of(environment, "TERM") == "dumb")
+        return std::nullopt;
+    return Screen{.rows = window.ws_row > 0 ? window.ws_row : 24U,
+                  .columns = window.ws_col > 0 ? window.ws_col : 80U,
+                  .has_colour = value_of(environment, "NO_COLOR").empty()};
 }
 
 void Table::add(Row row) {
@@ -62,11 +85,10 @@ ProgressLine::ProgressLine() : is_terminal_(::isatty(STDERR_FILENO) != 0) {}
 
 void ProgressLine::show(double fraction, std::string_view text) {
     if (!is_terminal_) return;
-    const auto filled = static_cast<std::size_t>(std::clamp(fraction, 0.0, 1.0) * kBarWidth);
-    std::string line = fmt::format("[{:<{}}] {}", std::string(filled, '#'), kBarWidth, text);
+    std::string line = fmt::format("{} {}", progress_bar(fraction, kBarWidth), text);
     winsize window{};
     if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0)
-        line.resize(std::min<std::size_t>(line.size(), window.ws_col - 1U));
+        line = shortened(line, window.ws_col - 1U);
     write_to_stderr(fmt::format("{}{}", kEraseLine, line));
     is_shown_ = true;
 }

@@ -1,6 +1,7 @@
 // Results go to stdout, and everything else to stderr.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,20 @@ void print(std::string_view text);
 
 /// A message from pilot. Whatever it quotes cannot steer the terminal.
 void tell(std::string_view message);
+
+/// At most `width` characters of printable text, the last an ellipsis if any were left out.
+std::string shortened(std::string_view text, std::size_t width);
+/// "[###   ]"
+std::string progress_bar(double fraction, std::size_t width);
+
+struct Screen {
+    std::size_t rows = 0;
+    std::size_t columns = 0;
+    bool has_colour = false;
+};
+
+/// Nothing unless it is a terminal that can be drawn on.
+std::optional<Screen> screen_of_stdout();
 
 /// Aligned columns. A long one is printed a page at a time, and its columns only ever widen.
 class Table {

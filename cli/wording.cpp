@@ -51,6 +51,24 @@ double finished_fraction(const wire::Counts& counts) {
     return 1 - (static_cast<double>(unfinished_of(counts)) / static_cast<double>(total_of(counts)));
 }
 
+wire::TaskState state_of(const wire::Counts& counts) {
+    if (counts.running() > 0) return wire::RUNNING;
+    if (counts.waiting() > 0) return wire::WAITING;
+    if (counts.failed() > 0) return wire::FAILED;
+    return counts.cancelled() > 0 ? wire::CANCELLED : wire::SUCCEEDED;
+}
+
+std::string remarks_on(const wire::BlockRow& block) {
+    if (block.set_aside().empty()) return block.reason();
+    return fmt::format("set aside, since tasks keep failing there: {}{}{}", block.set_aside(),
+                       block.reason().empty() ? "" : "; ", block.reason());
+}
+
+std::string hindrance_of(const wire::JobRow& job) {
+    return job.obstacle().empty() && !job.awaits().empty() ? "after " + job.awaits()
+                                                           : job.obstacle();
+}
+
 std::string describe(const wire::Counts& counts) {
     const std::array by_state{counts.waiting(), counts.running(), counts.succeeded(),
                               counts.failed(), counts.cancelled()};

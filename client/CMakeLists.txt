@@ -10,11 +10,12 @@ add_library(pilot_session SHARED library/session.cpp)
 pilot_configure(pilot_session)
 target_link_libraries(pilot_session PRIVATE pilot_client)
 target_link_options(pilot_session PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map LINKER:--disable-new-dtags)
+target_include_directories(pilot_session INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_features(pilot_session INTERFACE cxx_std_17)
 set_target_properties(pilot_session PROPERTIES
   OUTPUT_NAME pilot-client EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION 0
-  INSTALL_RPATH $ORIGIN/pilot)
+  BUILD_WITH_INSTALL_RPATH ON)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/pilot)
 write_basic_package_version_file(pilotConfigVersion.cmake COMPATIBILITY SameMinorVersion)

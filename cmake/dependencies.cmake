@@ -1,12 +1,17 @@
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS filesystem)
+if(Boost_VERSION VERSION_GREATER_EQUAL 1.86) # Boost.Process is no longer all in its headers
+  find_package(Boost REQUIRED CONFIG COMPONENTS process)
+endif()
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
-find_package(Protobuf REQUIRED)
+find_package(Protobuf CONFIG QUIET) # newer ones bring their own, which knows of Abseil
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
 find_package(pugixml REQUIRED)
 find_package(spdlog REQUIRED)
-find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(cppzmq REQUIRED)
@@ -14,7 +19,12 @@ pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
 pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix>=4.2)
 # It would put its own folder ahead of the program's search path.
 set_property(TARGET PkgConfig::pmix PROPERTY INTERFACE_LINK_OPTIONS "")
+pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
+
+# What libpmix itself needs may lie under another prefix than it does.
+target_link_options(PkgConfig::pmix INTERFACE LINKER:-rpath-link,${libevent_LIBDIR})
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

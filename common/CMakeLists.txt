@@ -2,4 +2,4 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 pilot_library(common
   SOURCES ${sources}
   PUBLIC fmt::fmt
-  PRIVATE Boost::filesystem PkgConfig::sodium Threads::Threads)
+  PRIVATE Boost::filesystem $<TARGET_NAME_IF_EXISTS:Boost::process> PkgConfig::sodium Threads::Threads)

@@ -1,6 +1,7 @@
 #include "common/checksum.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sodium.h>
 
 #include <array>

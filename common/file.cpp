@@ -1,9 +1,11 @@
 #include "common/file.h"
 
 #include <fcntl.h>
+#include <linux/memfd.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +19,13 @@ namespace pilot {
 void Fd::reset(int descriptor) {
     if (descriptor_ >= 0) ::close(descriptor_);
     descriptor_ = descriptor;
+}
+
+Fd make_memory_file(const char* name) {
+    // glibc has had the function only since 2.27.
+    Fd file(static_cast<int>(::syscall(SYS_memfd_create, name, MFD_CLOEXEC)));
+    if (!file) fail_errno("cannot keep {} in memory", name);
+    return file;
 }
 
 Pipe make_pipe() {

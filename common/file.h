@@ -54,6 +54,8 @@ struct Pipe {
 };
 
 Pipe make_pipe();
+/// A file in memory. Its name is only for messages.
+Fd make_memory_file(const char* name);
 std::pair<Fd, Fd> make_socket_pair();
 Fd open_file(const Path& path, int flags, unsigned mode = 0600);
 

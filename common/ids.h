@@ -8,8 +8,8 @@ namespace pilot {
 // Ids count from 1 within a state directory, so 0 means "none".
 using JobId = std::uint64_t;
 using BlockId = std::uint64_t;
-/// One life of one agent. An agent that is restarted on the same host is a new node.
 using PoolId = std::uint64_t;
+/// One life of one agent. An agent that is restarted on the same host is a new node.
 using NodeId = std::uint64_t;
 
 /// Guests, such as the command of `pilot exec`, are jobs too. They are counted from here, so that

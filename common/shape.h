@@ -41,7 +41,8 @@ struct Resources {
     bool covers(const Resources& other) const {
         return workers >= other.workers && gpus >= other.gpus && memory >= other.memory;
     }
-    bool operator==(const Resources&) const = default;
+    /// An order for containers; covers() says which is more.
+    auto operator<=>(const Resources&) const = default;
 };
 
 struct Capacity {

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <boost/process/v2/default_launcher.hpp>
 #include <boost/process/v2/start_dir.hpp>
 #include <boost/process/v2/stdio.hpp>
@@ -42,7 +43,7 @@ struct Isolate {
             return last_error();
         if (isolation != Isolation::kSession && ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
             return last_error();
-        if (launch.debugger != 0) ::prctl(PR_SET_PTRACER, launch.debugger);  // fails without Yama
+        if (launch.debugger != 0) ::prctl(PR_SET_PTRACER, launch.debugger);
         if (launch.is_subreaper) ::prctl(PR_SET_CHILD_SUBREAPER, 1);
         if (launch.stopped && ::ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) != 0)
             return last_error();
@@ -73,18 +74,21 @@ public:
         error_ = process::posix::detail::on_setup(*this, program, argv, initializers...);
         if (error_) return error_;
 
+        // A handler must not run in the child, on the parent's memory.
         sigset_t all;
         sigset_t previous;
         ::sigfillset(&all);
-        ::pthread_sigmask(SIG_SETMASK, &all, &previous);
+        if (has_handlers) ::pthread_sigmask(SIG_SETMASK, &all, &previous);
         const pid_t child = start_child(program, argv, initializers...);
         if (child < 0) error_ = last_error();
-        ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+        if (has_handlers) ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 
         if (error_ && child > 0) ::waitpid(child, nullptr, 0);
         pid = child;
         return error_;
     }
+
+    bool has_handlers = true;
 
 private:
     /// Not inlined, so that the child cannot disturb the caller's variables.
@@ -136,11 +140,12 @@ pid_t spawn(const Launch& launch) {
     argv.reserve(launch.argv.size() + 2);
     for (const std::string& argument : launch.argv) argv.push_back(argument.c_str());
     argv.push_back(nullptr);
-    std::vector<const char*> environment = launch.environment;
-    environment.push_back(nullptr);
+    std::vector<const char*> environment(launch.environment.size() + 1);
+    std::ranges::copy(launch.environment, environment.begin());
 
     VforkLauncher launcher;
     launcher.env = environment.data();
+    launcher.has_handlers = !launch.has_default_signal_handling;
     const auto start = [&](const Program& program) {
         return launcher(
             program, argv.data(),
@@ -160,7 +165,8 @@ pid_t spawn(const Launch& launch) {
 }
 
 void close_descriptors(unsigned first, unsigned last) {
-    if (::syscall(SYS_close_range, first, last, 0U) == 0) return;
+    constexpr long kCloseRange = 436;  // on every architecture; old headers lack it
+    if (::syscall(kCloseRange, first, last, 0U) == 0) return;
     rlimit limit{};  // kernels before 5.9
     ::getrlimit(RLIMIT_NOFILE, &limit);
     for (rlim_t descriptor = first; descriptor < limit.rlim_cur && descriptor <= last; ++descriptor)

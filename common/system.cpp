@@ -1,6 +1,7 @@
 #include "common/system.h"
 
-#include <sys/random.h>
+#include <link.h>
+#include <sodium.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -8,6 +9,7 @@
 #include <csignal>
 #include <cstring>
 #include <ctime>
+#include <map>
 
 #include "common/error.h"
 #include "common/text.h"
@@ -33,6 +35,18 @@ std::string host_name() {
 
 std::string boot_id() { return std::string(trim(read_file("/proc/sys/kernel/random/boot_id"))); }
 
+std::vector<Path> loaded_libraries() {
+    std::vector<Path> loaded;
+    ::dl_iterate_phdr(
+        [](dl_phdr_info* library, std::size_t /*size*/, void* list) {
+            static_cast<std::vector<Path>*>(list)->emplace_back(library->dlpi_name);
+            return 0;
+        },
+        &loaded);
+    std::erase_if(loaded, [](const Path& file) { return !file.is_absolute(); });
+    return loaded;
+}
+
 Path own_executable() {
     // The kernel adds a suffix once the file has been replaced, as by an upgrade.
     constexpr std::string_view kReplaced = " (deleted)";
@@ -57,13 +71,22 @@ Fd watch_blocked_signals() {
 
 std::string random_token() {
     std::uint64_t bits = 0;
-    if (::getentropy(&bits, sizeof bits) != 0) fail_errno("cannot get random bytes");
+    ::randombytes_buf(&bits, sizeof bits);
     return fmt::format("{:016x}", bits);
 }
 
 std::string signal_name(int signal) {
-    const char* const name = ::sigabbrev_np(signal);
-    return name != nullptr ? name : std::to_string(signal);
+    // glibc has had these only since 2.32.
+    static const std::map<int, std::string> names{
+        {SIGHUP, "HUP"},       {SIGINT, "INT"},   {SIGQUIT, "QUIT"},   {SIGILL, "ILL"},
+        {SIGTRAP, "TRAP"},     {SIGABRT, "ABRT"}, {SIGBUS, "BUS"},     {SIGFPE, "FPE"},
+        {SIGKILL, "KILL"},     {SIGUSR1, "USR1"}, {SIGSEGV, "SEGV"},   {SIGUSR2, "USR2"},
+        {SIGPIPE, "PIPE"},     {SIGALRM, "ALRM"}, {SIGTERM, "TERM"},   {SIGCHLD, "CHLD"},
+        {SIGCONT, "CONT"},     {SIGSTOP, "STOP"}, {SIGTSTP, "TSTP"},   {SIGTTIN, "TTIN"},
+        {SIGTTOU, "TTOU"},     {SIGURG, "URG"},   {SIGXCPU, "XCPU"},   {SIGXFSZ, "XFSZ"},
+        {SIGVTALRM, "VTALRM"}, {SIGPROF, "PROF"}, {SIGWINCH, "WINCH"}, {SIGPOLL, "POLL"},
+        {SIGPWR, "PWR"},       {SIGSYS, "SYS"}};
+    return names.contains(signal) ? names.at(signal) : std::to_string(signal);
 }
 
 }  // namespace pilot

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "common/duration.h"
 #include "common/file.h"
@@ -20,6 +21,8 @@ inline std::string_view short_host_name(std::string_view name) {
 /// Differs each time the host is started.
 std::string boot_id();
 Path own_executable();
+/// The shared libraries of this process, by the paths that they were found under.
+std::vector<Path> loaded_libraries();
 unsigned current_umask();
 
 /// A descriptor from which the signals that this thread has blocked can be read.

@@ -68,15 +68,11 @@ public:
 private:
     /// Returns when the next turn is due.
     Time take_turn() {
-        while (const auto message = gateway_.listener().receive()) {
-            if (message->block) {
-                serve_agent(*message);
-            } else {
-                serve_client(*message);
-            }
+        while (serve_next()) {
         }
         const Time now = current_time();
         if (now >= next_tick_) {
+            nodes_.vouch_for_unread(now);
             dispatcher_.tick(now);
             jobs_.tethers().tick(now);
             depot_.sweep();
@@ -92,8 +88,21 @@ private:
             ::_exit(0);  // its files' names may be another pilot's by now
         }
         if (stop_deadline_ && (fleet_.is_released(now) || now >= *stop_deadline_)) finish_stop();
-        return std::min(
-            {next_tick_, fleet_.next_due(), planner_.next_due(), inquiries_.expire(now)});
+        if (serve_next()) return now;  // a send may have used up the descriptor's signal
+        return std::min({next_tick_, fleet_.next_due(), planner_.next_due(), nodes_.next_due(),
+                         inquiries_.expire(now)});
+    }
+
+    /// Returns whether there was a message.
+    bool serve_next() {
+        const auto message = gateway_.listener().receive();
+        if (!message) return false;
+        if (message->block) {
+            serve_agent(*message);
+        } else {
+            serve_client(*message);
+        }
+        return true;
     }
 
     void serve_agent(const Listener::Message& received) {

@@ -46,7 +46,7 @@ void Gateway::reply(const Route& route, std::uint64_t request, wire::Reply reply
 }
 
 void Gateway::reply(const Route& route, const wire::Request& request, wire::Reply reply) {
-    if (request.has_blocks()) {
+    if (request.has_blocks() || request.jobs().with_blocks()) {
         reply.mutable_coordinator()->set_host(host_name());
         reply.mutable_coordinator()->set_pid(::getpid());
         reply.mutable_coordinator()->set_endpoint(

@@ -82,6 +82,13 @@ void Inquiries::look_up(Handle inquiry) {
                     task && waiters_.contains(*task))
                     waiters_[*task] = current_time() + 1s;  // unless it asks again
                 explain_standstill(reply);
+                for (wire::BlockRow& block : *reply.mutable_blocks()) {
+                    if (!inquiry->request.has_jobs() || block.nodes_up() == 0) continue;
+                    const core::BlockUse use = services_.dispatcher.use_of(block.id());
+                    block.set_busy_workers(use.busy_workers);
+                    if (use.deadline != kNever)
+                        block.set_seconds_left(to_seconds(use.deadline - current_time()));
+                }
                 services_.gateway.reply(inquiry->route, inquiry->request, std::move(reply));
             };
         });

@@ -11,6 +11,16 @@
 namespace pilot {
 namespace {
 
+/// In rows, or as much output as takes as long to store. Two commits' worth may be under way.
+constexpr std::size_t kCommitWeight = 2048;
+
+std::size_t weight_of(const wire::Report& report) {
+    auto weight = static_cast<std::size_t>(1 + report.started_size() + report.ended_size());
+    for (const wire::Output& piece : report.output())
+        weight += 1 + (piece.data().size() / (4 * kKiB));
+    return weight;
+}
+
 core::NodeTraits traits_of(BlockId block, const wire::Hello& hello, Time now) {
     return {
         .block = block,
@@ -46,7 +56,8 @@ void Nodes::receive(const Route& route, BlockId block, wire::FromAgent message, 
         return;
     }
     services_.dispatcher.node_heard(known->second, now);
-    if (message.has_report()) apply(known->second, std::move(*message.mutable_report()));
+    if (message.has_report())
+        unread_.emplace_back(known->second, std::move(*message.mutable_report()));
     if (message.has_exchange())
         switchboard_.receive(known->second, std::move(*message.mutable_exchange()));
     if (message.has_input_taken()) confirm_input(message.input_taken());
@@ -60,8 +71,12 @@ void Nodes::receive(const Route& route, BlockId block, wire::FromAgent message, 
 
 void Nodes::greet(const Route& route, BlockId block, const wire::Hello& hello, Time now) {
     NodeId id = 0;
-    if (const auto known = by_supervisor_.find(supervisor_of(block, hello));
-        known != by_supervisor_.end() && services_.dispatcher.has_node(known->second)) {
+    const auto known = by_supervisor_.find(supervisor_of(block, hello));
+    for (auto& [sender, report] : unread_) {  // what it has said before comes first
+        if (known != by_supervisor_.end() && sender == known->second)
+            apply(sender, std::exchange(report, {}));
+    }
+    if (known != by_supervisor_.end() && services_.dispatcher.has_node(known->second)) {
         const wire::Hello& former = nodes_.at(known->second).hello;
         if (std::pair(hello.generation(), hello.conversation()) <=
             std::pair(former.generation(), former.conversation()))
@@ -106,8 +121,9 @@ NodeId Nodes::enrol(BlockId block, const wire::Hello& hello) {
 }
 
 void Nodes::apply(NodeId id, wire::Report report) {
-    Node& node = nodes_.at(id);
     core::Dispatcher& dispatcher = services_.dispatcher;
+    if (!dispatcher.has_node(id)) return;
+    Node& node = nodes_.at(id);
     if (report.sequence() <= node.last_report) return;
     node.last_report = progress_.receipts[id] = report.sequence();
     mail_[node.route].set_stored(report.sequence());
@@ -181,7 +197,27 @@ void Nodes::dismiss(NodeId id, const std::string& reason) {
     mail_[nodes_.at(id).route].add_orders()->set_dismiss(reason);
 }
 
+void Nodes::vouch_for_unread(Time now) {
+    for (const auto& [id, report] : unread_) {
+        if (services_.dispatcher.has_node(id)) services_.dispatcher.node_heard(id, now);
+    }
+}
+
 void Nodes::advance(Time now) {
+    const auto may_read = [&] { return !unread_.empty() && unstored_weight_ < 2 * kCommitWeight; };
+    do {
+        std::size_t weight = 0;
+        for (; may_read() && weight < kCommitWeight; unread_.pop_front()) {
+            auto& [id, report] = unread_.front();
+            weight += weight_of(report);
+            apply(id, std::move(report));
+        }
+        commit(weight, now);
+    } while (may_read());
+    broadcaster_.advance(now);
+}
+
+void Nodes::commit(std::size_t weight, Time now) {
     core::Effects effects = services_.dispatcher.advance(now);
     for (const core::Order& order : effects.orders) address(order);
     for (const JobId job : effects.retired) retire(job);
@@ -201,16 +237,27 @@ void Nodes::advance(Time now) {
     progress_.records = std::move(effects.records);
     if (progress_.empty() && mail_.empty()) return;
 
-    services_.journal.post([this, progress = std::exchange(progress_, {}),
+    unstored_weight_ += weight;
+    services_.journal.post([this, weight, progress = std::exchange(progress_, {}),
                             mail = std::exchange(mail_, {}),
                             setbacks = effects.setbacks](Journal& journal) mutable {
-        return [this, setbacks, changed = record(journal, progress),
+        return [this, weight, setbacks, changed = record(journal, progress),
                 mail = std::move(mail)]() mutable {
+            unstored_weight_ -= weight;
             for (auto& [route, message] : mail) services_.gateway.send(route, std::move(message));
             services_.dispatcher.setbacks_stored(setbacks);
             inquiries_.jobs_changed(changed);
         };
     });
+}
+
+void Nodes::broadcast(const std::vector<NodeId>& ids, wire::Exchange exchange) {
+    std::vector<Route> routes(ids.size());
+    std::ranges::transform(ids, routes.begin(), [&](NodeId id) { return nodes_.at(id).route; });
+    std::erase(routes, Route());
+    wire::ToAgent message;
+    *message.add_orders()->mutable_exchange() = std::move(exchange);
+    broadcaster_.send(routes, std::move(message));
 }
 
 void Nodes::address(const core::Order& order) {

@@ -1,6 +1,7 @@
 // The coordinator's side of its conversations with agents: see proto/agent.proto.
 #pragma once
 
+#include "coordinator/broadcaster.h"
 #include "coordinator/inquiries.h"
 #include "coordinator/journal/recorder.h"
 #include "coordinator/journal/stored_fleet.h"
@@ -26,6 +27,9 @@ public:
     /// Lets the dispatcher act on all that has happened, stores the result, and then tells the
     /// nodes.
     void advance(Time now);
+    Time next_due() const { return broadcaster_.next_due(); }
+    /// A node whose reports are still to be read has not fallen silent.
+    void vouch_for_unread(Time now);
 
 private:
     struct Node {
@@ -51,6 +55,9 @@ private:
     void greet(const Route& route, BlockId block, const wire::Hello& hello, Time now);
     NodeId enrol(BlockId block, const wire::Hello& hello);
     void apply(NodeId id, wire::Report report);
+    /// Has the dispatcher act on the reports that were read, which weigh so much.
+    void commit(std::size_t weight, Time now);
+    void broadcast(const std::vector<NodeId>& ids, wire::Exchange exchange);
     void store_description(NodeId id);
     void dismiss(NodeId id, const std::string& reason);
     void address(const core::Order& order);
@@ -69,10 +76,16 @@ private:
     std::unordered_map<std::string, NodeId> by_supervisor_;
     std::unordered_map<JobId, std::set<NodeId>> told_of_;
     std::unordered_map<JobId, Feeder> feeders_;
-    Switchboard switchboard_{
-        services_.dispatcher, [this](NodeId id, const wire::Exchange& exchange) {
-            *mail_[nodes_.at(id).route].add_orders()->mutable_exchange() = exchange;
-        }};
+    Switchboard switchboard_{services_.dispatcher,
+                             [this](NodeId id, const wire::Exchange& exchange) {
+                                 *mail_[nodes_.at(id).route].add_orders()->mutable_exchange() =
+                                     exchange;
+                             },
+                             std::bind_front(&Nodes::broadcast, this)};
+    Broadcaster broadcaster_{services_.gateway.listener()};
+    // Reports wait here, and not in front of the journal, where clients would wait behind them.
+    std::deque<std::pair<NodeId, wire::Report>> unread_;
+    std::size_t unstored_weight_ = 0;
     NodeId last_id_ = 0;
     bool dismissing_ = false;
     Progress progress_;

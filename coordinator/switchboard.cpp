@@ -61,11 +61,14 @@ void Switchboard::join_fence(const core::Gang& gang, std::uint32_t part, wire::E
 
     exchange.clear_data();
     for (const auto& [member, data] : round.data) exchange.mutable_data()->append(data);
+    std::vector<NodeId> waiting;
     for (const std::uint32_t member : round.parts) {
-        if (is_new || member == part) send(gang, member, exchange);
+        if ((is_new || member == part) && !gang.parts[member].is_done)
+            waiting.push_back(gang.parts[member].node);
     }
     // All have joined this round, so all have had the result of the one before.
     rounds.erase(rounds.begin(), rounds.find(fence.round()));
+    broadcast_(waiting, std::move(exchange));
 }
 
 void Switchboard::pass_fetch(const core::Gang& gang, wire::Exchange exchange) {

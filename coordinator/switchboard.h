@@ -12,8 +12,10 @@ class Switchboard {
 public:
     using Send = std::function<void(NodeId, const wire::Exchange&)>;
 
-    Switchboard(core::Dispatcher& dispatcher, Send send)
-        : dispatcher_(dispatcher), send_(std::move(send)) {}
+    using Broadcast = std::function<void(const std::vector<NodeId>&, wire::Exchange)>;
+
+    Switchboard(core::Dispatcher& dispatcher, Send send, Broadcast broadcast)
+        : dispatcher_(dispatcher), send_(std::move(send)), broadcast_(std::move(broadcast)) {}
 
     void receive(NodeId node, wire::Exchange exchange);
     /// Asks the node again for what it owes.
@@ -43,6 +45,7 @@ private:
 
     core::Dispatcher& dispatcher_;
     Send send_;
+    Broadcast broadcast_;
     std::map<TaskId, Subjob> subjobs_;
 };
 

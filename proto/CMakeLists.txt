@@ -10,7 +10,11 @@ add_custom_command(
   DEPENDS ${schemas}
   VERBATIM)
 
-add_custom_target(pilot_generated DEPENDS ${messages})
+add_custom_target(pilot_generated DEPENDS ${messages}
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION}
+          -DOUTPUT=${generated}/version.h -P ${PROJECT_SOURCE_DIR}/cmake/version.cmake
+  BYPRODUCTS ${generated}/version.h
+  VERBATIM)
 
 # Generated code is not held to our warnings.
 add_library(pilot_messages STATIC ${messages})

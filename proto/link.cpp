@@ -16,11 +16,15 @@ using Length = std::uint32_t;
 }  // namespace
 
 void Link::send(const google::protobuf::MessageLite& message) {
+    add(message);
+    flush();
+}
+
+void Link::add(const google::protobuf::MessageLite& message) {
     const auto length = static_cast<Length>(message.ByteSizeLong());
     const auto prefix = std::bit_cast<std::array<char, sizeof length>>(length);
     outgoing_.append(prefix.data(), prefix.size());
-    message.AppendToString(&outgoing_);
-    flush();
+    if (!message.AppendToString(&outgoing_)) fail("a message within the node is too large");
 }
 
 void Link::flush() {

@@ -17,6 +17,8 @@ public:
 
     /// What does not fit at once waits for flush(). To a peer that is gone, nothing is sent.
     void send(const google::protobuf::MessageLite& message);
+    /// Sends nothing yet, so that several share a system call.
+    void add(const google::protobuf::MessageLite& message);
     void flush();
     bool is_backed_up() const { return written_ < outgoing_.size(); }
 

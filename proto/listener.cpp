@@ -31,6 +31,15 @@ struct Listener::Sockets {
     SocketGroup::Member router_member{group, router};
     std::map<std::string, std::string> roles;  // by raw public key: kClientRole, or a block's id
 
+    /// Begins a message, unless that connection is gone.
+    bool address(const Route& route) try {
+        return router.send(zmq::buffer(route), zmq::send_flags::sndmore | zmq::send_flags::dontwait)
+            .has_value();
+    } catch (const zmq::error_t& error) {
+        if (error.num() != EHOSTUNREACH) throw;
+        return false;
+    }
+
     /// Answers ZeroMQ's authentication requests (RFC 27).
     void check_keys() {
         for (auto request = receive_frames(gate); !request.empty();
@@ -110,13 +119,22 @@ std::optional<Listener::Message> Listener::receive() {
     }
 }
 
-bool Listener::send(const Route& route, const std::string& bytes) try {
-    zmq::socket_t& router = sockets_->router;
-    return router.send(zmq::buffer(route), zmq::send_flags::sndmore | zmq::send_flags::dontwait) &&
-           send_in_frames(router, bytes);
-} catch (const zmq::error_t& error) {
-    if (error.num() != EHOSTUNREACH) throw;
-    return false;
+bool Listener::send(const Route& route, const std::string& bytes) {
+    return sockets_->address(route) && send_in_frames(sockets_->router, bytes);
+}
+
+void Listener::send_shared(const Route& route, const SharedBytes& bytes) {
+    if (!sockets_->address(route)) return;
+    const auto let_go = [](void* /*data*/, void* share) {
+        std::default_delete<SharedBytes>()(static_cast<SharedBytes*>(share));
+    };
+    for (std::size_t offset = 0; offset < bytes->size(); offset += kFrameBytes) {
+        const std::size_t rest = bytes->size() - offset;
+        sockets_->router.send(
+            zmq::message_t(&(*bytes)[offset], std::min(rest, kFrameBytes), let_go,
+                           std::make_unique<SharedBytes>(bytes).release()),
+            rest > kFrameBytes ? zmq::send_flags::sndmore : zmq::send_flags::none);
+    }
 }
 
 }  // namespace pilot

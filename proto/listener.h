@@ -45,6 +45,9 @@ public:
     std::optional<Message> receive();
     /// False if that connection is gone.
     bool send(const Route& route, const std::string& bytes);
+    using SharedBytes = std::shared_ptr<std::string>;
+    /// Makes no copy, however long the peer takes. The bytes must not change.
+    void send_shared(const Route& route, const SharedBytes& bytes);
 
 private:
     struct Sockets;

@@ -7,7 +7,7 @@ readonly BUILD_PACKAGES=(
     g++ cmake ninja-build pkg-config ccache cppzmq-dev libzmq3-dev libprotobuf-dev
     protobuf-compiler libboost1.81-dev libboost-filesystem1.81-dev libhwloc-dev libsqlite3-dev
     libcli11-dev libtomlplusplus-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libgmock-dev
-    libpmix-dev libpugixml-dev libsodium-dev
+    libevent-dev libpmix-dev libpugixml-dev libsodium-dev
 )
 
 say() {
@@ -38,16 +38,54 @@ need() {
 }
 
 # from_conda DIRECTORY PACKAGE...: install them there from conda-forge, unless that has been done.
+# In place of packages it takes a list, such as conda/toolchain.yml.
 from_conda() {
-    [[ ! -d $1/bin ]] || return 0
-    command -v micromamba >/dev/null || { say "micromamba is needed to install $2" && return 1; }
+    local wanted=("${@:2}") stamp=${*:2}
+    if [[ -f $2 ]]; then wanted=(--file "$2") stamp=$(cksum "$2"); fi
+    [[ $(cat "$1/installed" 2>/dev/null) != "$stamp" ]] || return 0
+    if ! command -v micromamba >/dev/null; then
+        say "micromamba is needed to install $2; it is one file, and needs no root"
+        return 1
+    fi
     say "installing ${*:2} into $1"
-    micromamba create --quiet --yes --prefix "$PWD/$1" --channel conda-forge "${@:2}" >/dev/null
+    rm -rf "$1"
+    micromamba create --yes --prefix "$PWD/$1" --channel conda-forge "${wanted[@]}" \
+        --log-level error >/dev/null && echo "$stamp" >"$1/installed"
+}
+
+# python_with MODULES: the system's Python if it has them, else conda-forge's.
+python_with() {
+    if /usr/bin/python3 -c "import $1" 2>/dev/null; then
+        echo /usr/bin/python3
+    else
+        from_conda build/engines conda/engines.yml && echo "$PWD/build/engines/bin/python"
+    fi
+}
+
+has_system_toolchain() {
+    need "${BUILD_PACKAGES[@]}"
+    type c++ cmake ninja protoc pkg-config &>/dev/null &&
+        pkg-config --exists cppzmq fmt gmock hwloc libsodium pmix protobuf pugixml spdlog sqlite3 \
+            tomlplusplus CLI11 nlohmann_json
+}
+
+# The compiler and the libraries are the system's where it has them, and else conda-forge's.
+# PILOT_TOOLCHAIN=system or conda chooses.
+choose_toolchain() {
+    if [[ ${PILOT_TOOLCHAIN:-} != conda ]] && has_system_toolchain; then return 0; fi
+    if [[ ${PILOT_TOOLCHAIN:-} == system ]]; then return 0; fi
+    local prefix=$PWD/build/toolchain
+    from_conda build/toolchain conda/toolchain.yml
+    # The package libpmix has no headers, and this one holds PMIx 5.0.3 with them.
+    from_conda build/pmix openmpi=5.0.5 --no-deps
+    mkdir -p build/pmix/include/libxml2 # pmix.pc names it, and CMake insists
+    export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix CXX=x86_64-conda-linux-gnu-c++
+    export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig:$prefix/share/pkgconfig:$PWD/build/pmix/lib/pkgconfig
 }
 
 # build PRESET [TARGET...]
 build() {
-    need "${BUILD_PACKAGES[@]}"
+    choose_toolchain
     cmake --preset "$1" --log-level=WARNING \
         -DCMAKE_COMPILE_WARNING_AS_ERROR="$([[ ${CI:-} == true ]] && echo ON || echo OFF)" >/dev/null
     cmake --build --preset "$1" --parallel "$(nproc)" --target "${@:2}"

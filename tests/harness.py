@@ -1,13 +1,17 @@
 """Drives the real program, as a user would."""
 
 import contextlib
+import functools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
 import uuid
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("PILOT_BINARY", ROOT / "build/pilot")).resolve()
@@ -149,3 +153,27 @@ class Pilot:
             for child in self.children:
                 with child:
                     child.kill()
+
+
+class Terminal:
+    """A command in a tmux of its own, of 80 columns by 24."""
+
+    def __init__(self, pilot, command):
+        if not shutil.which("tmux"):
+            pytest.skip("tmux is not installed")
+        self.tmux = functools.partial(
+            pilot.execute, "tmux", "-u", "-f", "/dev/null", "-S", "tmux", env={"LANG": "C.UTF-8"}
+        )
+        self.tmux("new-session", "-d", "-x", 80, "-y", 24, command)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.tmux("kill-server")
+
+    def type(self, text):
+        self.tmux("send-keys", "-l", text)
+
+    def screen(self, *options):
+        return self.tmux("capture-pane", "-p", *options).stdout

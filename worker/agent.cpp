@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <thread>
 
 #include "common/spawn.h"
 #include "common/system.h"
@@ -20,6 +21,8 @@ using Interruption = wire::Outcome::Interruption;
 /// How long a leaving agent waits, beyond its tasks' grace, for its goodbye to be stored.
 constexpr Duration kGoodbyePatience = 5s;
 
+constexpr Duration kShortestNap = 500us;
+
 /// Tasks that have been warned are killed this long before the walltime, so that it can be said.
 constexpr Duration kTimeToReport = 2s;
 
@@ -27,13 +30,6 @@ Time time_to_leave(const NodeSettings& settings, Time now) {
     if (settings.deadline == kNever) return kNever;
     const Duration left = std::max<Duration>(settings.deadline - now, 0s);
     return settings.deadline - warning_time(left, settings.warn_before);
-}
-
-void add_ranges(const node::TaskSets& sets,
-                google::protobuf::RepeatedPtrField<wire::TaskRange>& ranges) {
-    for (const auto& [job, tasks] : sets) {
-        for (const Range& range : tasks.ranges()) set_range(*ranges.Add(), job, range);
-    }
 }
 
 wire::AttemptId attempt_of(const node::Task& task) {
@@ -71,6 +67,9 @@ public:
         for (Time now = take_turn(); !is_done(now); now = take_turn()) {
             if (uplink_.takes_output(now)) crew_.listen();
             coordinator_.when_readable([this] { may_have_mail_ = true; });
+            // Waking for each result would take a twentieth of the workers' cores.
+            if (const Duration nap = roster_.slack() / 2; nap >= kShortestNap)
+                std::this_thread::sleep_for(nap);
             loop_.run_once(std::min(
                 {uplink_.next_due(), parts_.next_due(), farewell_ ? give_up_at_ : leave_at_}));
         }
@@ -105,6 +104,7 @@ private:
             run.set_line(std::move(task.line));
             crew_.run(worker, std::move(run), *jobs_.at(task.id.job));
         }
+        crew_.flush();
         if (!effects.returned.empty()) {
             add_ranges(effects.returned, *outbox().draft().mutable_returned());
             outbox().hurry();
@@ -262,16 +262,19 @@ private:
             *outbox().draft().add_started() = std::move(*news.mutable_started());
         }
         for (wire::Output& piece : *news.mutable_output()) outbox().add_output(std::move(piece));
-        if (news.declined()) roster_.declined(worker);
+        if (news.declined() > 0) roster_.declined(worker, news.declined());
         if (news.has_ended()) finish(worker, std::move(*news.mutable_ended()));
     }
 
     void finish(WorkerIndex worker, wire::Ended ended) {
-        const bool was_short = std::exchange(started_[worker], 0) == 0;
-        const bool has_failed = !has_succeeded(ended.outcome());
+        const wire::Outcome& outcome = ended.outcome();
+        const bool was_short = std::exchange(started_[worker], 0) == 0 && outcome.ended() > 0;
+        const bool has_failed = !has_succeeded(outcome);
         if (has_failed && roster_.task_of(worker).value().terms.counts_failures)
             last_counted_failure_ = outbox().next_sequence();
-        roster_.ended(worker, has_failed, was_short);
+        roster_.ended(
+            worker, has_failed,
+            was_short ? from_seconds(outcome.ended() - outcome.started()) : Duration::max());
         *outbox().draft().add_ended() = std::move(ended);
         if (roster_.is_short_of_work()) outbox().hurry();
     }
@@ -285,6 +288,7 @@ private:
             ended.mutable_outcome()->set_interruption(wire::Outcome::LOST);
             ended.mutable_outcome()->set_reason(fmt::format("its worker on {} died", name()));
             ended.mutable_outcome()->set_started(started_[worker]);
+            if (started_[worker] > 0) ended.mutable_outcome()->set_ended(unix_time());
             finish(worker, std::move(ended));
         }
         roster_.worker_up(worker);

@@ -232,7 +232,8 @@ void Attempt::advance(Time now, wire::FromWorker& news) {
         advance_staging(now);
     const bool has_ended =
         doubt_until_ == kNever && (!has_processes_ || (pid_ == 0 && run_.role().lingers()));
-    const bool has_written_much = announce_at_ != kNever && news.ByteSizeLong() > 32 * kKiB;
+    const bool has_written_much =
+        announce_at_ != kNever && !news.output().empty() && news.ByteSizeLong() > 32 * kKiB;
     if ((now >= announce_at_ || has_written_much) && (!has_ended || run_.has_role()))
         announce(news);
     if (has_ended && !has_concluded_) conclude(news);

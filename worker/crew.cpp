@@ -40,7 +40,16 @@ void Crew::run(Index index, wire::ToWorker::Run run, const wire::JobDefinition& 
             message.mutable_job()->clear_environment();
     }
     *message.mutable_run() = std::move(run);
-    member->second->peer.send(message);
+    member->second->peer.add(message);
+    unflushed_.push_back(index);
+}
+
+void Crew::flush() {
+    for (const Index index : unflushed_) {
+        if (const auto member = members_.find(index); member != members_.end())
+            member->second->peer.flush();
+    }
+    unflushed_.clear();
 }
 
 void Crew::interrupt(Index index, const wire::AttemptId& id, wire::Outcome::Interruption cause,

@@ -36,7 +36,9 @@ public:
     /// The socket of a new PMIx server.
     Fd start_pmix_server();
 
+    /// It goes out with the next flush().
     void run(Index index, wire::ToWorker::Run run, const wire::JobDefinition& job);
+    void flush();
     void interrupt(Index index, const wire::AttemptId& id, wire::Outcome::Interruption cause,
                    const std::string& reason);
     /// Between TERM and KILL, for the interruptions that follow.
@@ -70,6 +72,7 @@ private:
     Index next_helper_;
     Duration grace_ = kKillGrace;
     Handlers handlers_;
+    std::vector<Index> unflushed_;
     std::vector<Index> heard_;
 };
 

@@ -1,13 +1,12 @@
 #include "worker/definitions.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 namespace pilot {
 namespace {
 
 Fd keep_in_memory(const char* name, const std::string& bytes) {
-    Fd file(::memfd_create(name, MFD_CLOEXEC));
+    Fd file = make_memory_file(name);
     write_all(file.get(), bytes, name);
     return file;
 }

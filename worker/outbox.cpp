@@ -7,7 +7,7 @@ namespace pilot {
 namespace {
 
 /// Results that share a commit cost a tenth as much each.
-constexpr Duration kPace = 25ms;
+constexpr Duration kPace = 50ms;
 constexpr std::size_t kLargeReport = kMiB;
 constexpr std::size_t kMostInMemory = 8 * kMiB;
 /// More on its way would keep heartbeats waiting behind it.

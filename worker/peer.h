@@ -13,8 +13,13 @@ public:
     Peer(EventLoop& loop, Fd socket) : link_(std::move(socket)), watch_(loop, link_.descriptor()) {}
 
     void send(const google::protobuf::MessageLite& message) {
-        link_.send(message);
+        add(message);
         flush();
+    }
+    void add(const google::protobuf::MessageLite& message) { link_.add(message); }
+    void flush() {
+        link_.flush();
+        if (link_.is_backed_up()) watch_.when_writable([this] { flush(); });
     }
 
     void when_readable(EventLoop::Callback callback) {
@@ -32,11 +37,6 @@ public:
     bool is_gone() const { return is_gone_; }
 
 private:
-    void flush() {
-        link_.flush();
-        if (link_.is_backed_up()) watch_.when_writable([this] { flush(); });
-    }
-
     Link link_;
     EventLoop::Watch watch_;
     bool is_gone_ = false;

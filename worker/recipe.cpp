@@ -1,8 +1,9 @@
 #include "worker/recipe.h"
 
-#include <sys/stat.h>
+#include <algorithm>
 
 #include "common/placeholders.h"
+#include "common/text.h"
 #include "proto/protocol.h"
 #include "proto/staging.h"
 #include "worker/hardware.h"
@@ -19,20 +20,40 @@ const std::string& pattern_of(const wire::JobSpec& spec, wire::Stream stream) {
     return stream == wire::STDOUT ? spec.stdout_path() : spec.stderr_path();
 }
 
+/// Whether a shell would do no more than split it at spaces and run it. A name without a slash
+/// could be a built-in command or a function.
+bool needs_no_shell(std::string_view line) {
+    const std::string_view program = line.substr(0, line.find(' '));
+    return program.find('/') != std::string_view::npos &&
+           program.find_first_of("=%") == std::string_view::npos &&
+           std::ranges::all_of(split(line, ' '), [](std::string_view word) {
+               return word.empty() || shell_quote(word) == word;
+           });
+}
+
+std::vector<std::string> words_in(std::string_view line) {
+    std::vector<std::string> words;
+    for (const std::string_view word : split(line, ' ')) {
+        if (!word.empty()) words.emplace_back(word);
+    }
+    return words;
+}
+
 }  // namespace
 
-Recipe::Recipe(const wire::JobDefinition& job, const Environment& inherited, const Post& post)
+Recipe::Recipe(const wire::JobDefinition& job, std::shared_ptr<const Environment> inherited,
+               const Post& post)
     : post_(post),
       job_(job.id()),
       spec_(job.spec()),
-      inherited_(inherited),
+      inherited_(std::move(inherited)),
       context_(job.context()) {
     std::error_code ignored;
     if (spec_.directory_may_be_missing() &&
         !std::filesystem::is_directory(spec_.directory(), ignored)) {
         spec_.set_directory(std::filesystem::current_path(ignored));
     }
-    ::umask(spec_.umask());
+
     if (!post.index || !shape_of(spec_).is_plain()) return;
 
     if (spec_.kind() == wire::JobSpec::CALL) {
@@ -50,7 +71,7 @@ Recipe::Recipe(const wire::JobDefinition& job, const Environment& inherited, con
 }
 
 Environment Recipe::environment_of(const wire::Role& role, const wire::Program* program) const {
-    Environment environment = inherited_;
+    Environment environment = *inherited_;
     const std::uint32_t asked = spec_.shape().cores();
     const std::string cores =
         std::to_string(asked > 0 ? asked : static_cast<std::uint32_t>(role.cpus_size()));
@@ -81,11 +102,22 @@ Environment Recipe::environment_of(const wire::Role& role, const wire::Program* 
 }
 
 pid_t Recipe::start(const Run& run, Launch& launch) const {
-    const std::vector<std::string> argv = argv_of(run);
+    if (spec_.kind() == wire::JobSpec::SHELL_LINES && needs_no_shell(run.line())) {
+        try {
+            return start(run, words_in(run.line()), launch);
+        } catch (
+            const SpawnError&) {  // NOLINT(bugprone-empty-catch): the shell says it its own way
+        }
+    }
+    return start(run, argv_of(run), launch);
+}
+
+pid_t Recipe::start(const Run& run, const std::vector<std::string>& argv, Launch& launch) const {
     launch.argv = argv;
     launch.directory = directory_of(run);
     launch.has_default_signal_handling = true;
-    launch.debugger = post_.supervisor;
+    static const bool has_yama = std::filesystem::exists("/proc/sys/kernel/yama");
+    launch.debugger = has_yama ? post_.supervisor : 0;
     launch.stopped = spec_.stopped();
     launch.is_subreaper = spec_.kind() == wire::JobSpec::CALL;
 
@@ -96,6 +128,7 @@ pid_t Recipe::start(const Run& run, Launch& launch) const {
         launch.environment = entries_of(packed = pack(environment));
     } else {
         launch.program = find_program(argv.at(0), search_path_, launch.directory);
+        launch.environment.reserve(environment_.size() + 4);
         launch.environment = environment_;
     }
     const std::string task = fmt::format("PILOT_TASK={}", run.number());

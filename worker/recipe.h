@@ -22,8 +22,8 @@ class Recipe {
 public:
     using Run = wire::ToWorker::Run;
 
-    /// `inherited` must outlive it.
-    Recipe(const wire::JobDefinition& job, const Environment& inherited, const Post& post);
+    Recipe(const wire::JobDefinition& job, std::shared_ptr<const Environment> inherited,
+           const Post& post);
     Recipe(const Recipe&) = delete;
     Recipe& operator=(const Recipe&) = delete;
     ~Recipe() = default;
@@ -49,6 +49,7 @@ public:
     }
 
 private:
+    pid_t start(const Run& run, const std::vector<std::string>& argv, Launch& launch) const;
     /// Null for the job's own command.
     const wire::Program* program_of(const Run& run) const;
     std::vector<std::string> argv_of(const Run& run) const;
@@ -57,7 +58,7 @@ private:
     const Post& post_;
     JobId job_;
     wire::JobSpec spec_;
-    const Environment& inherited_;
+    std::shared_ptr<const Environment> inherited_;
     std::string context_;
     // For plain tasks.
     std::string interpreter_key_;

@@ -17,6 +17,13 @@ Duration silence_limit(Duration lease) {
 
 }  // namespace
 
+void add_ranges(const std::map<JobId, RangeSet>& sets,
+                google::protobuf::RepeatedPtrField<wire::TaskRange>& ranges) {
+    for (const auto& [job, tasks] : sets) {
+        for (const Range& range : tasks.ranges()) set_range(*ranges.Add(), job, range);
+    }
+}
+
 Uplink::Uplink(const NodeSettings& settings, Party& party, Lease& lease, Time now)
     : settings_(settings),
       party_(party),

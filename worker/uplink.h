@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include "common/ids.h"
+#include "common/range_set.h"
 #include "proto/agent.pb.h"
 #include "proto/dialer.h"
 #include "worker/lease.h"
@@ -9,6 +11,9 @@
 #include "worker/outbox.h"
 
 namespace pilot {
+
+void add_ranges(const std::map<JobId, RangeSet>& sets,
+                google::protobuf::RepeatedPtrField<wire::TaskRange>& ranges);
 
 /// The agent's side of its conversations with the coordinator: see proto/agent.proto. It keeps
 /// the node connected and its lease renewed, and throws once there is no hope of that.

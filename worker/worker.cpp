@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <deque>
 
 #include "common/process_tree.h"
 #include "common/system.h"
@@ -37,6 +40,11 @@ public:
     }
 
 private:
+    struct Errand {
+        std::shared_ptr<const Recipe> recipe;
+        wire::ToWorker::Run run;
+    };
+
     std::array<pollfd, 6> wait() {
         // While the agent takes no output, the task's writes block.
         const pollfd none{.fd = -1};
@@ -78,10 +86,15 @@ private:
         has_agent_ = agent_.fill();
         for (wire::ToWorker message; agent_.take(message);) {
             if (message.job().has_environment())
-                inherited_ = inherited_environment(unpack_environment(message.job().environment()),
-                                                   current_environment(), post_.node.setup);
-            if (message.has_job()) recipe_.emplace(message.job(), inherited_, post_);
-            if (message.has_run() && has_agent_) take_on(std::move(*message.mutable_run()), now);
+                inherited_ = std::make_shared<Environment>(
+                    inherited_environment(unpack_environment(message.job().environment()),
+                                          current_environment(), post_.node.setup));
+            if (message.has_job())
+                latest_recipe_ = std::make_shared<Recipe>(message.job(), inherited_, post_);
+            if (message.has_run() && has_agent_) {
+                followers_.push_back({latest_recipe_, std::move(*message.mutable_run())});
+                if (!attempt_) start_next(now);
+            }
             if (message.has_interrupt()) interrupt(message.interrupt(), now);
             if (!attempt_) continue;
             if (message.has_signal() && holds(message.signal().tasks(), attempt_->task()))
@@ -98,38 +111,43 @@ private:
         if (!attempt_) interpreters_.retire_idle(now);
         while (attempt_) {
             attempt_->advance(now, news_);
-            if (attempt_->is_announced()) decline_follower();
+            if (attempt_->is_announced()) decline_followers();
             if (news_.has_started()) news_.mutable_started()->set_worker(post_.index.value_or(0));
-            const bool is_due = attempt_->is_announced() || news_.has_ended() || news_.declined();
-            if (is_due && news_.ByteSizeLong() > 0) agent_.send(std::exchange(news_, {}));
+            const bool is_due =
+                attempt_->is_announced() || news_.has_ended() || news_.declined() > 0;
+            if (is_due && (news_.has_ended() || news_.ByteSizeLong() > 0))
+                agent_.send(std::exchange(news_, {}));
             if (!attempt_->is_over()) return;
             attempt_.reset();
             if (std::exchange(is_away_, false)) go_home();
             has_served_guest_ = !post_.index;
-            if (follower_) take_on(*std::exchange(follower_, std::nullopt), now);
+            if (!followers_.empty()) start_next(now = current_time());
         }
     }
 
-    void take_on(wire::ToWorker::Run run, Time now) {
-        if (attempt_) {
-            follower_ = std::move(run);
-            return;
-        }
+    void start_next(Time now) {
+        auto [recipe, run] = std::move(followers_.front());
+        followers_.pop_front();
+        if (std::exchange(recipe_, recipe) != recipe) ::umask(recipe->spec().umask());
         is_away_ = run.has_role();
         if (is_away_) post_.topology.pin({run.role().cpus().begin(), run.role().cpus().end()});
-        attempt_.emplace(recipe_.value(), std::move(run), null_device_.get(), interpreters_, now);
+        attempt_.emplace(*recipe_, std::move(run), null_device_.get(), interpreters_, now);
     }
 
     void go_home() const {
         if (post_.index) post_.topology.pin(post_.hardware.workers.at(*post_.index).cpus);
     }
 
-    void decline_follower() {
-        if (std::exchange(follower_, std::nullopt)) news_.set_declined(true);
+    void decline_followers() {
+        news_.set_declined(news_.declined() + static_cast<std::uint32_t>(followers_.size()));
+        followers_.clear();
     }
 
     void interrupt(const wire::ToWorker::Interrupt& order, Time now) {
-        if (follower_ && task_of(follower_->id()) == task_of(order.id())) decline_follower();
+        const auto is_meant = [&](const Errand& errand) {
+            return task_of(errand.run.id()) == task_of(order.id());
+        };
+        if (std::ranges::any_of(followers_, is_meant)) decline_followers();
         if (!attempt_ || attempt_->task() != task_of(order.id())) return;
         const Duration grace = from_seconds(order.grace_seconds());
         if (order.cause() == wire::Outcome::LOST) return attempt_->lose(order.reason(), now, grace);
@@ -137,7 +155,7 @@ private:
     }
 
     void give_up(const std::string& reason, Time now) {
-        decline_follower();
+        decline_followers();
         if (attempt_) attempt_->lose(reason, now);
     }
 
@@ -149,11 +167,12 @@ private:
     bool is_away_ = false;  // on its task's CPUs, which that inherits
     Fd signals_ = watch_blocked_signals();
     Fd null_device_ = open_file("/dev/null", O_RDONLY);
-    Environment inherited_;
+    std::shared_ptr<const Environment> inherited_;
     Interpreters interpreters_;
-    std::optional<Recipe> recipe_;
+    std::shared_ptr<const Recipe> latest_recipe_;
+    std::shared_ptr<const Recipe> recipe_;  // of the attempt
     std::optional<Attempt> attempt_;
-    std::optional<wire::ToWorker::Run> follower_;
+    std::deque<Errand> followers_;
     wire::FromWorker news_;
 };
 

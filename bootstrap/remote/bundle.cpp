@@ -1,7 +1,5 @@
 #include "bootstrap/remote/bundle.h"
 
-#include <link.h>
-
 #include <algorithm>
 #include <array>
 
@@ -26,17 +24,10 @@ bool is_part_of_glibc(const std::string& name) {
 }  // namespace
 
 Bundle own_bundle() {
-    std::vector<Path> loaded;
-    ::dl_iterate_phdr(
-        [](dl_phdr_info* library, std::size_t /*size*/, void* list) {
-            static_cast<std::vector<Path>*>(list)->emplace_back(library->dlpi_name);
-            return 0;
-        },
-        &loaded);
     const Path libraries = "lib/pilot";
     Bundle bundle{{"bin/pilot", own_executable()}};
-    for (const Path& library : loaded) {
-        if (!library.is_absolute() || is_part_of_glibc(library.filename())) continue;
+    for (const Path& library : loaded_libraries()) {
+        if (is_part_of_glibc(library.filename())) continue;
         bundle[libraries / library.filename()] = library;
         if (!library.filename().native().starts_with("libpmix.")) continue;
         std::error_code has_none;

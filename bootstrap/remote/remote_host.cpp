@@ -1,6 +1,5 @@
 #include "bootstrap/remote/remote_host.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -154,7 +153,7 @@ void RemoteHost::keep_connected() {
 
 std::string RemoteHost::converse() try {
     auto [ours, theirs] = make_socket_pair();
-    const Fd messages(::memfd_create("ssh", MFD_CLOEXEC));
+    const Fd messages = make_memory_file("ssh's messages");
     const pid_t client = start_command(
         ssh_.unattended("exec " +
                         shell_join(Words{foothold_.program(), "relay", "--on", foothold_.host()})),

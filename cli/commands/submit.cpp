@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "cli/commands.h"
 #include "cli/remote.h"
 #include "cli/task_options.h"
@@ -13,12 +15,14 @@ int submit(Options& options) {
     options.parse();
 
     wire::Request request = task_options.request(target);
-    const wire::Reply reply = Remote(target).ask(request);
+    Remote pilot(target);
+    const wire::Reply reply = pilot.ask(request);
     const JobId job = reply.created();
     if (!reply.obstacle().empty())
         tell(fmt::format("job {} waits for another block: {}", job, reply.obstacle()));
     print(as_json ? fmt::format("{{\"job\":{}}}\n", job) : fmt::format("{}\n", job));
-    return 0;
+    // Engines call this once per task, and taking the connection down would be a tenth of its time.
+    std::_Exit(0);
 }
 
 }  // namespace pilot::commands

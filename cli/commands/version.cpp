@@ -1,4 +1,9 @@
+
+#include "version.h"
+
+#include <event2/event.h>
 #include <hwloc.h>
+#include <pmix.h>
 #include <pmix_version.h>
 #include <sqlite3.h>
 #include <zmq.h>
@@ -9,10 +14,19 @@
 #include "cli/json.h"
 #include "cli/target.h"
 #include "cli/terminal.h"
+#include "common/system.h"
+#include "common/text.h"
 #include "proto/protocol.h"
 
 namespace pilot::commands {
 namespace {
+
+struct Library {
+    std::string name;
+    std::string built;
+    std::string loaded;  // as far as it tells
+    Path file;
+};
 
 /// From a number such as 108100, in which the minor version and the patch have so many digits.
 std::string dotted(int version, int minor_scale, int patch_scale) {
@@ -20,18 +34,40 @@ std::string dotted(int version, int minor_scale, int patch_scale) {
                        version / patch_scale % minor_scale, version % patch_scale);
 }
 
-Json libraries() {
+/// Empty if no library's name begins so.
+Path loaded_file(std::string_view start) {
+    for (const Path& file : loaded_libraries()) {
+        if (file.filename().native().starts_with(start)) return std::filesystem::canonical(file);
+    }
+    return {};
+}
+
+/// For a library that has no call to ask it: what follows ".so." in its file's name.
+Library known_by_file(std::string name, std::string built, std::string_view start) {
+    const Path file = loaded_file(start);
+    const std::string base = file.filename();
+    const std::size_t suffix = base.find(".so.");
+    return {std::move(name), std::move(built),
+            suffix == std::string::npos ? "" : "ABI " + base.substr(suffix + 4), file};
+}
+
+std::vector<Library> libraries() {
     int major = 0;
     int minor = 0;
     int patch = 0;
     zmq_version(&major, &minor, &patch);
-    return {{"boost", dotted(BOOST_VERSION, 1000, 100)},
-            {"hwloc", HWLOC_VERSION},
+    const std::string_view pmix = PMIx_Get_version();  // such as "OpenPMIx 4.2.2 (PMIx Standard…"
+    return {known_by_file("boost", dotted(BOOST_VERSION, 1000, 100), "libboost_"),
+            known_by_file("hwloc", HWLOC_VERSION, "libhwloc."),
+            {"libevent", LIBEVENT_VERSION, event_get_version(), loaded_file("libevent_core")},
             {"pmix",
-             fmt::format("{}.{}.{}", PMIX_VERSION_MAJOR, PMIX_VERSION_MINOR, PMIX_VERSION_RELEASE)},
-            {"protobuf", dotted(GOOGLE_PROTOBUF_VERSION, 1000, 1000)},
-            {"sqlite", sqlite3_libversion()},
-            {"zeromq", fmt::format("{}.{}.{}", major, minor, patch)}};
+             fmt::format("{}.{}.{}", PMIX_VERSION_MAJOR, PMIX_VERSION_MINOR, PMIX_VERSION_RELEASE),
+             std::string(split(pmix.substr(pmix.find_first_of("0123456789")), ' ').front()),
+             loaded_file("libpmix.")},
+            known_by_file("protobuf", dotted(GOOGLE_PROTOBUF_VERSION, 1000, 1000), "libprotobuf"),
+            {"sqlite", SQLITE_VERSION, sqlite3_libversion(), loaded_file("libsqlite3.")},
+            {"zeromq", dotted(ZMQ_VERSION, 100, 100), fmt::format("{}.{}.{}", major, minor, patch),
+             loaded_file("libzmq.")}};
 }
 
 }  // namespace
@@ -39,19 +75,25 @@ Json libraries() {
 int version(Options& options) {
     [[maybe_unused]] const Target target(options);  // every command takes --dir
     bool as_json = false;
+    bool is_verbose = false;
+    options.flag("--verbose", "Also show the commit, and the libraries as they are loaded",
+                 is_verbose);
     options.flag("--json", "Print JSON", as_json);
     options.parse();
 
-    const Json built_with = libraries();
-    if (as_json) {
-        print(json_line({{"version", PILOT_VERSION},
-                         {"protocol", kProtocolVersion},
-                         {"libraries", built_with}}));
-        return 0;
+    Json all{{"version", kVersion}, {"protocol", kProtocolVersion}, {"commit", kCommit}};
+    Table table({"LIBRARY", "BUILT WITH", "LOADED", "FROM"});
+    std::string brief;
+    for (const auto& [name, built, loaded, file] : libraries()) {
+        all["libraries"][name] = built;
+        all["loaded"][name] = {{"version", text_or_null(loaded)}, {"file", text_or_null(file)}};
+        table.add({name, built, loaded, file.empty() ? "(compiled in)" : file});
+        brief += fmt::format("{} {}\n", name, built);
     }
-    print(fmt::format("pilot {}\nprotocol {}\n", PILOT_VERSION, kProtocolVersion));
-    for (const auto& library : built_with.items())
-        print(fmt::format("{} {}\n", library.key(), library.value().get<std::string>()));
+    print(as_json ? json_line(all)
+                  : fmt::format("pilot {}\nprotocol {}\n{}", kVersion, kProtocolVersion,
+                                is_verbose ? fmt::format("commit {}\n\n{}", kCommit, table.take())
+                                           : brief));
     return 0;
 }
 

@@ -77,9 +77,10 @@ std::vector<Demand> Dispatcher::demand(Time now) const {
 BlockUse Dispatcher::use_of(BlockId block) const {
     BlockUse use;
     if (!blocks_.contains(block)) return use;
-    for (const auto& [name, id] : blocks_.at(block)) {
+    for (const auto& [name, id] : blocks_.at(block).members()) {
         const Node& node = nodes_.at(id);
         use.is_busy |= node.held > 0 || !node.parts.empty();
+        use.busy_workers += node.traits.capacity.total.workers - node.free().workers;
         use.grants += node.grants;
         use.capacity = node.traits.capacity;
         use.deadline = std::min(use.deadline, node.traits.deadline);

@@ -22,6 +22,7 @@ struct BlockUse {
     Capacity capacity;  // of one
     Time deadline = kNever;
     bool is_busy = false;
+    std::uint64_t busy_workers = 0;
     std::uint64_t grants = 0;  // changes whenever it has been given work
 };
 

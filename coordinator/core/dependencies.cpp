@@ -45,7 +45,7 @@ void Dispatcher::set_blockers(JobId id, std::uint64_t count) {
     job.blockers = count;
     if (&queue_of(job) == &before) return;
     for (const Range& tasks : before.extract(job.rules.priority, id, Range::everything()))
-        queue_of(job).push(job.rules.priority, id, tasks);
+        queue_of(job).push(job.rules, id, tasks);
     if (count == 0) recall_below(job.rules.priority);
 }
 

@@ -59,12 +59,14 @@ CancelCause Dispatcher::Job::take_doom(Position position) {
 void Dispatcher::add(const Backlog& backlog) {
     if (backlog.waiting.empty() && backlog.held.empty()) return;
     tell_watchers();  // before a retry can make old news untrue
+    const std::int32_t priority = backlog.rules.priority;
+    lowest_priority_ = jobs_.empty() ? priority : std::min(lowest_priority_, priority);
     Job& job = jobs_[backlog.job];
     job.rules = backlog.rules;
     job.failed = backlog.failed;
     job.history.insert(backlog.history.begin(), backlog.history.end());
     for (const Range& tasks : backlog.waiting) {
-        queue_of(job).push(job.rules.priority, backlog.job, tasks);
+        queue_of(job).push(job.rules, backlog.job, tasks);
         job.unfinished += tasks.size();
     }
     for (const auto& [position, gang] : backlog.gangs) book({backlog.job, position}, gang, Time());
@@ -133,7 +135,7 @@ std::uint64_t Dispatcher::signal(JobId id, Range tasks, std::int32_t number) {
 void Dispatcher::node_joined(NodeId id, const NodeTraits& traits, Time now) {
     Node& node = nodes_[id];
     workers_ = workers_ - node.traits.capacity.total.workers + traits.capacity.total.workers;
-    blocks_[traits.block].emplace(traits.name, id);
+    blocks_[traits.block].add(id, traits);
     node.traits = traits;
     node.open = false;
     node.recalling = false;
@@ -180,7 +182,8 @@ bool Dispatcher::is_live(NodeId id, TaskId task, std::uint32_t attempt) const {
 }
 
 bool Dispatcher::is_live_in(BlockId block, TaskId task, std::uint32_t attempt) const {
-    return blocks_.contains(block) && std::ranges::any_of(blocks_.at(block), [&](const auto& node) {
+    return blocks_.contains(block) &&
+           std::ranges::any_of(blocks_.at(block).members(), [&](const auto& node) {
                return is_live(node.second, task, attempt);
            });
 }
@@ -272,7 +275,7 @@ void Dispatcher::close_node(NodeId id) {
 
 void Dispatcher::close_block(BlockId block) {
     if (!blocks_.contains(block)) return;
-    for (const auto& [name, id] : blocks_.at(block)) close_node(id);
+    for (const auto& [name, id] : blocks_.at(block).members()) close_node(id);
 }
 
 // A task that kills its node at once is never reported as started. So a sudden death counts against
@@ -300,8 +303,8 @@ void Dispatcher::node_gone(NodeId id, const std::string& reason, bool said_goodb
     ailing_.erase(id);
     while (!node.tasks.empty()) returned(id, node.tasks.begin()->first, Range::everything());
     workers_ -= node.traits.capacity.total.workers;
-    blocks_.at(node.traits.block).erase({node.traits.name, id});
-    if (blocks_.at(node.traits.block).empty()) blocks_.erase(node.traits.block);
+    blocks_.at(node.traits.block).remove(id, node.traits);
+    if (blocks_.at(node.traits.block).members().empty()) blocks_.erase(node.traits.block);
     nodes_.erase(id);
     effects_.records.emplace_back(record::NodeGone{id});
 }
@@ -395,7 +398,7 @@ void Dispatcher::requeue(JobId id, Range tasks) {
         }
     }
     for (const Range& range : spared.ranges()) {
-        queue_of(job).push(job.rules.priority, id, range);
+        queue_of(job).push(job.rules, id, range);
         effects_.records.emplace_back(record::Queued{id, range});
     }
 }
@@ -413,17 +416,28 @@ void Dispatcher::settle(JobId id, Range tasks, bool is_success) {
 }
 
 void Dispatcher::classify(NodeId id) {
-    const Node& node = nodes_.at(id);
-    const auto file_under = [&](std::set<NodeId>& set, bool belongs) {
-        if (belongs && node.takes_work()) {
+    Node& node = nodes_.at(id);
+    const auto file_under = [&](std::set<NodeId>& set, bool& is_there, bool belongs) {
+        if (is_there == (belongs && node.takes_work())) return;
+        is_there = !is_there;
+        if (is_there) {
             set.insert(id);
         } else {
             set.erase(id);
         }
     };
-    file_under(with_idle_workers_, node.idle_workers() > 0);
-    file_under(with_room_, node.held < node.window());
-    file_under(holding_ahead_, node.held_ahead() > 0);
+    file_under(with_idle_workers_, node.is_with_idle_workers, node.idle_workers() > 0);
+    file_under(with_room_, node.is_with_room, node.held < window(node));
+    file_under(holding_ahead_, node.is_holding_ahead, node.held_ahead() > 0);
+
+    const Vacancy vacancy =
+        node.takes_work() ? Vacancy{node.free(), node.free() - node.reserved} : Vacancy{};
+    if (vacancy != node.vacancy) {
+        blocks_.at(node.traits.block)
+            .refile({node.traits.name, id}, std::exchange(node.vacancy, vacancy), vacancy);
+    }
+    if (reservation_ && node.reserved.workers > 0 && !node.takes_work())
+        reservation_->deadline = Time::min();
 }
 
 }  // namespace pilot::core

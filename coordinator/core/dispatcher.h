@@ -11,6 +11,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "coordinator/core/block_index.h"
 #include "coordinator/core/demand.h"
 #include "coordinator/core/effects.h"
 #include "coordinator/core/queue.h"
@@ -23,8 +24,6 @@ inline constexpr std::uint32_t kMostLosses = 5;
 inline constexpr Duration kSilence = 4s;
 /// Beyond its lease, the time a node needs to notice and to end its tasks.
 inline constexpr Duration kLeaseGrace = 8s;
-/// The node checks a task's time again when its turn comes; this keeps the two from disagreeing.
-inline constexpr Duration kStartMargin = 500ms;
 
 class Dispatcher {
 public:
@@ -85,6 +84,9 @@ public:
     void check_invariants() const;
 
 private:
+    using Vacancy = BlockIndex::Vacancy;
+    using RoomOn = std::function<std::uint64_t(NodeId)>;
+
     /// How long a job's tasks have taken.
     struct Timing {
         int samples = 0;
@@ -173,6 +175,11 @@ private:
         std::set<TaskId> parts;
         Resources booked;
         Resources reserved;
+        // Where classify() has filed it.
+        Vacancy vacancy;
+        bool is_with_idle_workers = false;
+        bool is_with_room = false;
+        bool is_holding_ahead = false;
 
         bool takes_work() const { return open && !silent; }
         Resources free() const {
@@ -183,8 +190,6 @@ private:
         }
         std::uint64_t idle_workers() const { return (free() - reserved).workers; }
         std::uint64_t held_ahead() const { return held - std::min(held, plain_workers()); }
-        /// How many tasks it should hold so as never to wait for the next.
-        std::uint64_t window() const;
     };
 
     /// The first waiting plain job that will do.
@@ -200,14 +205,7 @@ private:
         Time start;  // it cannot be expected to be free sooner
         Time since;
         Time review_at;
-    };
-
-    /// Sorts node2 before node10.
-    struct ByName {
-        bool operator()(const std::pair<std::string, NodeId>& a,
-                        const std::pair<std::string, NodeId>& b) const {
-            return std::pair(a.first.size(), a) < std::pair(b.first.size(), b);
-        }
+        Time deadline = kNever;  // of its nodes; past, once one of them takes no work
     };
 
     Queue& queue_of(const Job& job);
@@ -228,6 +226,8 @@ private:
     void tell_watchers();
 
     // In placement.cpp.
+    /// How many tasks it should hold so as never to wait for the next.
+    std::uint64_t window(const Node& node) const;
     static bool fits(const JobRules& rules, const Node& node, Time now);
     std::optional<Choice> choose(const std::function<bool(const JobRules&)>& will_do) const;
     std::optional<Choice> choose(NodeId id, Time now) const;
@@ -243,15 +243,20 @@ private:
     void place_gangs(Time now);
     /// Returns whether none of its tasks is left waiting.
     bool place_job(Urgency job, bool is_backfill, bool overtakes, Time now);
-    std::vector<Gang::Part> find_room(const JobRules& rules,
-                                      const std::function<Resources(const Node&)>& free_on,
-                                      Time now, std::optional<TaskId> task = {}) const;
+    std::vector<Gang::Part> find_vacancy(const JobRules& rules, Resources Vacancy::* what, Time now,
+                                         std::optional<TaskId> task = {}) const;
+
+    static std::uint64_t room_for(const JobRules& rules, const Node& node, const Resources& free,
+                                  Time now);
+    std::vector<Gang::Part> lay_on(const Shape& shape, const BlockIndex& block,
+                                   const BlockIndex::Members& candidates,
+                                   const RoomOn& room_on) const;
     std::optional<Urgency> most_urgent_plain_job(Time now) const;
 
     // In reservation.cpp.
     /// False if no block could ever hold it.
     bool reserve_for(JobId id, Time now);
-    std::vector<Gang::Part> soonest_room(const JobRules& rules, Time now) const;
+    std::vector<Gang::Part> soonest_room(const JobRules& rules, bool takes_sample, Time now) const;
     Time free_at(const std::vector<Gang::Part>& parts, Time Release::* when, Time now) const;
     std::vector<Release> releases(const Node& node, Time now) const;
     void reserve(std::optional<Reservation> reservation);
@@ -284,7 +289,7 @@ private:
 
     std::map<JobId, Job> jobs_;
     std::unordered_map<NodeId, Node> nodes_;
-    std::map<BlockId, std::set<std::pair<std::string, NodeId>, ByName>> blocks_;  // none is empty
+    std::map<BlockId, BlockIndex> blocks_;  // none is empty
     std::map<TaskId, LiveGang> gangs_;
     Queue queue_;  // of plain tasks
     Queue gang_queue_;
@@ -300,6 +305,7 @@ private:
     std::set<NodeId> holding_ahead_;
     std::set<NodeId> ailing_;
     std::uint64_t workers_ = 0;
+    std::int32_t lowest_priority_ = 0;  // no unfinished job's is lower
     // For the next advance().
     std::deque<Ending> endings_;
     std::set<JobId> finished_;

@@ -11,7 +11,7 @@
 namespace pilot::core {
 namespace {
 
-/// How many jobs behind a reservation are tried.
+/// How many kinds of job behind a reservation are tried.
 constexpr int kBackfillDepth = 64;
 
 }  // namespace
@@ -21,21 +21,22 @@ void Dispatcher::place_gangs(Time now) {
     const std::optional<Urgency> rival = most_urgent_plain_job(now);
     bool has_reserved = false;
     int depth = kBackfillDepth;
-    std::set<std::pair<Shape, std::optional<Duration>>> hopeless;
-    for (auto next = gang_queue_.after(std::nullopt); next && depth > 0;
-         next = gang_queue_.after(next)) {
+    for (auto next = gang_queue_.head_after(std::nullopt); next && depth > 0;
+         next = gang_queue_.head_after(next)) {
         if (rival && rival->priority > next->priority) break;
-        const JobRules& rules = jobs_.at(next->job).rules;
-        if (hopeless.contains({rules.shape, rules.time_limit})) continue;
         if (place_job(*next, has_reserved,
                       rival && rival->priority == next->priority && rival->job < next->job, now))
             continue;
-        if (has_reserved || !find_room(rules, &Node::free, now).empty()) {  // or it is only choosy
+        // With no one to take its workers, it needs no reservation.
+        if (!rival && holding_ahead_.empty() && !gang_queue_.head_after(next)) break;
+        const auto is_only_choosy = [&] {
+            return !find_vacancy(jobs_.at(next->job).rules, &Vacancy::free, now).empty();
+        };
+        if (has_reserved || is_only_choosy()) {
             --depth;
         } else {
             has_reserved = reserve_for(next->job, now);
         }
-        if (!has_reserved) hopeless.emplace(rules.shape, rules.time_limit);
     }
     if (!has_reserved) reserve(std::nullopt);
 }
@@ -43,11 +44,10 @@ void Dispatcher::place_gangs(Time now) {
 bool Dispatcher::place_job(Urgency job, bool is_backfill, bool overtakes, Time now) {
     const JobRules& rules = jobs_.at(job.job).rules;
     const bool must_yield = is_backfill && !ends_before_reservation(rules, now);
-    const auto free_on = [&](const Node& node) {
-        return must_yield ? node.free() - node.reserved : node.free();
-    };
     while (const auto position = gang_queue_.front(job)) {
-        std::vector<Gang::Part> parts = find_room(rules, free_on, now, TaskId{job.job, *position});
+        std::vector<Gang::Part> parts =
+            find_vacancy(rules, must_yield ? &Vacancy::unreserved : &Vacancy::free, now,
+                         TaskId{job.job, *position});
         if (parts.empty()) return false;
         if (reservation_ && reservation_->job == job.job) reserve(std::nullopt);
         launch({job.job, *position}, std::move(parts), now);
@@ -56,45 +56,64 @@ bool Dispatcher::place_job(Urgency job, bool is_backfill, bool overtakes, Time n
     return true;
 }
 
-std::vector<Gang::Part> Dispatcher::find_room(const JobRules& rules,
-                                              const std::function<Resources(const Node&)>& free_on,
-                                              Time now, std::optional<TaskId> task) const {
-    for (const auto& [block, members] : blocks_) {
-        std::vector<NodeId> ids;
-        std::vector<std::uint64_t> room;
-        for (const auto& [name, id] : members) {
-            const Node& node = nodes_.at(id);
-            ids.push_back(id);
-            const bool is_willing = !task || rules.shape.has_ranks() || will_try(id, *task, now);
-            room.push_back(node.takes_work() && fits(rules, node, now) && is_willing
-                               ? ranks_fitting(rules.shape, node.traits.capacity, free_on(node))
-                               : 0);
-        }
-        // Nodes that have yet to join count as nodes of the block.
-        room.resize(std::max<std::size_t>(room.size(), nodes_.at(ids.front()).traits.block_nodes));
-        const std::vector<std::uint32_t> ranks = lay_out(rules.shape, room);
-        std::vector<Gang::Part> parts;
-        for (std::size_t index = 0; index < ranks.size(); ++index) {
-            if (ranks[index] == 0) continue;
-            parts.push_back(
-                {.node = ids.at(index),
-                 .ranks = ranks[index],
-                 .booked = demand_of_rank(rules.shape, nodes_.at(ids[index]).traits.capacity) *
-                           ranks[index]});
-        }
-        // With a fixed count on each node, the node that has the remainder comes last.
-        std::ranges::stable_partition(parts, [&](const Gang::Part& part) {
-            return part.ranks >= rules.shape.ranks_per_node;
-        });
+std::vector<Gang::Part> Dispatcher::find_vacancy(const JobRules& rules, Resources Vacancy::* what,
+                                                 Time now, std::optional<TaskId> task) const {
+    const RoomOn room_on = [&](NodeId id) {
+        const bool is_willing = !task || rules.shape.has_ranks() || will_try(id, *task, now);
+        const Node& node = nodes_.at(id);
+        return is_willing ? room_for(rules, node, node.vacancy.*what, now) : 0;
+    };
+    for (const auto& [id, block] : blocks_) {
+        if (!block.might_hold(rules, now)) continue;
+        auto parts =
+            lay_on(rules.shape, block, block.shortlist(rules.shape, what, room_on), room_on);
         if (!parts.empty()) return parts;
     }
     return {};
 }
 
+std::uint64_t Dispatcher::room_for(const JobRules& rules, const Node& node, const Resources& free,
+                                   Time now) {
+    return node.takes_work() && fits(rules, node, now)
+               ? ranks_fitting(rules.shape, node.traits.capacity, free)
+               : 0;
+}
+
+std::vector<Gang::Part> Dispatcher::lay_on(const Shape& shape, const BlockIndex& block,
+                                           const BlockIndex::Members& candidates,
+                                           const RoomOn& room_on) const {
+    if (candidates.empty()) return {};
+    std::vector<NodeId> ids;
+    std::vector<std::uint64_t> room;
+    for (const auto& [name, id] : candidates) {
+        ids.push_back(id);
+        room.push_back(room_on(id));
+    }
+    if (shape.ranks == 0 && shape.ranks_per_node > 0) room.resize(block.width());
+    const std::vector<std::uint32_t> ranks = lay_out(shape, room);
+    std::vector<Gang::Part> parts;
+    for (std::size_t index = 0; index < ranks.size(); ++index) {
+        if (ranks[index] == 0) continue;
+        const Capacity& capacity = nodes_.at(ids.at(index)).traits.capacity;
+        parts.push_back({.node = ids[index],
+                         .ranks = ranks[index],
+                         .booked = demand_of_rank(shape, capacity) * ranks[index]});
+    }
+    // With a fixed count on each node, the node that has the remainder comes last.
+    std::ranges::stable_partition(
+        parts, [&](const Gang::Part& part) { return part.ranks >= shape.ranks_per_node; });
+    return parts;
+}
+
 std::optional<Urgency> Dispatcher::most_urgent_plain_job(Time now) const {
     const auto choice = choose([&](const JobRules& rules) {
-        return std::ranges::any_of(nodes_, [&](const auto& node) {
-            return node.second.takes_work() && fits(rules, node.second, now);
+        const auto will_do = [&](const BlockIndex::Member& member) {
+            const Node& node = nodes_.at(member.second);
+            return node.takes_work() && fits(rules, node, now);
+        };
+        return std::ranges::any_of(blocks_, [&](const auto& block) {
+            return block.second.might_hold(rules, now) &&
+                   std::ranges::any_of(block.second.members(), will_do);
         });
     });
     if (!choice) return std::nullopt;

@@ -19,7 +19,7 @@ bool names_host(std::string_view asked, std::string_view name) {
 }  // namespace
 
 void Dispatcher::place_guests(Time now) {
-    while (const auto next = guest_queue_.after(std::nullopt)) {
+    while (const auto next = guest_queue_.head_after(std::nullopt)) {
         const TaskId task{next->job, guest_queue_.front(*next).value()};
         try {
             launch(task, seat_guest(jobs_.at(task.job).rules), now);
@@ -41,8 +41,8 @@ std::vector<Gang::Part> Dispatcher::seat_guest(const JobRules& rules) const {
         if (visit.node.empty()) return borrow_seats(rules.shape, *visit.host);
         for (const Gang::Part& part : host->parts) candidates.push_back(part.node);
     } else {
-        for (const auto& [block, members] : blocks_) {
-            for (const auto& [name, id] : members) candidates.push_back(id);
+        for (const auto& [block, index] : blocks_) {
+            for (const auto& [name, id] : index.members()) candidates.push_back(id);
         }
     }
     const auto name_of = [&](NodeId id) -> const std::string& { return nodes_.at(id).traits.name; };

@@ -105,7 +105,7 @@ bool Dispatcher::will_try(NodeId id, TaskId task, Time now) const {
 std::optional<Range> Dispatcher::offer(NodeId id, JobId job, const RangeSet& waiting,
                                        Time now) const {
     const Node& node = nodes_.at(id);
-    if (node.health.failures == 0) return waiting.front();
+
     const bool is_shunned = shuns(node, job);
     if (is_shunned && (now < node.health.probe_at || node.held > 0)) return std::nullopt;
     // Only tasks that have run before are ever passed over, and those come first.
@@ -113,7 +113,7 @@ std::optional<Range> Dispatcher::offer(NodeId id, JobId job, const RangeSet& wai
          position = waiting.first_from(*position + 1)) {
         if (!will_try(id, {job, *position}, now)) continue;
         Range tasks = Range::of(*position);
-        while (!is_shunned && tasks.size() < node.window() && waiting.contains(tasks.end) &&
+        while (!is_shunned && tasks.size() < window(node) && waiting.contains(tasks.end) &&
                will_try(id, {job, tasks.end}, now))
             ++tasks.end;
         return tasks;

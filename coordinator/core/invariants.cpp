@@ -16,7 +16,11 @@ void add_disjoint(RangeSet& all, const RangeSet& tasks) {
 
 void add_waiting(std::map<JobId, RangeSet>& placed, const Queue& queue) {
     for (const auto& [priority, level] : queue.levels()) {
-        for (const auto& [job, waiting] : level.jobs) add_disjoint(placed[job], waiting);
+        for (const auto& [job, entry] : level.jobs) {
+            add_disjoint(placed[job], entry.tasks);
+            require(level.heads.contains(job) == (job == *entry.lane->second.begin()),
+                    "each lane has its oldest job as its head");
+        }
     }
 }
 
@@ -38,6 +42,8 @@ void Dispatcher::check_invariants() const {
         require(held == node.held, "a node's count matches its tasks");
         require(with_idle_workers_.contains(id) == (node.takes_work() && node.idle_workers() > 0),
                 "idle nodes are listed");
+        require(node.vacancy.free == (node.takes_work() ? node.free() : Resources{}),
+                "a node is filed under what it has free");
         Resources booked;
         for (const TaskId task : node.parts) {
             const Gang& gang = gangs_.at(task).gang;

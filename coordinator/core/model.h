@@ -16,6 +16,8 @@ namespace pilot::core {
 
 /// The most that is allowed from a block's first node to its last.
 inline constexpr Duration kJoinTime = 90s;
+/// The node checks a task's time again when its turn comes; this keeps the two from disagreeing.
+inline constexpr Duration kStartMargin = 500ms;
 
 // The journal stores these enumerations by value, and the protocol's have the same values.
 
@@ -39,8 +41,12 @@ struct JobRules {
     std::uint64_t max_fails = 0;  // 0: no limit
     Shape shape;
     std::optional<Visit> visit;
-    bool runs_once =
-        false;  // an interrupted attempt cannot be repeated, as when it has eaten its input
+    /// An interrupted attempt cannot be repeated, as when it has eaten its input.
+    bool runs_once = false;
+
+    bool ends_by(Time deadline, Time now) const {
+        return now + time_limit.value_or(0s) + kStartMargin <= deadline;
+    }
 };
 
 /// A task's past. Most tasks have none, and no entry.

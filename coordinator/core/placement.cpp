@@ -11,16 +11,20 @@ namespace {
 /// A node holds this much work ahead: several times a paced report, a commit and the way back.
 constexpr double kSecondsAhead = 0.2;
 constexpr double kMostAheadPerWorker = 512;
+/// More would only wait for the journal.
+constexpr double kMostAheadInAll = 200'000;
 
 }  // namespace
 
-std::uint64_t Dispatcher::Node::window() const {
-    if (reserved.workers > 0) return 0;  // a task that waits there could take a reserved worker
-    if (!health.is_proven()) return plain_workers();
+std::uint64_t Dispatcher::window(const Node& node) const {
+    if (node.reserved.workers > 0)
+        return 0;  // a task that waits there could take a reserved worker
+    const std::uint64_t workers = node.plain_workers();
+    if (!node.health.is_proven() || !node.mean_task_seconds) return workers;
     const double per_worker =
-        mean_task_seconds ? kSecondsAhead / std::max(*mean_task_seconds, 1e-9) : 0;
-    return plain_workers() + static_cast<std::uint64_t>(std::min(per_worker, kMostAheadPerWorker) *
-                                                        static_cast<double>(plain_workers()));
+        std::min({kSecondsAhead / std::max(*node.mean_task_seconds, 1e-9), kMostAheadPerWorker,
+                  kMostAheadInAll / static_cast<double>(workers_)});
+    return workers + static_cast<std::uint64_t>(per_worker * static_cast<double>(workers));
 }
 
 void Dispatcher::place(Time now) {
@@ -33,21 +37,26 @@ void Dispatcher::place(Time now) {
         }
     }
     place_gangs(now);
-    fill_idle_workers(now);
-    backfill_plain_tasks(now);
-    grant_ahead(now);
+    if (most_urgent_plain_job(now)) {
+        fill_idle_workers(now);
+        backfill_plain_tasks(now);
+        grant_ahead(now);
+    }
     rebalance(now);
 }
 
 bool Dispatcher::fits(const JobRules& rules, const Node& node, Time now) {
-    return now + rules.time_limit.value_or(0s) + kStartMargin <= node.traits.deadline;
+    return rules.ends_by(node.traits.deadline, now);
 }
 
 std::optional<Dispatcher::Choice> Dispatcher::choose(NodeId id, Time now) const {
+    const Node& node = nodes_.at(id);
+    if (node.health.failures == 0)
+        return choose([&](const JobRules& rules) { return fits(rules, node, now); });
     for (const auto& [priority, level] : queue_.levels()) {
         for (const auto& [job, waiting] : level.jobs) {
-            if (!fits(jobs_.at(job).rules, nodes_.at(id), now)) continue;
-            if (const auto tasks = offer(id, job, waiting, now))
+            if (!fits(jobs_.at(job).rules, node, now)) continue;
+            if (const auto tasks = offer(id, job, waiting.tasks, now))
                 return Choice{job, *tasks, level.size};
         }
     }
@@ -57,8 +66,9 @@ std::optional<Dispatcher::Choice> Dispatcher::choose(NodeId id, Time now) const 
 std::optional<Dispatcher::Choice> Dispatcher::choose(
     const std::function<bool(const JobRules&)>& will_do) const {
     for (const auto& [priority, level] : queue_.levels()) {
-        for (const auto& [job, waiting] : level.jobs) {
-            if (will_do(jobs_.at(job).rules)) return Choice{job, waiting.front(), level.size};
+        for (const JobId job : level.heads) {
+            if (will_do(jobs_.at(job).rules))
+                return Choice{job, level.jobs.at(job).tasks.front(), level.size};
         }
     }
     return std::nullopt;
@@ -103,9 +113,10 @@ void Dispatcher::grant_ahead(Time now) {
         // No more than its share, so that the last tasks and the urgent few wait here for whichever
         // worker is free first, and not behind another task.
         const std::int32_t priority = jobs_.at(choice->job).rules.priority;
-        std::uint64_t room =
-            std::min(node.window() - node.held,
-                     choice->equally_urgent * node.traits.capacity.total.workers / workers_);
+        const std::uint64_t share =
+            choice->equally_urgent * node.traits.capacity.total.workers / workers_;
+        if (share == 0) return;
+        std::uint64_t room = std::min(std::max(window(node), node.held) - node.held, share);
         for (; room > 0 && choice && jobs_.at(choice->job).rules.priority == priority;
              choice = choose(id, now)) {
             // A suspect is held only while it runs, so that no task is blamed for its neighbour.
@@ -133,6 +144,7 @@ void Dispatcher::rebalance(Time now) {
 }
 
 void Dispatcher::recall_below(std::int32_t priority) {
+    if (priority <= lowest_priority_) return;
     const auto is_less_urgent = [&](const auto& held) {
         return jobs_.at(held.first).rules.priority < priority;
     };

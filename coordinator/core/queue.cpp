@@ -1,47 +1,75 @@
 #include "coordinator/core/queue.h"
 
 namespace pilot::core {
+namespace {
 
-void Queue::push(std::int32_t priority, JobId job, Range tasks) {
+void join_lane(Queue::Level& level, std::set<JobId>& lane, JobId job) {
+    if (!lane.empty()) level.heads.erase(*lane.begin());
+    lane.insert(job);
+    level.heads.insert(*lane.begin());
+}
+
+void leave_lane(Queue::Level& level, Queue::Lanes::iterator lane, JobId job) {
+    level.heads.erase(job);
+    lane->second.erase(job);
+    if (lane->second.empty()) {
+        level.lanes.erase(lane);
+    } else {
+        level.heads.insert(*lane->second.begin());
+    }
+}
+
+}  // namespace
+
+void Queue::push(const JobRules& rules, JobId job, Range tasks) {
     if (tasks.empty()) return;
-    Level& level = levels_[priority];
-    level.jobs[job].insert(tasks);
+    Level& level = levels_[rules.priority];
+    Entry& entry = level.jobs[job];
+    if (entry.tasks.empty()) {
+        entry.lane = level.lanes.try_emplace({rules.shape, rules.time_limit}).first;
+        join_lane(level, entry.lane->second, job);
+    }
+    entry.tasks.insert(tasks);
     level.size += tasks.size();
 }
 
 std::vector<Range> Queue::extract(std::int32_t priority, JobId job, Range tasks) {
-    const auto level = levels_.find(priority);
-    if (level == levels_.end()) return {};
-    const auto waiting = level->second.jobs.find(job);
-    if (waiting == level->second.jobs.end()) return {};
+    const auto found = levels_.find(priority);
+    if (found == levels_.end()) return {};
+    Level& level = found->second;
+    const auto entry = level.jobs.find(job);
+    if (entry == level.jobs.end()) return {};
 
-    std::vector<Range> taken = waiting->second.extract(tasks);
-    for (const Range& range : taken) level->second.size -= range.size();
-    if (waiting->second.empty()) level->second.jobs.erase(waiting);
-    if (level->second.size == 0) levels_.erase(level);
+    std::vector<Range> taken = entry->second.tasks.extract(tasks);
+    for (const Range& range : taken) level.size -= range.size();
+    if (entry->second.tasks.empty()) {
+        leave_lane(level, entry->second.lane, job);
+        level.jobs.erase(entry);
+    }
+    if (level.size == 0) levels_.erase(found);
     return taken;
 }
 
-std::optional<Urgency> Queue::after(std::optional<Urgency> place) const {
+std::optional<Urgency> Queue::head_after(std::optional<Urgency> place) const {
     for (auto level = place ? levels_.lower_bound(place->priority) : levels_.begin();
          level != levels_.end(); ++level) {
-        const auto& jobs = level->second.jobs;
-        const auto next =
-            place && place->priority == level->first ? jobs.upper_bound(place->job) : jobs.begin();
-        if (next != jobs.end()) return Urgency{level->first, next->first};
+        const auto& heads = level->second.heads;
+        const auto next = place && place->priority == level->first ? heads.upper_bound(place->job)
+                                                                   : heads.begin();
+        if (next != heads.end()) return Urgency{level->first, *next};
     }
     return std::nullopt;
 }
 
 bool Queue::contains(std::int32_t priority, TaskId task) const {
     return front({priority, task.job}) &&
-           levels_.at(priority).jobs.at(task.job).contains(task.position);
+           levels_.at(priority).jobs.at(task.job).tasks.contains(task.position);
 }
 
 std::optional<Position> Queue::front(Urgency job) const {
     const auto level = levels_.find(job.priority);
     if (level == levels_.end() || !level->second.jobs.contains(job.job)) return std::nullopt;
-    return level->second.jobs.at(job.job).front().begin;
+    return level->second.jobs.at(job.job).tasks.front().begin;
 }
 
 }  // namespace pilot::core

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 #include "coordinator/core/model.h"
 
@@ -14,20 +15,31 @@ struct Urgency {
 };
 
 /// Waiting tasks: the highest priority first, then the oldest job, then the lowest position.
+///
+/// Jobs that ask for the same form a lane. Where its head does not fit, none of them does, so
+/// placement need look at the heads alone.
 class Queue {
 public:
+    using Lanes = std::map<std::pair<Shape, std::optional<Duration>>, std::set<JobId>>;
+
+    struct Entry {
+        RangeSet tasks;  // never empty
+        Lanes::iterator lane;
+    };
     struct Level {
-        std::map<JobId, RangeSet> jobs;  // none is empty
+        std::map<JobId, Entry> jobs;
+        Lanes lanes;
+        std::set<JobId> heads;
         std::uint64_t size = 0;
     };
     using Levels = std::map<std::int32_t, Level, std::greater<>>;
 
-    void push(std::int32_t priority, JobId job, Range tasks);
+    void push(const JobRules& rules, JobId job, Range tasks);
     /// Removes those of the job's waiting tasks that lie within `tasks`, and returns them.
     std::vector<Range> extract(std::int32_t priority, JobId job, Range tasks);
 
-    /// The first job that waits behind `place`, or the very first.
-    std::optional<Urgency> after(std::optional<Urgency> place) const;
+    /// The first head of a lane behind `place`, or the very first job.
+    std::optional<Urgency> head_after(std::optional<Urgency> place) const;
     /// The job's first waiting task.
     std::optional<Position> front(Urgency job) const;
 

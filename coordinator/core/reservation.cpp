@@ -11,18 +11,17 @@ constexpr Duration kFirstReview = 1s;
 }  // namespace
 
 // A reservation may have fallen on a task that goes on for days, so it is reviewed. The gaps
-// between reviews double, so that it cannot move for ever.
+// between reviews double, so that it cannot move for ever. Most are over before their first review,
+// so only that looks at all nodes.
 bool Dispatcher::reserve_for(JobId id, Time now) {
     const JobRules& rules = jobs_.at(id).rules;
-    const auto is_usable = [&](const Gang::Part& part) {
-        return has_node(part.node) && nodes_.at(part.node).takes_work() &&
-               fits(rules, nodes_.at(part.node), now);
-    };
-    const bool stands = reservation_ && reservation_->job == id &&
-                        std::ranges::all_of(reservation_->parts, is_usable);
+    const bool stands =
+        reservation_ && reservation_->job == id && rules.ends_by(reservation_->deadline, now);
     if (stands && now < reservation_->review_at) return true;
 
-    std::vector<Gang::Part> parts = soonest_room(rules, now);
+    std::vector<Gang::Part> parts =
+        stands ? std::vector<Gang::Part>() : soonest_room(rules, true, now);
+    if (parts.empty()) parts = soonest_room(rules, false, now);
     if (parts.empty()) return false;
     const Time since = stands ? reservation_->since : now;
     const Time review_at = now + std::max(now - since, kFirstReview);
@@ -42,27 +41,41 @@ bool Dispatcher::reserve_for(JobId id, Time now) {
     return true;
 }
 
-std::vector<Gang::Part> Dispatcher::soonest_room(const JobRules& rules, Time now) const {
-    if (find_room(rules, [](const Node& node) { return node.traits.capacity.total; }, now).empty())
-        return {};
-    std::vector<Time> times{now};
-    for (const auto& [id, node] : nodes_) {
-        for (const Release& release : releases(node, now)) times.push_back(release.likely);
-    }
-    std::ranges::sort(times);
-    const auto room_by = [&](Time time) {
-        return find_room(
-            rules,
-            [&](const Node& node) {
-                Resources free = node.traits.capacity.total;
-                for (const Release& release : releases(node, now))
+std::vector<Gang::Part> Dispatcher::soonest_room(const JobRules& rules, bool takes_sample,
+                                                 Time now) const {
+    std::vector<Gang::Part> soonest;
+    Time soonest_time = kNever;
+    for (const auto& entry : blocks_) {
+        const BlockIndex& block = entry.second;
+        if (!block.might_hold(rules, now)) continue;
+        const RoomOn when_empty = [&](NodeId id) {
+            return room_for(rules, nodes_.at(id), nodes_.at(id).traits.capacity.total, now);
+        };
+        const auto turn = static_cast<NodeId>(now.time_since_epoch() / 1us);
+        const BlockIndex::Members candidates =
+            takes_sample ? block.sample(rules.shape, turn, when_empty) : block.members();
+        if (lay_on(rules.shape, block, candidates, when_empty).empty()) continue;
+
+        std::unordered_map<NodeId, std::vector<Release>> ends;
+        std::vector<Time> times{now};
+        for (const auto& [name, id] : candidates) {
+            for (const Release& release : ends[id] = releases(nodes_.at(id), now))
+                times.push_back(release.likely);
+        }
+        std::ranges::sort(times);
+        const auto room_by = [&](Time time) {
+            return lay_on(rules.shape, block, candidates, [&](NodeId id) {
+                Resources free = nodes_.at(id).traits.capacity.total;
+                for (const Release& release : ends.at(id))
                     free = release.likely > time ? free - release.resources : free;
-                return free;
-            },
-            now);
-    };
-    return room_by(
-        *std::ranges::partition_point(times, [&](Time time) { return room_by(time).empty(); }));
+                return room_for(rules, nodes_.at(id), free, now);
+            });
+        };
+        const Time time =
+            *std::ranges::partition_point(times, [&](Time by) { return room_by(by).empty(); });
+        if (time < soonest_time) soonest = room_by(soonest_time = time);
+    }
+    return soonest;
 }
 
 Time Dispatcher::free_at(const std::vector<Gang::Part>& parts, Time Release::* when,
@@ -123,6 +136,7 @@ void Dispatcher::reserve(std::optional<Reservation> reservation) {
             if (!has_node(part.node)) continue;
             Node& node = nodes_.at(part.node);
             node.reserved = is_reserved ? part.booked : Resources{};
+            reservation_->deadline = std::min(reservation_->deadline, node.traits.deadline);
             classify(part.node);
             if (is_reserved && node.held_ahead() > 0) recall(part.node, node.held);
         }
@@ -137,9 +151,12 @@ bool Dispatcher::ends_before_reservation(const JobRules& rules, Time now) const 
 }
 
 void Dispatcher::backfill_plain_tasks(Time now) {
-    if (!reservation_ || reservation_->start <= now) return;
+    if (!reservation_ ||
+        !choose([&](const JobRules& rules) { return ends_before_reservation(rules, now); }))
+        return;
     for (const Gang::Part& part : reservation_->parts) {
         const Node& node = nodes_.at(part.node);
+        if (queue_.empty()) return;
         while (node.free().workers > 0) {
             const auto choice = choose([&](const JobRules& rules) {
                 return fits(rules, node, now) && ends_before_reservation(rules, now);

@@ -118,6 +118,7 @@ std::string rebuild(Journal& journal) {
     journal.run("DELETE FROM events WHERE kind != ? AND id NOT IN (SELECT id FROM jobs)",
                 wire::Event::BLOCK);
     journal.run("DELETE FROM attempts WHERE job NOT IN (SELECT id FROM jobs)");
+    journal.run("DELETE FROM past_gangs WHERE sequence NOT IN (SELECT sequence FROM attempts)");
     // What the nodes hold is no longer known, so they are turned away when they call.
     journal.run("UPDATE nodes SET gone = ? WHERE gone IS NULL", unix_time());
     // Output of an attempt that is not on record would be taken for that of the next.
@@ -185,8 +186,9 @@ std::string salvage_journal(const StateDirectory& directory,
         Database source(replayed, Database::Access::kSalvage);
         Journal journal(draft, Journal::Access::kWrite);
         journal.begin();
-        for (const char* const table : {"counters", "environments", "jobs", "specs", "attempts",
-                                        "output", "blocks", "nodes", "pools", "events", "owners"}) {
+        for (const char* const table :
+             {"counters", "environments", "jobs", "specs", "attempts", "output", "blocks", "nodes",
+              "pools", "events", "owners", "past_gangs", "forgotten_use"}) {
             const bool is_there =
                 source.value<int>("SELECT count(*) FROM sqlite_master WHERE name = CAST(? AS TEXT)",
                                   std::string_view(table)) == 1;

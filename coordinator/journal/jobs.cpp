@@ -5,6 +5,7 @@
 #include "coordinator/journal/counts.h"
 #include "coordinator/journal/dependencies.h"
 #include "coordinator/journal/events.h"
+#include "coordinator/journal/history.h"
 #include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/spans.h"
 #include "proto/protocol.h"
@@ -190,6 +191,7 @@ std::uint64_t forget_jobs(Journal& journal, Range ids) {
                ids.begin, ids.end)) {
         const auto [environment] =
             journal.row<std::uint64_t>("SELECT environment FROM specs WHERE job = ?", *job);
+        keep_use_of(journal, *job);
         for (const char* const sql :
              {"DELETE FROM jobs WHERE id = ?", "DELETE FROM specs WHERE job = ?",
               "DELETE FROM spans WHERE job = ?", "DELETE FROM attempts WHERE job = ?",

@@ -67,7 +67,7 @@ template <typename Message>
 Message parse_stored(const std::string& bytes) {
     Message message;
     if (!message.ParseFromString(bytes))
-        throw StorageError("the journal holds a damaged " + message.GetTypeName());
+        throw StorageError("the journal holds a damaged " + std::string(message.GetTypeName()));
     return message;
 }
 

@@ -47,6 +47,7 @@ public:
         put(record.job,
             {.tasks = record.tasks, .kind = Span::Kind::kCancelled, .cause = record.cause});
         counts_[record.job].move(TaskState::kWaiting, TaskState::kCancelled, record.tasks.size());
+        note_starts();
         note_tasks(journal_, record.job, record.tasks, TaskState::kCancelled, record.cause);
     }
 
@@ -60,7 +61,12 @@ public:
             process.started);
         if (!is_first) return;
         counts_[task.job].move(TaskState::kWaiting, TaskState::kRunning);
-        note_tasks(journal_, task.job, Range::of(task.position), TaskState::kRunning);
+        if (task.job != starting_job_ || task.position != starting_.end) {
+            note_starts();
+            starting_job_ = task.job;
+            starting_.begin = task.position;
+        }
+        starting_.end = task.position + 1;
     }
 
     void operator()(const core::record::GangChanged& record) {
@@ -70,12 +76,18 @@ public:
     }
 
     void operator()(const core::record::Disbanded& record) {
+        note_starts();
+        journal_.run(
+            "INSERT INTO past_gangs (sequence, gang) SELECT ?, gang FROM gangs WHERE job = ? AND "
+            "position = ?",
+            journal_.last_sequence() + 1, record.task.job, record.task.position);
         journal_.run("DELETE FROM gangs WHERE job = ? AND position = ?", record.task.job,
                      record.task.position);
     }
 
     void operator()(const core::record::Ended& record) {
         const auto& [task, history, node, outcome, state, cause, was_started] = record;
+        note_starts();
         if (was_started)
             journal_.run("DELETE FROM running WHERE job = ? AND position = ?", task.job,
                          task.position);
@@ -103,6 +115,7 @@ public:
     }
 
     void finish(std::set<JobId>& changed) {
+        note_starts();
         for (const auto& [job, tasks] : ended_) {
             for (const Range& range : tasks.ranges()) erase_spans(journal_, job, range);
         }
@@ -118,7 +131,15 @@ private:
         put_span(journal_, job, span);
     }
 
+    /// Neighbours that start together share a row, which must come before any later event.
+    void note_starts() {
+        if (!starting_.empty()) note_tasks(journal_, starting_job_, starting_, TaskState::kRunning);
+        starting_.begin = starting_.end;
+    }
+
     Journal& journal_;
+    JobId starting_job_ = 0;
+    Range starting_;
     std::map<JobId, RangeSet> ended_;
     std::map<JobId, CountChange> counts_;
 };

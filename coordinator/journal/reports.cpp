@@ -6,6 +6,7 @@
 #include "coordinator/core/model.h"
 #include "coordinator/journal/dependencies.h"
 #include "coordinator/journal/events.h"
+#include "coordinator/journal/history.h"
 #include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/output_pages.h"
 #include "coordinator/journal/task_rows.h"
@@ -18,6 +19,7 @@ using Count = std::uint64_t;
 using Request = wire::Request;
 
 constexpr int kJobsPerPage = 5000;
+constexpr int kJobsInBrief = 20;
 
 void add_counts(Journal& journal, Range jobs, wire::Counts& counts) {
     const auto [waiting, running, succeeded, failed, cancelled] =
@@ -73,9 +75,25 @@ bool has_unfinished(Journal& journal, const Selection& selection) {
            std::ranges::any_of(selection.tasks, task_is_unfinished);
 }
 
-void list_jobs(Journal& journal, const Selection& selection, JobId from, wire::Reply& reply) {
+RangeSet choose_brief_list(Journal& journal, wire::Reply& reply) {
+    RangeSet jobs;
+    for (const char* const sql :
+         {"SELECT id FROM jobs INDEXED BY unfinished_jobs WHERE waiting + running > 0 AND id < ? "
+          "ORDER BY id LIMIT ?",
+          "SELECT id FROM jobs WHERE id < ? ORDER BY id DESC LIMIT ?"}) {
+        for (const auto [id] : journal.rows<JobId>(sql, kFirstGuestJob, kJobsInBrief))
+            jobs.insert(Range::of(id));
+    }
+    const auto [all] = journal.row<Count>(
+        "SELECT (SELECT count(*) FROM jobs) - (SELECT count(*) FROM jobs WHERE id >= ?)",
+        kFirstGuestJob);
+    reply.set_unlisted_jobs(all - jobs.size());
+    return jobs;
+}
+
+void list_jobs(Journal& journal, const RangeSet& jobs, JobId from, wire::Reply& reply) {
     Prospects prospects(journal);
-    for (const Range& ids : selection.concerned_jobs().within({from, Range::everything().end})) {
+    for (const Range& ids : jobs.within({from, Range::everything().end})) {
         for (const auto& [id, name] : journal.rows<JobId, std::string>(
                  "SELECT id, name FROM jobs WHERE id >= ? AND id < ? ORDER BY id", ids.begin,
                  ids.end)) {
@@ -187,6 +205,17 @@ bool report_blocks(Journal& journal, const Request::Blocks& request, wire::Reply
            reply.blocks(0).SerializeAsString() != request.seen().SerializeAsString();
 }
 
+void report_jobs(Journal& journal, const Selection& selection, const Request& request,
+                 wire::Reply& reply) {
+    const Request::Jobs& wishes = request.jobs();
+    list_jobs(journal,
+              wishes.brief() ? choose_brief_list(journal, reply) : selection.concerned_jobs(),
+              request.cursor().job(), reply);
+    if (request.has_cursor()) return;
+    if (wishes.with_blocks()) report_blocks(journal, {}, reply);
+    if (wishes.with_failures()) list_latest_failures(journal, reply);
+}
+
 bool report_progress(Journal& journal, const Selection& selection, bool may_wait,
                      wire::Reply& reply) {
     if (has_unfinished(journal, selection) && is_worth_waiting(journal, reply) && may_wait)
@@ -207,7 +236,8 @@ bool report_results(Journal& journal, const Selection& selection, const Request&
     *reply.mutable_counts() = count_tasks(journal, selection);
     if (!read_results(journal, selection.jobs.front().begin, request, reply)) return true;
     if (has_unfinished(journal, selection))
-        return !is_worth_waiting(journal, reply) || !reply.tasks().empty();
+        return !is_worth_waiting(journal, reply) ||
+               reply.next().sequence() != request.cursor().sequence();
     reply.clear_next();
     return true;
 }
@@ -235,7 +265,8 @@ bool is_worth_waiting(Journal& journal, wire::Reply& reply) {
 bool is_report(const Request& request) {
     return request.has_jobs() || request.has_blocks() || request.has_tasks() ||
            request.has_output() || request.has_progress() || request.has_results() ||
-           request.has_nodes() || request.has_processes() || request.has_events();
+           request.has_nodes() || request.has_processes() || request.has_events() ||
+           request.has_history();
 }
 
 std::optional<wire::Reply> report(Journal& journal, const Selection& selection,
@@ -245,7 +276,10 @@ std::optional<wire::Reply> report(Journal& journal, const Selection& selection,
     bool has_news = true;
     switch (request.kind_case()) {
         case Request::kJobs:
-            list_jobs(journal, selection, request.cursor().job(), reply);
+            report_jobs(journal, selection, request, reply);
+            break;
+        case Request::kHistory:
+            read_history(journal, request.cursor(), reply);
             break;
         case Request::kTasks:
             list_tasks(journal, selection, request, reply);

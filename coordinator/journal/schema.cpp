@@ -169,6 +169,19 @@ CREATE INDEX events_by_id ON events (id);
 -- The executors that jobs of calls belong to.
 CREATE {0} TABLE owners (job INTEGER PRIMARY KEY, owner INTEGER NOT NULL);
 
+-- The gangs of attempts that have ended.
+CREATE {0} TABLE past_gangs (sequence INTEGER PRIMARY KEY, gang BLOB NOT NULL);
+
+-- What the attempts of forgotten jobs have used, by the minute in which they began.
+CREATE {0} TABLE forgotten_use (
+    node INTEGER NOT NULL,
+    minute INTEGER NOT NULL,
+    first REAL NOT NULL,
+    last REAL NOT NULL,
+    worker_seconds REAL NOT NULL,
+    UNIQUE (node, minute)
+);
+
 -- Sites whose blocks come and go with the queue, until the pilot is stopped.
 CREATE {0} TABLE pools (
     id INTEGER PRIMARY KEY,
@@ -180,6 +193,9 @@ CREATE {0} TABLE pools (
     spec BLOB NOT NULL
 );
 )sql";
+
+constexpr const char* kIndexesOfFormat2 =
+    "CREATE INDEX failures ON attempts (sequence) WHERE state = 3;";
 
 }  // namespace
 
@@ -206,10 +222,10 @@ void prepare_schema(Database& database, Database::Access access) {
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = "
         "16777216");
     if (version < kFormatVersion) {
-        database.run_script(
-            fmt::format("BEGIN; {} {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
-                        is_new ? kTables : "", fmt::format(fmt::runtime(kTablesOfFormat2), ""),
-                        kApplicationId, kFormatVersion));
+        database.run_script(fmt::format(
+            "BEGIN; {} {} {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
+            is_new ? kTables : "", fmt::format(fmt::runtime(kTablesOfFormat2), ""),
+            kIndexesOfFormat2, kApplicationId, kFormatVersion));
     }
 }
 

@@ -190,6 +190,19 @@ class _Watcher:
 Dependencies = Job | int | Iterable[Job | int]
 
 
+class JobOptions(TaskOptions, total=False):
+    """Those of `pilot submit` that only commands have."""
+
+    array: str | Iterable[int] | None
+    after: Dependencies
+    after_any: Dependencies
+    key: str
+    stdin: bytes | None
+    stage_in: Sequence[PathLike]
+    stage_out: Sequence[PathLike]
+    max_fails: int
+
+
 def _selectors(jobs: Dependencies) -> list[Message]:
     listed = [jobs] if isinstance(jobs, Job | int) else jobs
     return [select(job.id if isinstance(job, Job) else job) for job in listed]
@@ -253,7 +266,28 @@ class Client:
     def job(self, id: int) -> Job:
         return Job(self, id)
 
-    def submit(
+    def submit(self, command: Sequence[PathLike], **options: "Unpack[JobOptions]") -> Job:
+        """Returns once the job is on disk. With `array`, {} in an argument is the task's number."""
+        return self.submit_soon(command, **options).result()
+
+    def submit_soon(
+        self, command: Sequence[PathLike], **options: "Unpack[JobOptions]"
+    ) -> "Future[Job]":
+        """Does not wait for the disk, so that many submissions share a commit. They keep their
+        order. The future's callbacks must not wait for the client."""
+        stored: Future[Job] = Future()
+        stored.set_running_or_notify_cancel()
+
+        def on_reply(reply: Message | PilotError) -> None:
+            if isinstance(reply, PilotError):
+                stored.set_exception(reply)
+            else:
+                stored.set_result(Job(self, reply.created))
+
+        self._connection()[0].send(self._submission(command, **options), on_reply)
+        return stored
+
+    def _submission(
         self,
         command: Sequence[PathLike],
         *,
@@ -266,8 +300,7 @@ class Client:
         stage_out: Sequence[PathLike] = (),
         max_fails: int = 0,
         **options: "Unpack[TaskOptions]",
-    ) -> Job:
-        """Returns once the job is on disk. With `array`, {} in an argument is the task's number."""
+    ) -> Message:
         if (
             isinstance(command, str | bytes)
             or isinstance(stage_in, str)
@@ -303,7 +336,7 @@ class Client:
             os.urandom(16),
             own_environment(),
         )
-        return Job(self, self._ask(request).created)
+        return request
 
     def _naming(self) -> list[str]:
         place = self._place

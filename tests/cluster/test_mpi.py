@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import gate, is_alive, lines_of, script, until
+from harness import ROOT, gate, is_alive, lines_of, script, until
 
 NODES = ["node1", "node2", "node3", "node4"]
 # Debian's MPICH hangs at exit across nodes, under its own launcher too.
@@ -223,3 +223,20 @@ def test_a_script_prepares_runs_mpi_and_tidies_up(user, probe):
     lines = result.stdout.splitlines()
     assert (lines[0], sorted(lines[5:7]), lines[7]) == ("before", NODES[:2], "after")
     assert len(user.status()["jobs"]) == 1
+
+
+def test_a_python_function_runs_on_ranks_across_nodes(root):
+    hold(root, 2)
+    code = """
+import socket
+from pilotjob import Executor
+
+def total():
+    from mpi4py import MPI
+    return socket.gethostname(), MPI.COMM_WORLD.allreduce(MPI.COMM_WORLD.rank)
+
+with Executor(ranks=4) as pool:
+    print(pool.submit(total).result())
+"""
+    result = root.execute("/usr/bin/python3", "-c", code, env={"PYTHONPATH": ROOT / "python"})
+    assert result.stdout == f"{[(node, 6) for node in sorted(NODES[:2] * 2)]}\n"

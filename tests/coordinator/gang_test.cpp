@@ -1,3 +1,5 @@
+#include <random>
+
 #include "coordinator/core/dispatcher.h"
 #include "coordinator/core/layout.h"
 #include "tests/support.h"
@@ -29,6 +31,28 @@ TEST(Layout, ARankTakesAsManyWorkersAsCoverItsCores) {
     EXPECT_EQ(workers_for(5, {{2}, 5}), 2) << "uneven shares";
     EXPECT_EQ(workers_for(4, {{8}, 2}), 4) << "shared cores";
     EXPECT_EQ(workers_for(17, {{4}, 16}), 5);
+}
+
+TEST(BlockIndex, AShortlistGivesTheSameLayoutAsAllNodes) {
+    std::mt19937 dice(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): so that a failure can be repeated
+    const auto below = [&](std::uint32_t limit) {
+        return static_cast<std::uint32_t>(dice() % limit);
+    };
+    for (int round = 0; round < 2000; ++round) {
+        const Shape shape{.ranks = 1 + below(24), .ranks_per_node = below(2) * below(5)};
+        BlockIndex index;
+        std::vector<std::uint64_t> room(1 + below(30));
+        for (NodeId id = 0; id < room.size(); ++id) {
+            room[id] = below(6);
+            index.add(id, {.name = std::to_string(id), .capacity = {{8}, 8}});
+            index.refile({std::to_string(id), id}, {}, {.free = {room[id]}});
+        }
+        std::vector<std::uint64_t> shortlisted(room.size());
+        for (const auto& [name, id] : index.shortlist(shape, &BlockIndex::Vacancy::free,
+                                                      [&](NodeId node) { return room[node]; }))
+            shortlisted[id] = room[id];
+        ASSERT_EQ(lay_out(shape, shortlisted), lay_out(shape, room)) << "round " << round;
+    }
 }
 
 class GangTest : public testing::Test {

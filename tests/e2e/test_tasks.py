@@ -221,3 +221,25 @@ def test_a_key_makes_submitting_twice_harmless(started):
 def test_a_task_can_submit_to_its_own_pilot(started):
     started("run", "pilot", "submit", "echo", "nested")
     assert started("output", 2, "--follow").stdout == "nested\n"
+
+
+def test_a_line_that_needs_no_shell_does_what_a_shell_would(started):
+    script(started.home / "args", 'printf "<%s>" "$@"; echo')
+    (started.home / "bare").write_text("echo without a first line\n")
+    (started.home / "bare").chmod(0o755)
+    lines = ["./args a=1  b,c", "X=a/b ./args", "./args ~ ar*", "./bare", "./none", "./args #x"]
+    (started.home / "lines").write_text("\n".join(lines))
+    started("wait", started.submit("--file", "lines"), status=1)
+    for number, line in enumerate(lines, 1):
+        shell = started.execute("/bin/sh", "-c", line, status=None)
+        assert started("output", f"1.{number}").stdout == shell.stdout
+        assert started("output", f"1.{number}", "--stderr").stdout == shell.stderr
+        assert started.task(f"1.{number}")["exit_code"] == shell.returncode
+
+
+def test_a_long_task_among_very_short_ones_holds_none_up(started):
+    job = started.submit_sh(f'[ "$PILOT_TASK" != 500 ] || {gate()}', "--array", "1-1500")
+    until(lambda: started.status()["jobs"][0]["tasks"]["succeeded"] == 1499)
+    (started.home / "go").touch()
+    started("wait", job)
+    assert {task["attempts"] for task in started.rows("tasks", job)} == {1}

@@ -112,3 +112,25 @@ def test_a_bad_option_submits_nothing(client, running, options, error):
     with pytest.raises(error):
         client.submit(["true"], **options)
     assert running.status()["jobs"] == []
+
+
+def test_submissions_that_do_not_wait_keep_their_order(client):
+    stored = [client.submit_soon(["echo", str(number)], env={"N": "x"}) for number in range(500)]
+    assert [future.result().id for future in stored] == list(range(1, 501))
+    assert stored[-1].result().result().stdout == b"499\n"
+    with pytest.raises(PilotError, match="no job 999"):
+        client.submit_soon(["true"], after=999).result()
+
+
+def test_short_jobs_in_a_row_keep_their_own_environment_and_umask(client, monkeypatch):
+    gated = client.submit(["sh", "-c", gate()], ranks=2)
+    jobs = []
+    for number in range(300):
+        monkeypatch.setenv("N", str(number % 3))
+        former = os.umask(number % 2 * 0o70)
+        jobs.append(client.submit(["sh", "-c", "echo $N $(umask)"], after_any=gated))
+        os.umask(former)
+    gated.cancel()
+    assert [job.result().stdout for job in jobs] == [
+        b"%d 00%d0\n" % (number % 3, number % 2 * 7) for number in range(300)
+    ]

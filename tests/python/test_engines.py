@@ -36,6 +36,10 @@ def test_parsl_runs_python_bash_and_mpi_apps(started, newer_python):
     assert result.stdout == "hello 42\n0\n1\n"
 
 
+needs_snakemake = pytest.mark.skipif(not shutil.which("snakemake"), reason="it is not installed")
+
+
+@needs_snakemake
 def test_snakemake_maps_its_resources_and_runs_an_mpi_rule_once(started):
     started.execute(*SNAKEMAKE, "--snakefile", EXAMPLES / "Snakefile", env={"CI": "true"})
     assert lines_of(started.home / "total.txt") == ["14"]
@@ -43,6 +47,7 @@ def test_snakemake_maps_its_resources_and_runs_an_mpi_rule_once(started):
     assert lines_of(started.home / "ranks.txt") == ["once", "0", "1"]
 
 
+@needs_snakemake
 def test_snakemake_sees_a_failure_and_cancels_when_it_is_interrupted(started):
     (started.home / "Snakefile").write_text(
         'rule slow:\n  resources: runtime=int(config["t"])\n  shell: "sleep 600"\nrule bad:\n  shell: "false"\n'
@@ -55,13 +60,18 @@ def test_snakemake_sees_a_failure_and_cancels_when_it_is_interrupted(started):
     until(lambda: [job["state"] for job in started.status()["jobs"]] == ["failed", "cancelled"])
 
 
-def test_the_package_builds_offline_and_runs_outside_the_checkout(pilot):
-    source = shutil.copytree(ROOT / "python", pilot.home / "source")
-    pip = [sys.executable, "-m", "pip"]
-    pilot.execute(*pip, "wheel", "--no-index", "--no-deps", "--no-build-isolation", source)
-    pilot.execute(
-        *pip, "install", "--no-index", "--no-deps", "--target", "site", *pilot.home.glob("*.whl")
-    )
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_package_installs_offline_and_runs_outside_the_checkout(pilot, origin):
+    source = shutil.copytree(ROOT / "python", pilot.home / "source/python")
+    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
+    if origin == "wheel":
+        pilot.execute(sys.executable, "-m", "pip", "wheel", *offline, source)
+        [package] = pilot.home.glob("*.whl")
+    else:
+        commit = "git init && git add . && git -c user.name=test -c user.email= commit -m test"
+        pilot.execute("sh", "-c", commit, cwd=source.parent)
+        package = f"git+file://{source.parent}#subdirectory=python"
+    pilot.execute(sys.executable, "-m", "pip", "install", *offline, "--target", "site", package)
     result = pilot.execute(sys.executable, EXAMPLES / "functions.py", env={"PYTHONPATH": "site"})
     assert result.stdout == "1229 primes\n"
 

@@ -103,8 +103,8 @@ def test_what_a_call_prints_is_printed_here(pool, capsys):
 
 def test_another_version_of_python_is_named(running):
     other = ROOT / "build/engines/bin/python"
-    if not other.exists():
-        pytest.skip("scripts/test needs micromamba to install another Python")
+    if not other.exists() or other.samefile(sys.executable):
+        pytest.skip("there is no other Python")
     with (
         Executor(python=other) as pool,
         pytest.raises(RuntimeError, match=r"client has Python 3\.\d+, and .* is Python 3\.\d+"),

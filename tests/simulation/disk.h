@@ -41,6 +41,8 @@ struct Disk {
                     change(r.job, r.tasks, [](Task& task) { task = {.history = task.history}; });
                 },
                 [&](const record::Granted& r) {
+                    require(may_start(r.job),
+                            "no job starts before the one that it needs has succeeded");
                     change(r.job, r.tasks, [&](Task& task) {
                         std::tie(task.node, task.doomed) = std::pair(r.node, r.doomed);
                     });
@@ -69,8 +71,26 @@ struct Disk {
             entry);
     }
 
+    bool has_any(JobId job, bool (*is_such)(const Task&)) const {
+        return std::any_of(tasks.lower_bound({job, 0}), tasks.lower_bound({job + 1, 0}),
+                           [&](const auto& task) { return is_such(task.second); });
+    }
+
+    bool may_start(JobId job) const {
+        return !after.contains(job) || !has_any(after.at(job), [](const Task& task) {
+            return task.state != core::TaskState::kSucceeded;
+        });
+    }
+
     core::Backlog backlog_of(JobId job) const {
         core::Backlog backlog{.job = job, .rules = jobs.at(job)};
+        if (const auto on = after.find(job); on != after.end()) {
+            if (has_any(on->second, [](const Task& task) { return !task.is_over(); }))
+                backlog.after = {{{on->second, core::kWholeJob}}};
+            backlog.is_hopeless = has_any(on->second, [](const Task& task) {
+                return task.state > core::TaskState::kSucceeded;
+            });
+        }
         for (auto next = tasks.lower_bound({job, 0}); next != tasks.lower_bound({job + 1, 0});
              ++next) {
             const auto& [id, task] = *next;
@@ -89,6 +109,7 @@ struct Disk {
     }
 
     std::map<JobId, core::JobRules> jobs;
+    std::map<JobId, JobId> after;  // the job whose success each needs
     std::map<TaskId, Task> tasks;
     std::map<NodeId, Node> nodes;
     std::map<BlockId, core::BlockStatus> blocks;

@@ -234,7 +234,7 @@ private:
             ended.mutable_outcome()->set_exit_code(workers_[index].fails ? 1 : 0);
             ended.mutable_outcome()->set_interruption(workers_[index].interruption);
             ended.mutable_outcome()->set_ended(dice_.one_in(4) ? 1 : 0.02);
-            if (!workers_[index].is_gang) roster_->ended(index, workers_[index].fails, false);
+            if (!workers_[index].is_gang) roster_->ended(index, workers_[index].fails);
             for (std::uint32_t other = 0; other < kWorkers; ++other) {
                 if (shares_part(workers_[other]) && std::exchange(workers_[other], {}).is_gang)
                     roster_->release(other);

@@ -120,6 +120,7 @@ private:
         if (dice_.one_in(3)) rules.time_limit = std::chrono::seconds(20 + dice_.below(40));
         hub_->store([this, rules, size = 1 + dice_.below(rules.shape.is_plain() ? 30 : 4)] {
             const JobId job = disk_.jobs.size() + 1;
+            if (job > 1 && dice_.one_in(3)) disk_.after[job] = 1 + dice_.below(job - 1);
             disk_.jobs[job] = rules;
             for (Position position = 0; position < size; ++position)
                 disk_.tasks[{job, position}] = {};

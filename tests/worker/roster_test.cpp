@@ -25,21 +25,25 @@ TEST(Roster, RecallsFromTheBackAndKeepsWhatCanStart) {
     EXPECT_EQ(effects.start.at(0).task.id.position, 0);
 }
 
-TEST(Roster, GivesAFollowerOnlyAfterAShortTask) {
+TEST(Roster, GivesFollowersOnlyAfterAShortTask) {
     Roster roster = with_tasks(9);
     EXPECT_EQ(roster.advance(Time()).start.size(), 1);
-    roster.ended(0, false, false);
+    roster.ended(0, false);
     EXPECT_EQ(roster.advance(Time()).start.size(), 1);
-    roster.ended(0, false, true);
-    EXPECT_EQ(roster.advance(Time()).start.size(), 2);
-    roster.declined(0);
-    EXPECT_THAT(roster.advance(Time()).returned.at(1).ranges(), ElementsAre(Range::of(3)));
+    roster.ended(0, false, 3ms);
+    EXPECT_EQ(roster.advance(Time()).start.size(), 4);
+    EXPECT_EQ(roster.slack(), 9ms);
+    roster.declined(0, 2);  // the third was still on its way
+    EXPECT_THAT(roster.advance(Time()).returned.at(1).ranges(), ElementsAre(Range{3, 5}));
+    roster.ended(0, false);
+    EXPECT_EQ(roster.task_of(0).value().id.position, 5);
+    EXPECT_EQ(roster.slack(), 0s);
 }
 
 TEST(Roster, ReturnsATaskWhoseTimeRanOutWhileItWaited) {
     Roster roster = with_tasks(2, {.time_limit = 10s}, Time(15s));
     EXPECT_EQ(roster.advance(Time()).start.size(), 1);
-    roster.ended(0, false, false);
+    roster.ended(0, false);
     EXPECT_THAT(roster.advance(Time(6s)).returned.at(1).ranges(), ElementsAre(Range::of(1)));
     EXPECT_TRUE(roster.is_idle());
 }
@@ -49,7 +53,7 @@ TEST(Roster, HoldsTheTaskOfADeadWorkerUntilItIsReplaced) {
     roster.advance(Time());
     roster.worker_down(0);
     EXPECT_EQ(roster.holdings().size(), 1);
-    roster.ended(0, true, false);
+    roster.ended(0, true);
     EXPECT_TRUE(roster.holdings().empty());
 }
 

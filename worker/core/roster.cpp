@@ -1,8 +1,18 @@
 #include "worker/core/roster.h"
 
+#include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace pilot::node {
+namespace {
+
+/// A worker's followers are this much work, or one task that is no longer.
+constexpr Duration kStock = 10ms;
+constexpr std::size_t kMostFollowers = 64;
+constexpr std::size_t kLargestFollower = 16 * kKiB;
+
+}  // namespace
 
 void Roster::grant(Task task) {
     if (closed_) return give_back(task.id);
@@ -49,21 +59,48 @@ void Roster::release(WorkerIndex worker) {
 void Roster::worker_down(WorkerIndex worker) {
     workers_.at(worker).is_up = false;
     std::erase(free_, worker);
-    declined(worker);
+    declined(worker, workers_[worker].followers.size());
 }
 
-void Roster::ended(WorkerIndex worker, bool failed, bool was_short) {
+void Roster::ended(WorkerIndex worker, bool failed, Duration taken) {
     Worker& post = workers_.at(worker);
-    const Task task = std::exchange(post.task, std::exchange(post.follower, std::nullopt)).value();
+    const Task task = std::exchange(post.task, std::nullopt).value();
+    if (!post.followers.empty()) {
+        post.task = std::move(post.followers.front());
+        post.followers.pop_front();
+    }
+    post.last_taken = std::max<Duration>(taken, 1us);
     // The coordinator decides whether they still run, and must do so before they start.
     if (failed && task.terms.counts_failures) give_back(task.id.job, Range::everything());
     if (post.is_up && !post.task) free_.push_back(worker);
-    if (was_short) quick_.push_back(worker);
+    if (taken < kStock) quick_.push_back(worker);
 }
 
-void Roster::declined(WorkerIndex worker) {
-    if (const auto follower = std::exchange(workers_.at(worker).follower, std::nullopt))
-        give_back(follower->id);
+void Roster::declined(WorkerIndex worker, std::size_t count) {
+    for (auto& followers = workers_.at(worker).followers; count > 0; --count) {
+        give_back(followers.at(0).id);
+        followers.pop_front();
+    }
+}
+
+Duration Roster::slack() const {
+    Duration least = kStock;
+    for (const Worker& post : workers_) {
+        if (post.followers.empty()) return 0s;
+        least = std::min(least, std::min(post.last_taken, kStock) * std::ssize(post.followers));
+    }
+    return least;
+}
+
+bool Roster::may_follow(const Worker& post, Time now) const {
+    const std::size_t count = post.followers.size() + 1;
+    // The queue keeps as many for each other worker.
+    if (is_paused_ || !post.is_up || !post.task || queue_.size() < count * workers_.size())
+        return false;
+    const Task& next = queue_.front();
+    return count <= kMostFollowers && std::cmp_less_equal(count, kStock / post.last_taken) &&
+           !next.terms.counts_failures && next.line.size() <= kLargestFollower &&
+           now + next.terms.time_limit <= deadline_;
 }
 
 RosterEffects Roster::advance(Time now) {
@@ -74,15 +111,8 @@ RosterEffects Roster::advance(Time now) {
         effects.start.push_back({free_.front(), *task});
     }
     for (const WorkerIndex worker : std::exchange(quick_, {})) {
-        Worker& post = workers_[worker];
-        if (is_paused_ || is_short_of_work() || !post.is_up || !post.task || post.follower)
-            continue;
-        const Task& next = queue_.front();
-        if (next.id.job != post.task->id.job || next.terms.counts_failures ||
-            now + next.terms.time_limit > deadline_)
-            continue;
-        post.follower = take_next(now);
-        effects.start.push_back({worker, post.follower.value()});
+        for (Worker& post = workers_[worker]; may_follow(post, now);)
+            effects.start.push_back({worker, post.followers.emplace_back(take_next(now).value())});
     }
     effects.returned = std::exchange(returned_, {});
     return effects;
@@ -99,10 +129,10 @@ TaskSets Roster::holdings() const {
 std::vector<Assignment> Roster::assigned() const {
     std::vector<Assignment> all;
     for (WorkerIndex worker = 0; worker < workers_.size(); ++worker) {
-        // A follower comes first, so that it is called off before its turn can come.
-        for (const auto* const task : {&workers_[worker].follower, &workers_[worker].task}) {
-            if (*task) all.push_back({worker, **task});
-        }
+        // From the last, so that each is called off before its turn can come.
+        const Worker& post = workers_[worker];
+        for (const Task& task : std::views::reverse(post.followers)) all.push_back({worker, task});
+        if (post.task) all.push_back({worker, *post.task});
     }
     return all;
 }

@@ -1,8 +1,8 @@
 // An agent's books: which granted task waits, and which worker runs what. Events change them, and
 // advance() answers with what must be done. There is no I/O and no clock here.
 //
-// A worker whose tasks are very short is also given a follower, so that it never waits for the
-// agent. It declines the follower as soon as the task before it turns out to be long.
+// A worker whose tasks are very short is also given followers, so that it never waits for the
+// agent. It declines them as soon as the task before them turns out to be long.
 #pragma once
 
 #include <deque>
@@ -14,6 +14,7 @@
 #include "common/duration.h"
 #include "common/ids.h"
 #include "common/range_set.h"
+#include "common/size.h"
 
 namespace pilot::node {
 
@@ -64,8 +65,9 @@ public:
     void worker_up(WorkerIndex worker);
     /// It keeps its task until that is known to be gone, and ended() says so.
     void worker_down(WorkerIndex worker);
-    void ended(WorkerIndex worker, bool failed, bool was_short);
-    void declined(WorkerIndex worker);
+    void ended(WorkerIndex worker, bool failed, Duration taken = Duration::max());
+    /// So many of its followers, from the first.
+    void declined(WorkerIndex worker, std::size_t count);
 
     // For gangs, whose workers are chosen elsewhere.
 
@@ -85,15 +87,19 @@ public:
     bool is_idle() const { return queue_.empty() && assigned().empty(); }
     /// Whether a worker may soon have to wait for the coordinator.
     bool is_short_of_work() const { return queue_.size() < workers_.size(); }
+    /// How long all workers are likely to go on with their followers.
+    Duration slack() const;
 
 private:
     struct Worker {
         bool is_up = false;
         bool is_booked = false;
         std::optional<Task> task;
-        std::optional<Task> follower;
+        std::deque<Task> followers;
+        Duration last_taken{};
     };
 
+    bool may_follow(const Worker& post, Time now) const;
     /// Nothing once the queue is empty.
     std::optional<Task> take_next(Time now);
 

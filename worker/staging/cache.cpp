@@ -20,7 +20,8 @@ std::uint64_t size_on_disk(std::uint64_t size) { return std::max(size, 4 * kKiB)
 Fd lock_in(const Path& lock_file, std::uint64_t number) {
     Fd file = open_file(lock_file, O_WRONLY | O_CREAT);
     struct flock lock{.l_type = F_WRLCK, .l_start = static_cast<off_t>(number >> 2U), .l_len = 1};
-    if (::fcntl(file.get(), F_OFD_SETLKW, &lock) != 0)
+    constexpr int kLockAndWait = 38;  // F_OFD_SETLKW, which old headers lack
+    if (::fcntl(file.get(), kLockAndWait, &lock) != 0)
         fail_errno("cannot lock {}; set TMPDIR to a local disk", lock_file.native());
     return file;
 }

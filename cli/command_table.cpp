@@ -1,0 +1,91 @@
+#include "cli/command_table.h"
+
+#include <algorithm>
+#include <array>
+
+#include "cli/commands.h"
+#include "common/error.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+constexpr auto kCommands = std::to_array<CommandEntry>({
+    {"run", commands::run, "Run tasks, show their output, and wait for them",
+     "pilot run --each-line inputs.txt -- gzip {}"},
+    {"start", commands::start, "Start a pilot, or add a block of nodes to it",
+     "pilot start --site slurm --nodes 4 --per-node 8 --walltime 2h"},
+    {"resume", commands::resume, "Start the coordinator again, on this host, and add no block",
+     "pilot resume"},
+    {"stop", commands::stop, "Give the nodes back and end the pilot", "pilot stop --drain"},
+    {"submit", commands::submit, "Queue tasks, and print the id of their job",
+     "pilot submit --array 1-1000 --time 10m -- ./sim {}"},
+    {"mpiexec", commands::mpiexec, "Run an MPI program, with mpiexec's options",
+     "pilot mpiexec -n 16 ./solver input.dat"},
+    {"wait", commands::wait, "Wait until tasks have ended", "pilot wait last --timeout 1h"},
+    {"status", commands::status, "Show blocks and jobs", "pilot status --watch"},
+    {"tasks", commands::tasks, "List tasks", "pilot tasks 7 --state failed"},
+    {"output", commands::output, "Print what tasks wrote", "pilot output 7.42 --stderr"},
+    {"events", commands::events, "Print changes of state, as JSON Lines",
+     "pilot events --since 1200 --follow"},
+    {"report", commands::report, "Write a page that shows how well the nodes were used",
+     "pilot report -o report.html"},
+    {"cancel", commands::cancel, "End tasks, and all that they started", "pilot cancel 3-9"},
+    {"retry", commands::retry, "Queue failed tasks again", "pilot retry 7"},
+    {"forget", commands::forget, "Delete finished jobs and their output", "pilot forget 1-20"},
+    {"why", commands::why, "Say why a task waits, or why it failed", "pilot why last"},
+    {"workers", commands::workers, "List workers", "pilot workers"},
+    {"ps", commands::ps, "List the node and pid of each running task", "pilot ps 7"},
+    {"signal", commands::signal, "Send a signal to running tasks and their ranks",
+     "pilot signal USR1 7"},
+    {"exec", commands::exec, "Run a command on a node of the pilot", "pilot exec --tty node2 bash"},
+    {"access", commands::access, "Write a file by which a worker or a client reaches the pilot",
+     "pilot access --client access.json"},
+    {"worker", commands::worker, "Join a pilot as one of its nodes",
+     "pilot worker --connect nodes.json --per-node 8"},
+    {"doctor", commands::doctor, "Check a site before it costs queue time",
+     "pilot doctor --site slurm"},
+    {"sites", commands::sites, "List site files, show one, or import Swift's",
+     "pilot sites show abe"},
+    {"completion", commands::completion, "Print a script that completes commands in a shell",
+     "eval \"$(pilot completion bash)\""},
+    {"version", commands::version, "Show the version of pilot and of its libraries",
+     "pilot version --verbose"},
+    {"coordinator", commands::coordinator, "Be a pilot's coordinator"},
+    {"bootstrap", commands::bootstrap, "Be a block's job script"},
+    {"rsh", commands::rsh, "Start a process on a launcher's own workers"},
+    {"agent", commands::agent, "Be a node of a block"},
+    {"relay", commands::relay, "Serve a coordinator that has come by ssh"},
+    {"directory", commands::directory, "Print the state directory, for other clients"},
+    {"probe", commands::probe, "Be a rank that greets the others"},
+    {"complete", commands::complete, "Print what the last of these words may become"},
+    {"manual", commands::manual, "Print the man page"},
+});
+
+}  // namespace
+
+std::vector<Options::Description> CommandEntry::describe() const {
+    Options options(std::string(name), "", "", {"--help"});
+    try {
+        function(options);
+    } catch (const HelpAsked&) {  // NOLINT(bugprone-empty-catch): its options are declared by now
+    }
+    return options.describe();
+}
+
+std::vector<CommandEntry> users_commands() {
+    std::vector<CommandEntry> commands(kCommands.begin(), kCommands.end());
+    std::erase_if(commands, [](const CommandEntry& command) { return command.example.empty(); });
+    return commands;
+}
+
+const CommandEntry& find_command(std::string_view name) {
+    const auto* const found = std::ranges::find(kCommands, name, &CommandEntry::name);
+    if (found != kCommands.end()) return *found;
+    std::vector<std::string_view> names;
+    for (const CommandEntry& command : users_commands()) names.push_back(command.name);
+    fail("there is no command '{}'; {}`pilot --help` lists them all", name,
+         suggestion(name, names, "'"));
+}
+
+}  // namespace pilot

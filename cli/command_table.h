@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "cli/options.h"
+
+namespace pilot {
+
+struct CommandEntry {
+    std::string_view name;
+    int (*function)(Options&);
+    std::string_view summary;
+    std::string_view example;  // empty for a command that only pilot itself calls
+
+    /// What it takes, without running it.
+    std::vector<Options::Description> describe() const;
+};
+
+/// In the order in which help lists them.
+std::vector<CommandEntry> users_commands();
+/// Suggests the nearest if there is none.
+const CommandEntry& find_command(std::string_view name);
+
+}  // namespace pilot

@@ -1,0 +1,38 @@
+#include <fcntl.h>
+
+#include "cli/commands.h"
+#include "cli/overview.h"
+#include "cli/report/page.h"
+#include "cli/terminal.h"
+
+namespace pilot::commands {
+
+int report(Options& options) {
+    const Target target(options);
+    std::string file = "report.html";
+    options.value("-o,--output", "FILE", "Where to write it (default: report.html); - is stdout",
+                  file);
+    options.parse();
+
+    Remote pilot(target);
+    wire::Request request;
+    request.mutable_blocks();
+    const bool is_running = pilot.ask(request).has_coordinator();
+    request.mutable_progress();
+    const wire::Counts tasks = pilot.ask(request).counts();
+    usage::Summary summary;
+    request.mutable_history();
+    pilot.for_each_page(
+        request, [&](const wire::Reply& reply) { summary.add(reply.history(), is_running); });
+
+    const std::string page = usage::render_page(std::move(summary), tasks);
+    if (file == "-") {
+        print(page);
+    } else {
+        write_all(open_file(file, O_WRONLY | O_CREAT | O_TRUNC, 0666).get(), page, file);
+        tell("wrote " + file);
+    }
+    return 0;
+}
+
+}  // namespace pilot::commands

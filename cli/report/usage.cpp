@@ -1,0 +1,112 @@
+#include "cli/report/usage.h"
+
+#include <algorithm>
+#include <set>
+
+#include "coordinator/core/block_index.h"
+
+namespace pilot::usage {
+namespace {
+
+constexpr std::size_t kMostRows = 128;
+constexpr std::size_t kMostCausesKept = 2000;
+
+}  // namespace
+
+Axis::Axis(std::vector<Period> held) {
+    std::ranges::sort(held, {}, &Period::begin);
+    for (const Period& period : held) {
+        if (periods_.empty() || period.begin > periods_.back().end) periods_.push_back(period);
+        periods_.back().end = std::max(periods_.back().end, period.end);
+    }
+    for (const Period& period : periods_) {
+        offsets_.push_back(seconds_);
+        seconds_ += period.end - period.begin;
+    }
+}
+
+double Axis::place_of(double time) const {
+    const auto next = std::ranges::upper_bound(periods_, time, {}, &Period::begin);
+    if (next == periods_.begin()) return 0;
+    const auto index = static_cast<std::size_t>(next - periods_.begin()) - 1;
+    const Period& period = periods_[index];
+    return (offsets_[index] + (std::min(time, period.end) - period.begin)) / seconds_per_step();
+}
+
+double Axis::time_at(double place) const {
+    const double offset = place * seconds_per_step();
+    const auto index =
+        static_cast<std::size_t>(std::ranges::upper_bound(offsets_, offset) - offsets_.begin()) - 1;
+    return periods_.at(index).begin + (offset - offsets_[index]);
+}
+
+void Summary::add(const wire::History& page, bool is_running) {
+    if (!page.nodes().empty()) add_nodes(page, is_running);
+    for (int index = 0; index < page.node_size(); ++index) {
+        const auto found = nodes_.find(page.node(index));
+        if (found == nodes_.end()) continue;
+        const Node& node = found->second;
+        // A node's clock may differ from the coordinator's.
+        const Axis::Period busy{std::max(page.begin(index), node.life.begin),
+                                std::min(page.end(index), node.life.end)};
+        if (busy.end <= busy.begin) continue;
+        const double share = page.workers(index) / node.workers;
+        used_node_seconds += share * (busy.end - busy.begin);
+        spread(node, busy, share * node.cores, &Track::busy);
+    }
+    durations.insert(durations.end(), page.durations().begin(), page.durations().end());
+    for (const wire::History::Failure& failure : page.failures()) {
+        if (const auto known = failures.find(failure.cause()); known != failures.end()) {
+            known->second.set_count(known->second.count() + failure.count());
+        } else if (failures.size() < kMostCausesKept) {
+            failures[failure.cause()] = failure;
+        } else {
+            other_failures += failure.count();
+        }
+    }
+}
+
+void Summary::add_nodes(const wire::History& page, bool is_running) {
+    core::BlockIndex::Members names;
+    std::vector<Axis::Period> held;
+    for (const wire::History::Node& node : page.nodes()) {
+        const double end = is_running ? page.now() : page.last_news();
+        held.push_back(
+            {node.joined(), std::max(node.gone() > 0 ? node.gone() : end, node.joined() + 1e-3)});
+        nodes_[node.id()] = {.life = held.back(),
+                             .workers = static_cast<double>(node.workers()),
+                             .cores = static_cast<double>(node.cores())};
+        names.emplace(node.name(), 0);
+    }
+    axis = Axis(std::move(held));
+    node_names = names.size();
+
+    const std::size_t per_row = (names.size() + kMostRows - 1) / kMostRows;
+    std::map<std::string, std::size_t> row_of;
+    for (const auto& [name, none] : names) {
+        if (row_of.size() % per_row == 0)
+            rows.push_back({.label = per_row > 1 ? name + " …" : name});
+        row_of[name] = rows.size() - 1;
+    }
+    for (const wire::History::Node& described : page.nodes()) {
+        Node& node = nodes_.at(described.id());
+        node.row = row_of.at(described.name());
+        held_node_seconds += node.life.end - node.life.begin;
+        spread(node, node.life, node.cores, &Track::held);
+    }
+}
+
+void Summary::spread(const Node& node, Axis::Period period, double cores,
+                     std::array<double, Axis::kSteps> Track::* what) {
+    const double from = axis.place_of(period.begin);
+    const double to = axis.place_of(period.end);
+    for (auto step = static_cast<std::size_t>(from);
+         step < Axis::kSteps && static_cast<double>(step) < to; ++step) {
+        const auto start = static_cast<double>(step);
+        const double mean = cores * (std::min(to, start + 1) - std::max(from, start));
+        (total.*what).at(step) += mean;
+        (rows[node.row].track.*what).at(step) += mean;
+    }
+}
+
+}  // namespace pilot::usage

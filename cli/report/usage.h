@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <unordered_map>
+
+#include "proto/client.pb.h"
+
+namespace pilot::usage {
+
+/// The time in which any node was held, with the gaps left out, in equal steps.
+class Axis {
+public:
+    static constexpr std::size_t kSteps = 180;
+    /// In Unix seconds.
+    struct Period {
+        double begin = 0;
+        double end = 0;
+    };
+
+    Axis() = default;
+    explicit Axis(std::vector<Period> held);
+
+    const std::vector<Period>& periods() const { return periods_; }
+    double seconds_per_step() const { return seconds_ / kSteps; }
+    /// From 0 to kSteps.
+    double place_of(double time) const;
+    double time_at(double place) const;
+
+private:
+    std::vector<Period> periods_;  // in order, and apart
+    std::vector<double> offsets_;  // the length of those before each
+    double seconds_ = 0;
+};
+
+/// Mean cores in each step.
+struct Track {
+    std::array<double, Axis::kSteps> held{};
+    std::array<double, Axis::kSteps> busy{};
+};
+
+/// A pilot's history, summed up page by page.
+struct Summary {
+    /// Of one node, or where there are very many, of some neighbours.
+    struct Row {
+        std::string label;
+        Track track;
+    };
+
+    /// Nodes that have not left are held until now only if the pilot runs.
+    void add(const wire::History& page, bool is_running);
+
+    Axis axis;
+    Track total;
+    std::vector<Row> rows;
+    std::size_t node_names = 0;
+    double held_node_seconds = 0;
+    double used_node_seconds = 0;
+    std::vector<float> durations;
+    std::map<std::string, wire::History::Failure> failures;
+    std::uint64_t other_failures = 0;  // once there are too many causes to keep
+
+private:
+    struct Node {
+        Axis::Period life;
+        std::size_t row = 0;
+        double workers = 0;
+        double cores = 0;
+    };
+
+    void add_nodes(const wire::History& page, bool is_running);
+    void spread(const Node& node, Axis::Period period, double cores,
+                std::array<double, Axis::kSteps> Track::* what);
+
+    std::unordered_map<std::uint64_t, Node> nodes_;
+};
+
+}  // namespace pilot::usage

@@ -1,0 +1,37 @@
+#include "coordinator/broadcaster.h"
+
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+constexpr std::size_t kMostAtOnce = kMiB;
+/// About half of what one core can encrypt.
+constexpr double kBytesPerSecond = 200e6;
+
+}  // namespace
+
+void Broadcaster::send(const std::vector<Route>& routes, wire::ToAgent message) {
+    message.set_protocol(kProtocolVersion);
+    const auto bytes = std::make_shared<std::string>(message.SerializeAsString());
+    for (const Route& route : routes) {
+        if (bytes->size() * routes.size() <= kMostAtOnce) {
+            listener_.send(route, *bytes);
+        } else {
+            waiting_.emplace_back(route, bytes);
+        }
+    }
+}
+
+void Broadcaster::advance(Time now) {
+    if (now < next_due()) return;
+    std::size_t sent = 0;
+    for (; !waiting_.empty() && sent < kMostAtOnce; waiting_.pop_front()) {
+        const auto& [route, bytes] = waiting_.front();
+        listener_.send_shared(route, bytes);
+        sent += bytes->size();
+    }
+    next_at_ = now + from_seconds(static_cast<double>(sent) / kBytesPerSecond);
+}
+
+}  // namespace pilot

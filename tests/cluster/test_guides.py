@@ -1,0 +1,27 @@
+"""Each guide's commands, just as they are written."""
+
+import re
+import shutil
+
+import pytest
+
+from harness import ROOT, script
+
+LAST_WORDS = {
+    "ensemble": ['"size": 4', "preparing\n"],
+    "held-allocation": ["Cpus_allowed_list", "Breakpoint 1, main"],
+    "site-file": ["--comment=sweep", "\n/tmp\n"],
+    "sweep": ["at 300\n"],
+    "switching": ["task 10\n", "b c.gz\n", "\nnode"],
+}
+
+
+@pytest.mark.parametrize("guide", sorted((ROOT / "docs/guides").glob("*.md")), ids=lambda p: p.stem)
+def test_guide(user, probe, guide):
+    script(user.home / "sim", 'echo "at $1"')
+    shutil.copy(probe("openmpi4"), user.home / "solver")
+    user.env["OMPI_MCA_mpi_yield_when_idle"] = 1
+    commands = "".join(re.findall(r"^```sh\n(.*?)^```", guide.read_text(), re.M | re.S))
+    printed = user.execute("bash", "-e", "-o", "pipefail", "-c", commands).stdout
+    for words in LAST_WORDS[guide.stem]:
+        assert words in printed

@@ -1,0 +1,96 @@
+"""`status --watch` in a real terminal, and `report` in a real browser."""
+
+import html
+import os
+import re
+import shutil
+
+import pytest
+
+from harness import Terminal, gate, until
+
+HOSTILE = "<img src=x onerror=\"document.title='owned'\"></pre>&amp;"
+
+
+@pytest.mark.parametrize("colour", [True, False])
+def test_watching_shows_time_left_rates_and_failures_in_80_columns(pilot, colour):
+    pilot("start", "--per-node", 2, "--walltime", "2h", "--wait")
+    failure = pilot.submit_sh(r"printf 'bad \033[2Jinput\n' >&2; exit 3", "--name", "\x1b]0;x\x07")
+    pilot("wait", failure, status=1)
+    pilot.submit("--array", "1-100000", "--name", "a rather long name, this", "sleep", "0.1")
+    with Terminal(pilot, f"env {'' if colour else 'NO_COLOR=1'} pilot status --watch") as terminal:
+        screen = until(lambda: "/s " in (text := terminal.screen()) and text)
+        assert re.search(r"running +1/1 +[12]/2 +1h5\dm", screen)
+        assert re.search(r"a rather long… +\[ +\] +\d+/100000 +- +[\d.]+/s +in \d+h", screen)
+        assert r"\x1b]0;x\x07" in screen
+        assert re.search(r"1\.1 .* exit 3: bad \\x1b\[2Jinput", screen)
+        assert ("\x1b[" in terminal.screen("-e")) == colour
+
+
+def test_watching_into_a_pipe_is_plain_and_ends_with_the_pilot(started):
+    started("run", "true")
+    watcher = started.background("status", "--watch")
+    assert "coordinator runs" in watcher.stdout.readline()
+    started("stop")
+    rest = watcher.stdout.read()
+    assert (watcher.wait(), "\x1b" in rest, "1/1" in rest) == (0, False, True)
+
+
+def test_status_lists_a_few_of_many_jobs_unless_all_are_asked_for(started):
+    for _ in range(45):
+        started.submit("-n", 3, "true")
+    assert "also shows 5 other jobs" in started("status").stdout
+    assert started("status", "all").stdout.count("1 waiting") == 45
+    assert len(started.status()["jobs"]) == 45
+
+
+def used_share(pilot):
+    return int(re.search(r"Tasks used (\d+)%", pilot("report", "-o", "-").stdout)[1])
+
+
+def test_a_report_counts_a_subjobs_workers_also_once_it_is_forgotten(pilot):
+    pilot("start", "--per-node", 4, "--wait")
+    began = pilot.rows("events")[0]["time"]
+    pilot("run", "-n", 3, "sleep", 2)
+    task = pilot.task(1)
+    pilot("stop")
+    held = pilot.rows("events")[-1]["time"] - began  # a little more than its node was there
+    used = used_share(pilot)
+    assert 75 * (task["ended"] - task["started"]) / held - 1 <= used <= 75
+    pilot("forget", 1)
+    assert used_share(pilot) == used
+
+
+def test_a_report_counts_what_still_runs(started):
+    started.submit_sh(gate(), "--cores", 2)
+    until(lambda: used_share(started) > 50)
+
+
+def test_in_a_browser_failures_are_grouped_and_text_stays_text(started):
+    browser = shutil.which("chromium")
+    if not browser:
+        pytest.skip("Chromium is not installed")
+    complain = 'printf "%s in line $PILOT_TASK\\377\\n" "$0" >&2; exit 3'
+    started("run", "--array", "1-12", "sh", "-c", complain, HOSTILE, status=1, errors="replace")
+    started("run", "sh", "-c", "kill -SEGV $$", status=139)
+    started("report")
+    quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    page = started.execute(
+        browser,
+        "--headless",
+        *f"{quiet} --disable-component-update --disable-sync --user-data-dir=profile".split(),
+        *["--no-sandbox"] * (os.geteuid() == 0),
+        "--dump-dom",
+        f"file://{started.home}/report.html",
+    ).stdout
+    assert "<title>pilot report</title>" in page
+    assert "<img" not in page
+    assert page.count("<svg") == 3
+    [first, second] = [html.unescape(text) for text in re.findall("<summary>(.*)</summary>", page)]
+    assert first.startswith(f"<b>12 attempts</b> exit 3: {HOSTILE} in line")
+    assert second == "<b>1 attempt</b> signal SEGV"
+
+
+def test_a_pilot_without_nodes_has_a_report_that_says_so(pilot):
+    pilot("access", "door", "--listen", "127.0.0.1")
+    assert "No node has joined" in pilot("report", "-o", "-").stdout
