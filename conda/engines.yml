@@ -8,7 +8,7 @@ dependencies:
   - parsl=2026.4.20
   - pip=26.2.1
   - protobuf=7.35.1
-  - pytest=9.1.1
+  - pytest=8.4.2 # Parsl's own tests do not load in 9
   - pytest-xdist=3.8.0
   - python=3.12.15
   - pyzmq=27.2.0

@@ -1,5 +1,7 @@
 #include "coordinator/journal/jobs.h"
 
+#include <functional>
+
 #include "common/system.h"
 #include "coordinator/conversions.h"
 #include "coordinator/journal/counts.h"
