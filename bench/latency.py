@@ -28,7 +28,7 @@ def round_trip(parent: Path) -> float:
 
 
 def whole_command(count: int, *arguments: str) -> float:
-    argv = [BUILD / "bench/spawn_floor", str(count), "1", PILOT, *arguments]
+    argv = [str(BUILD / "bench/spawn_floor"), str(count), "1", PILOT, *arguments]
     return timed(lambda: subprocess.run(argv, check=True, capture_output=True)) / count
 
 

@@ -101,7 +101,7 @@ private:
                 launch != nullptr ? dispatcher_.gang_of(launch->task) : nullptr;
             const std::uint32_t ranks =
                 gang != nullptr ? gang->parts[gang->part_on(id).value()].ranks : 0;
-            after(kToNode, [this, id = id, what = what, ranks] {
+            after(kToNode, [this, id, what, ranks] {
                 std::visit(Overloaded{[&](const order::Grant& grant) { accept(id, grant); },
                                       [&](const order::Launch& order) {
                                           start_part(id, order.task, ranks);
@@ -142,15 +142,14 @@ private:
                 after(10ms, [this, id, task] {
                     tell(id, false, [this, id, task] { dispatcher_.started(id, task, 1, {}); });
                 });
-            after(length_of(task), [this, id, task, worker = worker] {
+            after(length_of(task), [this, id, task, worker] {
                 nodes_[id].roster.ended(worker, false);
                 finish(id, task, nodes_[id].roster.is_short_of_work());
             });
         }
         for (const auto& [job, tasks] : effects.returned) {
             for (const Range& range : tasks.ranges())
-                tell(id, true,
-                     [this, id, job = job, range] { dispatcher_.returned(id, job, range); });
+                tell(id, true, [this, id, job, range] { dispatcher_.returned(id, job, range); });
         }
     }
 

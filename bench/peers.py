@@ -17,7 +17,7 @@ from pathlib import Path
 
 from measure import IN_MEMORY, ROOT, local_pilot, timed
 
-Runner = Callable[[int], None]
+Runner = Callable[[int], object]
 OFFLINE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
 
 
@@ -34,7 +34,7 @@ def trial(peer: str, workers: int, tasks: int, mode: str, *command: str) -> floa
 
 
 def task_for(command: list[str]) -> Callable[[], object]:
-    return functools.partial(subprocess.check_call, command) if command else int
+    return functools.partial(subprocess.check_call, command) if command else functools.partial(int)
 
 
 @contextlib.contextmanager

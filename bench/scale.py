@@ -116,6 +116,10 @@ def marathon() -> None:
         print(describe_status(samples))
         print(f"memory: {early:.0f} MiB after 2 million, {resident_mib(pid):.0f} after 10")
 
+        page = Path(os.environ["PILOT_DIR"]) / "report.html"
+        taken = timed(lambda: pilot("report", "-o", page))
+        print(f"report: {taken:.1f} s, {page.stat().st_size / 1000:.0f} kB")
+
         lines = Path(os.environ["PILOT_DIR"]) / "lines"
         lines.write_text("".join(f"./simulate --case {number}\n" for number in range(MILLION)))
         pilot("submit", "--gpus=1", "--file", lines)
@@ -143,8 +147,9 @@ def fence() -> None:
             time.sleep(0.2)
         next_word()
         print(
-            f"a fence over 1,000 nodes: {time.perf_counter() - start:.1f} s; meanwhile tasks started "
-            f"after {statistics.median(delays):.0f} ms, {max(delays):.0f} at worst, of {len(delays)}"
+            f"a fence over 1,000 nodes: {time.perf_counter() - start:.1f} s; meanwhile "
+            f"{len(delays)} tasks started after {statistics.median(delays):.0f} ms, "
+            f"{max(delays):.0f} at worst"
         )
 
 

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "cli/terminal.h"
 #include "common/environment.h"
 #include "common/file.h"
@@ -14,6 +16,11 @@ namespace {
 
 constexpr std::string_view kDirective = "#PILOT";
 constexpr std::size_t kLargestScript = 16 * kMiB;
+
+bool may_escape(char quote, char letter) {
+    return quote == 0 ||
+           (quote == '"' && std::string_view("$`\"\\").find(letter) != std::string_view::npos);
+}
 
 /// As a shell splits them, up to a comment. Nothing is expanded.
 void add_words(std::string_view text, std::vector<std::string>& words) {
@@ -30,7 +37,8 @@ void add_words(std::string_view text, std::vector<std::string>& words) {
         if (letter == quote || (quote == 0 && (letter == '"' || letter == '\''))) {
             quote = quote == 0 ? letter : '\0';
         } else {
-            const bool escapes = letter == '\\' && quote != '\'' && at + 1 < text.size();
+            const bool escapes =
+                letter == '\\' && at + 1 < text.size() && may_escape(quote, text[at + 1]);
             words.back() += escapes ? text[++at] : letter;
         }
     }
@@ -68,6 +76,9 @@ std::vector<std::string> take_directives(std::vector<std::string>& command) {
     const bool is_bare = name.find('/') == std::string::npos;
     if (text.empty()) return {};
 
+    if (text.find('\n') == std::string::npos && text.find("\r#PILOT") != std::string::npos)
+        fail("{} has old Mac line ends, and so is all one line; convert it with mac2unix", name);
+
     std::vector<std::string> words;
     const auto lines = text_lines(text, name);
     bool is_in_head = true;
@@ -95,6 +106,9 @@ std::vector<std::string> take_directives(std::vector<std::string>& command) {
             "with dos2unix",
             name);
     if (is_bare) command.front() = "./" + name;
+    if (std::ranges::any_of(words,
+                            [](const std::string& word) { return word.starts_with("--cwd"); }))
+        command.front() = absolute_path(name);
     if (::access(name.c_str(), X_OK) != 0 || (has_interpreter && !text.starts_with("#!"))) {
         std::vector<std::string> interpreter;
         add_words(has_interpreter ? lines.front().substr(2) : "/bin/sh", interpreter);

@@ -35,12 +35,11 @@ bool PrivatePilot::start(wire::BlockSpec spec, const StopSignals& signals) try {
     const std::string job = block.scheduler_id();
     if (!spec.here() && !job.empty()) tell(fmt::format("waiting for job {} to start", job));
     block = await_workers(remote_, block, true);
-    tell(fmt::format(
-        "running {}, with {}, in the private pilot {}",
-        job.empty() ? (site_of(spec).scheduler == "ssh" || spec.has_foothold() ? "over ssh"
-                                                                               : "on this machine")
-                    : "in job " + job,
-        describe_workers(block), directory_.root.native()));
+    const bool is_over_ssh = site_of(spec).scheduler == "ssh" || spec.has_foothold();
+    const std::string without_job = is_over_ssh ? "over ssh" : "on this machine";
+    tell(fmt::format("running {}, with {}, in the private pilot {}",
+                     job.empty() ? without_job : "in job " + job, describe_workers(block),
+                     directory_.root.native()));
     return true;
 } catch (const Interrupted&) {
     return false;

@@ -112,8 +112,14 @@ void JobsDesk::signal(const Route& route, wire::Request request) {
 
 void JobsDesk::forget(const Route& route, wire::Request request) {
     with_journal(route, std::move(request),
-                 [this, route](Journal& journal, wire::Request& asked) -> Then {
-                     const std::uint64_t count = forget_jobs(journal, Selection(journal, asked));
+                 [this, route, others = tethers_.owners_besides(route)](
+                     Journal& journal, wire::Request& asked) -> Then {
+                     Selection selection(journal, asked);
+                     for (const std::uint64_t owner : others) {  // which have yet to read them
+                         for (const Range& jobs : jobs_of(journal, owner).ranges())
+                             selection.jobs.extract(jobs);
+                     }
+                     const std::uint64_t count = forget_jobs(journal, selection);
                      return [this, route, id = asked.id(), count] {
                          services_.gateway.reply(route, id, affecting(count));
                      };

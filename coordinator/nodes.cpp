@@ -15,7 +15,8 @@ namespace {
 constexpr std::size_t kCommitWeight = 2048;
 
 std::size_t weight_of(const wire::Report& report) {
-    auto weight = static_cast<std::size_t>(1 + report.started_size() + report.ended_size());
+    std::size_t weight = 1 + static_cast<std::size_t>(report.started_size()) +
+                         static_cast<std::size_t>(report.ended_size());
     for (const wire::Output& piece : report.output())
         weight += 1 + (piece.data().size() / (4 * kKiB));
     return weight;

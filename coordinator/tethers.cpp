@@ -49,6 +49,14 @@ void Tethers::tick(Time now) {
     }
 }
 
+std::set<std::uint64_t> Tethers::owners_besides(const Route& route) const {
+    std::set<std::uint64_t> owners;
+    for (const auto& [owner, tether] : of_owners_) {
+        if (tether.route != route) owners.insert(owner);
+    }
+    return owners;
+}
+
 bool Tethers::pull(Tether& tether, Duration patience, Time now) {
     wire::Reply probe;  // to no request, so the client ignores it
     probe.set_id(std::numeric_limits<std::uint64_t>::max());

@@ -10,6 +10,7 @@
 
 namespace pilot {
 
+// NOLINTNEXTLINE(misc-const-correctness): within the macro
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Connection, endpoints, server_key, secret_key,
                                                 directory)
 

@@ -246,10 +246,12 @@ void Attempt::advance(Time now, wire::FromWorker& news) {
     }
     if (now >= look_at_) look_for_mpi(now);
     if (now >= limit_at_) {
-        interrupt(wire::Outcome::TIME_LIMIT,
-                  fmt::format("it reached its time limit of {}",
-                              format_duration(from_seconds(recipe_.spec().time_limit_seconds()))),
-                  now);
+        const double limit = recipe_.spec().time_limit_seconds();
+        interrupt(
+            wire::Outcome::TIME_LIMIT,
+            "it reached its time limit of " +
+                (limit < 60 ? fmt::format("{:g}s", limit) : format_duration(from_seconds(limit))),
+            now);
     }
     if (now >= terminate_at_) terminate(now);
     if (now >= kill_at_) {

@@ -105,8 +105,8 @@ pid_t Recipe::start(const Run& run, Launch& launch) const {
     if (spec_.kind() == wire::JobSpec::SHELL_LINES && needs_no_shell(run.line())) {
         try {
             return start(run, words_in(run.line()), launch);
-        } catch (
-            const SpawnError&) {  // NOLINT(bugprone-empty-catch): the shell says it its own way
+        } catch (const SpawnError&) {
+            return start(run, argv_of(run), launch);  // the shell says it in its own way
         }
     }
     return start(run, argv_of(run), launch);

@@ -19,7 +19,7 @@ std::optional<wire::Foothold> ask_introduction(const Ssh& ssh, const std::string
                                                std::string& complaint) {
     // A login shell finds the scheduler's commands.
     const CommandResult reply =
-        ssh.run(fmt::format("exec bash -lc 'exec \"$0\" relay --introduce \"$1\"' {} {}", program,
+        ssh.run(fmt::format(R"(exec bash -lc 'exec "$0" relay --introduce "$1"' {} {})", program,
                             shell_quote(options.workdir.value_or("."))));
     complaint = words_of(reply, "pilot");
     if (reply.status == kSshFailure || reply.timed_out)
@@ -86,7 +86,7 @@ wire::Foothold gain_foothold(const Ssh& ssh, const PilotOptions& options,
 }
 
 std::string introduce_host(const std::string& workdir) {
-    Environment environment = without(current_environment(), {"SSH_", "XDG_SESSION_"});
+    const Environment environment = without(current_environment(), {"SSH_", "XDG_SESSION_"});
     const Path home = value_of(environment, "HOME");
     const Path state = value_of(environment, "XDG_STATE_HOME");
     const Path start =

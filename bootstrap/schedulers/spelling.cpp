@@ -30,7 +30,7 @@ std::int64_t in_minutes(Duration duration) {
 
 std::uint64_t in_megabytes(std::uint64_t bytes) { return (bytes + kMiB - 1) / kMiB; }
 
-const std::string& plain_name(std::string_view key, const std::string& value) {
+std::string plain_name(std::string_view key, const std::string& value) {
     if (!is_plain(value, "_.-@")) {
         fail("{} is '{}', and this scheduler cannot quote it; use letters, digits and _.-@ only",
              key, value);

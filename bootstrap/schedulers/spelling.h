@@ -11,7 +11,7 @@ std::int64_t in_minutes(Duration duration);
 std::uint64_t in_megabytes(std::uint64_t bytes);
 
 /// For a syntax that has no quoting. Refuses a value that could be read as more than one name.
-const std::string& plain_name(std::string_view key, const std::string& value);
+std::string plain_name(std::string_view key, const std::string& value);
 /// Likewise for a log that we can do without.
 std::string plain_path_or_null(const Path& path);
 

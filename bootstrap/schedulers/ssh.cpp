@@ -31,9 +31,9 @@ NodeShares hosts_in(const Environment& environment) {
     return hosts;
 }
 
-class Ssh final : public LocalScheduler {
+class SshHosts final : public LocalScheduler {
 public:
-    Ssh()
+    SshHosts()
         : LocalScheduler({.name = "ssh",
                           .pace = {.soonest = 10ms, .latest = 2s},
                           .commands = {"ssh"},
@@ -102,7 +102,7 @@ public:
 }  // namespace
 
 const Scheduler& ssh_scheduler() {
-    static const Ssh scheduler;
+    static const SshHosts scheduler;
     return scheduler;
 }
 

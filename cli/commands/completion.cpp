@@ -68,8 +68,8 @@ Words candidates_after(std::span<const std::string> before, bool is_option) {
     for (auto word = before.begin() + 1; word != before.end(); ++word) {
         if (!word->starts_with('-') || *word == "--") operands.push_back(*word);
         if (!operands.empty() && takes_value.contains("CMD")) return {};
-        if (takes_value.contains(*word) && takes_value[*word] && ++word == before.end())
-            return values_of(before.back());
+        if (!takes_value.contains(*word) || !takes_value[*word]) continue;
+        if (++word == before.end()) return values_of(before.back());
     }
     if (!is_option) return operands_of(before.front(), operands, takes_value.contains("SELECTOR"));
     for (const auto& [name, has_value] : takes_value) found.push_back(name);

@@ -84,7 +84,7 @@ int shade_of(const Track& track, std::size_t step) {
 std::string escaped(std::string_view text) {
     std::vector<std::string> lines;
     for (const std::string_view line : split(text, '\n')) lines.push_back(printable(line));
-    std::string result = replace_all(join(lines, "\n"), "&", "&amp;");
+    const std::string result = replace_all(join(lines, "\n"), "&", "&amp;");
     return replace_all(replace_all(replace_all(result, "<", "&lt;"), ">", "&gt;"), "\"", "&quot;");
 }
 

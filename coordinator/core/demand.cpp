@@ -53,7 +53,7 @@ std::vector<Demand> Dispatcher::demand(Time now) const {
     for (const auto& [id, job] : jobs_) {
         if (job.blockers > 0) continue;
         if (job.rules.visit || ++surveyed > kMostJobsSurveyed) break;  // guests come last
-        const Ages own = ages.contains(id) ? ages.at(id) : Ages();
+        const Ages own = ages[id];
         Demand one{.shape = job.rules.shape, .time_limit = job.rules.time_limit.value_or(0s)};
         if (job.timing.samples > 0) {
             one.usual = std::max(job.timing.mean, own.implied() / 2);

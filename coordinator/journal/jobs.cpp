@@ -221,10 +221,14 @@ std::uint64_t forget_jobs(Journal& journal, const Selection& selection) {
 }
 
 void forget_jobs_of(Journal& journal, std::uint64_t owner) {
+    for (const Range& ids : jobs_of(journal, owner).ranges()) forget_jobs(journal, ids);
+}
+
+RangeSet jobs_of(Journal& journal, std::uint64_t owner) {
     RangeSet jobs;
     for (const auto [job] : journal.rows<JobId>("SELECT job FROM owners WHERE owner = ?", owner))
         jobs.insert(Range::of(job));
-    for (const Range& ids : jobs.ranges()) forget_jobs(journal, ids);
+    return jobs;
 }
 
 std::vector<LiveJob> load_unfinished_jobs(Journal& journal) {

@@ -31,6 +31,7 @@ std::uint64_t forget_jobs(Journal& journal, Range ids);
 std::uint64_t forget_jobs(Journal& journal, const Selection& selection);
 
 void forget_jobs_of(Journal& journal, std::uint64_t owner);
+RangeSet jobs_of(Journal& journal, std::uint64_t owner);
 
 std::vector<LiveJob> load_unfinished_jobs(Journal& journal);
 

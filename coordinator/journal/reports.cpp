@@ -230,6 +230,17 @@ bool report_output(Journal& journal, const Selection& selection, const Request& 
            !reply.output().empty();
 }
 
+bool report_events(Journal& journal, const Request& request, bool may_wait, wire::Reply& reply) {
+    if (read_events(journal, request, reply) || !reply.events().empty()) return true;
+    if (const std::uint64_t owner = request.events().owner(); owner != 0 && !may_wait) {
+        wire::Reply::Owned& owned = *reply.mutable_owned();
+        for (const auto [job] :
+             journal.rows<JobId>("SELECT job FROM owners WHERE owner = ?", owner))
+            owned.add_jobs(job);
+    }
+    return request.events().gives_up() && !is_worth_waiting(journal, reply);
+}
+
 bool report_results(Journal& journal, const Selection& selection, const Request& request,
                     wire::Reply& reply) {
     if (selection.jobs.size() != 1) fail("results are read from one job at a time");
@@ -300,8 +311,7 @@ std::optional<wire::Reply> report(Journal& journal, const Selection& selection,
             has_news = report_output(journal, selection, request, reply);
             break;
         case Request::kEvents:
-            has_news = read_events(journal, request, reply) || !reply.events().empty() ||
-                       (request.events().gives_up() && !is_worth_waiting(journal, reply));
+            has_news = report_events(journal, request, may_wait, reply);
             return may_wait && !has_news ? std::nullopt : std::optional(std::move(reply));
         case Request::kResults:
             has_news = report_results(journal, selection, request, reply);

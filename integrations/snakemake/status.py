@@ -10,9 +10,9 @@ WORDS = {"waiting": "running", "running": "running", "succeeded": "success"}
 
 def main() -> None:
     reply = subprocess.run(["pilot", "status", "--json", sys.argv[1]], capture_output=True)
-    if reply.returncode != 0:  # a coordinator that is away says nothing about the job
+    if reply.returncode != 0:  # most troubles say nothing about the job
         sys.stderr.buffer.write(reply.stderr)
-        print("running" if b"cannot reach" in reply.stderr else "failed")
+        print("failed" if reply.stderr.startswith(b"pilot: there is no ") else "running")
         return
     status = json.loads(reply.stdout)
     word = WORDS.get(status["jobs"][0]["state"], "failed")

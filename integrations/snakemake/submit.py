@@ -34,7 +34,7 @@ def main() -> None:
     script = Path(sys.argv[-1]).absolute()
     line = next(line for line in script.read_text().splitlines() if line.startswith(MARK))
     os.execvp(
-        "pilot", ["pilot", "submit", *options_for(json.loads(line[len(MARK) :])), "--", script]
+        "pilot", ["pilot", "submit", *options_for(json.loads(line[len(MARK) :])), "--", str(script)]
     )
 
 

@@ -26,7 +26,7 @@ MOST_CALLS_IN_BATCH = 4096
 MOST_BYTES_IN_BATCH = 16 << 20
 MOST_UNSTORED_BATCHES = 2
 FORGET_AFTER = 64  # finished batches
-POLL_MILLISECONDS = 30_000
+POLL_MILLISECONDS = 5000
 ANSWER_HEAD_BYTES = 9
 
 
@@ -83,7 +83,7 @@ def _exception_in(traceback: str, pickled: bytes) -> BaseException:
     try:
         error: BaseException = pickle.loads(pickled)
     except Exception:
-        error = CallFailed(f"it raised what cannot be pickled: {traceback.splitlines()[-1]}")
+        error = CallFailed(f"it raised what cannot be rebuilt here: {traceback.splitlines()[-1]}")
     error.__cause__ = RemoteTraceback(f"\n{traceback.rstrip()}")
     return error
 
@@ -93,14 +93,13 @@ def _failure_in(row: Message) -> CallFailed:
     how = f"signal {outcome.signal}" if outcome.HasField("signal") else f"exit {outcome.exit_code}"
     cause = row.reason.decode(errors="replace") or f"its interpreter ended with {how}"
     where = f" on {row.node.decode(errors='replace')}" if row.node else ""
-    return CallFailed(
-        f"task {row.job}.{row.task}{where}: {cause}\n{outcome.stderr_tail.decode(errors='replace')}".rstrip()
-    )
+    tail = outcome.stderr_tail.decode(errors="replace")
+    return CallFailed(f"task {row.job}.{row.task}{where}: {cause}\n{tail}".rstrip())
 
 
 class Calls:
     """Whatever piles up while one batch is being stored goes into the next. Batches are made on
-    the channel's thread, and futures are settled on another, so that callbacks cannot hold it up."""
+    the channel's thread, and futures are settled on another, where callbacks may take time."""
 
     def __init__(self, place: Place, environment: bytes) -> None:
         self._environment = environment
@@ -115,7 +114,7 @@ class Calls:
         self._unsettled: set[Call] = set()
         self._changed = threading.Condition()
         self._errands: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._is_ready = False
+        self._is_ready = self._is_abandoned = False
         self.channel = Channel(place, self._take_turn)
         self._cursor = self.channel.call(
             Request(events={"owner": self._owner, "from_now": True})
@@ -148,6 +147,12 @@ class Calls:
         for call in list(self._unsettled):
             call.cancel()
 
+    def abandon(self) -> None:
+        """Ends those that run too."""
+        self.cancel_all()
+        self._is_abandoned = True
+        self.channel.wake()
+
     def close(self) -> None:
         """Waits for every call."""
         with self._changed:
@@ -166,6 +171,8 @@ class Calls:
             return
         while self._unsent and (self._unstored < MOST_UNSTORED_BATCHES or self.channel.is_broken):
             self._send_batches()
+        if self._is_abandoned:
+            self._give_up(PilotError("the executor was interrupted"))
         while self._dropped:
             if task := self._dropped.popleft().task:
                 self.channel.send(Request(selectors=[select(*task)], cancel={}))
@@ -247,6 +254,9 @@ class Calls:
                 )
             )
         self._cursor = reply.next
+        for job in self._batches.keys() - reply.owned.jobs if reply.HasField("owned") else ():
+            error = PilotError("the pilot has dropped the call, since its client was away too long")
+            self._fail_later(list(self._batches.pop(job).calls.values()), error)
         news = []
         finished = []
         for event in reply.events:
@@ -292,7 +302,7 @@ class Calls:
                 self._settle(call, row, has_ranks)
             except InvalidStateError:
                 pass  # it has been cancelled
-            except Exception as error:
+            except BaseException as error:  # a callback may even call sys.exit()
                 self._fail(call, error)
         self._finished.extend(finished)
         self._note_settled([call for call, row, _ in news if row.state != _wire.RUNNING])
@@ -327,8 +337,8 @@ class Calls:
                 return pieces
             request.cursor.CopyFrom(reply.next)
 
-    def _fail(self, call: Call, error: Exception) -> None:
-        with contextlib.suppress(InvalidStateError):
+    def _fail(self, call: Call, error: BaseException) -> None:
+        with contextlib.suppress(InvalidStateError, SystemExit):
             call.set_exception(error)
         self._note_settled([call])
 

@@ -152,11 +152,13 @@ class Channel:
                 ) from None
             if keys.get("directory"):
                 raise PilotError(
-                    f"{self._place.file} is for workers; `pilot access --client` writes one for a client"
+                    f"{self._place.file} is for workers; "
+                    "`pilot access --client` writes one for a client"
                 )
             if time.monotonic() > deadline:
                 raise PilotError(
-                    f"cannot reach the coordinator at {', '.join(keys['endpoints'])}; `pilot resume` starts it again"
+                    f"cannot reach the coordinator at {', '.join(keys['endpoints'])}; "
+                    "`pilot resume` starts it again"
                 )
             if line := self._dial(keys):
                 return line

@@ -27,9 +27,10 @@ def describe_failure(error: BaseException) -> bytes:
     """The traceback as text, and the exception apart, since that may not survive its journey."""
     frames = error.__traceback__
     text = "".join(traceback.format_exception(type(error), error, frames and frames.tb_next))
-    for dump in (dumps, pickle.dumps):  # it may be cloudpickle that is missing
-        with contextlib.suppress(Exception):
-            return pickle.dumps((text, dump(error)), 4)
+    with contextlib.suppress(Exception):
+        return pickle.dumps((text, dumps(error)), 4)
+    with contextlib.suppress(Exception):  # it may be cloudpickle that is missing
+        return pickle.dumps((text, pickle.dumps(error, 4)), 4)
     return pickle.dumps((text, b""), 4)
 
 
@@ -65,8 +66,9 @@ def serve() -> None:
             status, answer = 1, describe_failure(error)
         if os.getpid() != own_pid:  # the function has forked, and this is its child
             os._exit(status)
-        sys.stdout.flush()
-        sys.stderr.flush()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(ValueError):  # the function has closed it
+                stream.flush()
         answers.write(bytes([status]) + len(answer).to_bytes(8, "little"))
         answers.write(answer)
         answers.flush()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 import re
 import threading
@@ -174,7 +175,8 @@ class _Watcher:
                     self._end(
                         job,
                         Stranded(
-                            f"nothing is left to run job {job}: {reply.stranded.decode(errors='replace')}"
+                            f"nothing is left to run job {job}: "
+                            f"{reply.stranded.decode(errors='replace')}"
                         ),
                     )
             self._is_polling = bool(self._futures)
@@ -224,10 +226,12 @@ def _progressions(array: str | Iterable[int]) -> list[dict[str, int]]:
         )
     if not runs or not all(runs):
         raise ValueError("the array, or a range in it, is empty")
-    return [
-        {"first": run.start, "count": len(run), "step": run.step}
-        for run in sorted(runs, key=lambda run: run.start)
-    ]
+    runs.sort(key=lambda run: run.start)
+    if any(one[-1] >= other.start for one, other in itertools.pairwise(runs)):
+        runs = [range(number, number + 1) for number in sorted(itertools.chain(*runs))]
+    if twice := [one.start for one, other in itertools.pairwise(runs) if one == other]:
+        raise ValueError(f"the array has {twice[0]} twice")
+    return [{"first": run.start, "count": len(run), "step": run.step} for run in runs]
 
 
 class Client:
@@ -354,10 +358,16 @@ class Client:
         return self._connection()[1]
 
     def _settle(self, future: "Future[T]", outcome: T | PilotError) -> None:
-        if isinstance(outcome, PilotError):
-            self._callbacks.submit(future.set_exception, outcome)
-        else:
-            self._callbacks.submit(future.set_result, outcome)
+        def settle() -> None:
+            if isinstance(outcome, PilotError):
+                future.set_exception(outcome)
+            else:
+                future.set_result(outcome)
+
+        try:
+            self._callbacks.submit(settle)
+        except RuntimeError:  # the main thread has ended, and others may still wait
+            settle()
 
     def _ask(self, request: Message) -> Message:
         return self._connection()[0].call(request)

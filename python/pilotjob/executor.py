@@ -1,5 +1,6 @@
 """Functions, in interpreters that the workers keep."""
 
+import atexit
 import concurrent.futures
 import json
 import os
@@ -63,13 +64,22 @@ class Executor(concurrent.futures.Executor):
             self._private = PrivatePilot(pilot or {})
             place = Place(self._private.directory)
         self._calls = Calls(place, own_environment())
+        self._pid = os.getpid()
+        atexit.register(self._close_at_exit)
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if kind is KeyboardInterrupt:
+            self._calls.abandon()
+        self.shutdown()
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         return self._submit(self._pattern, fn, args, kwargs)
 
     def options(self, **options: "Unpack[TaskOptions]") -> concurrent.futures.Executor:
         """This executor, with other options for the calls that are made through the result."""
-        return _Variant(self, self._pattern_for(self._options | options))
+        merged = self._options | options
+        merged["env"] = {**self._options.get("env", {}), **options.get("env", {})}
+        return _Variant(self, self._pattern_for(merged))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         with self._lock:
@@ -85,13 +95,24 @@ class Executor(concurrent.futures.Executor):
     def _max_workers(self) -> int:
         """How many calls Dask keeps under way."""
         reply = self._calls.channel.call(Request(blocks={}))
-        workers = sum(block.workers for block in reply.blocks)
+        workers: int = sum(block.workers for block in reply.blocks)
         return 4096 if reply.pools or workers == 0 else 4 * workers
 
+    def _close_at_exit(self) -> None:
+        """No thread can be started by now."""
+        if os.getpid() != self._pid:
+            return
+        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            self._calls.abandon()
+        self._close()
+
     def _close(self) -> None:
-        self._calls.close()
-        if self._private is not None:
-            self._private.close()
+        atexit.unregister(self._close_at_exit)
+        try:
+            self._calls.close()
+        finally:
+            if self._private is not None:
+                self._private.close()
 
     def _pattern_for(self, options: TaskOptions) -> Message:
         submit = Request().submit

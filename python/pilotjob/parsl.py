@@ -1,6 +1,7 @@
 """The executor for Parsl."""
 
 import concurrent.futures
+import math
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -31,7 +32,7 @@ def _options_for(specification: Mapping[str, Any]) -> TaskOptions:
         raise InvalidResourceSpecification(
             unknown, f"PilotExecutor takes {', '.join(sorted(_KEYS))}"
         )
-    given = {key: int(value) for key, value in specification.items()}
+    given = {key: math.ceil(float(value)) for key, value in specification.items()}
     options: TaskOptions = {
         "cores": given.get("cores", 0),
         "gpus": given.get("gpus", 0),
@@ -39,7 +40,7 @@ def _options_for(specification: Mapping[str, Any]) -> TaskOptions:
         "priority": -given.get("priority", 0),  # in Parsl, lower runs first
     }
     if "running_time_min" in given:
-        options["time"] = 60 * given["running_time_min"]
+        options["time"] = 60 * float(specification["running_time_min"])
     nodes, ranks, per_node = (
         given.get(key, 0) for key in ("num_nodes", "num_ranks", "ranks_per_node")
     )
@@ -53,12 +54,8 @@ def _options_for(specification: Mapping[str, Any]) -> TaskOptions:
         )
     variables = {f"PARSL_{key.upper()}": str(value) for key, value in given.items()}
     variables |= {"PARSL_NUM_RANKS": str(ranks), "PARSL_MPI_PREFIX": f"pilot mpiexec -n {ranks}"}
-    return options | {
-        "ranks": ranks,
-        "ranks_per_node": per_node,
-        "launcher": True,
-        "env": variables,
-    }
+    options.update({"ranks": ranks, "ranks_per_node": per_node, "launcher": True, "env": variables})
+    return options
 
 
 class PilotExecutor(ParslExecutor, RepresentationMixin):  # type: ignore[misc]

@@ -89,7 +89,9 @@ def test_a_dropped_connection_comes_back_and_no_task_notices(far, cluster, fault
     # Once there is a file `moved`, the name leads to another host, as a round-robin alias may.
     script(
         pilot.home / "bin/ssh",
-        f'[ -e {pilot.home}/moved ] && set -- -oHostName=node4 -oProxyCommand="/usr/bin/ssh -W %h:22 login" "$@"; exec /usr/bin/ssh "$@"',
+        f"[ -e {pilot.home}/moved ] && set -- -oHostName=node4 "
+        '-oProxyCommand="/usr/bin/ssh -W %h:22 login" '
+        '"$@"; exec /usr/bin/ssh "$@"',
     )
     pilot("start", *far.site, "--lease", "30s", "--wait")
     job = pilot.submit_sh(f"echo before; {gate()}; echo after")
@@ -127,7 +129,8 @@ def test_one_login_serves_blocks_on_demand_and_a_restart(far, cluster):
 def test_a_machine_that_cannot_run_the_copy_is_named_with_the_remedy(far, cluster):
     script(
         far.pilot.home / "bin/tar",
-        'rm bin/pilot; echo "#!/nonexistent/ld.so" >bin/pilot; chmod +x bin/pilot; exec /usr/bin/tar "$@"',
+        'rm bin/pilot; echo "#!/nonexistent/ld.so" >bin/pilot; chmod +x bin/pilot; '
+        'exec /usr/bin/tar "$@"',
     )
     with far.pilot.binary.open("ab") as program:
         program.write(b"another build")

@@ -95,7 +95,8 @@ def test_following_events_misses_none_and_numbers_are_never_used_again(started):
 
 def test_a_script_carries_its_options_and_the_command_line_wins(started):
     (started.home / "job.sh").write_text(
-        "#!/bin/sh\n#PILOT --name 'my job' --array 1-3  # three\n\n#PILOT\t--env A=\"x y\" --env B=1\necho $A $B $1\n"
+        "#!/bin/sh\n#PILOT --name 'my job' --array 1-3  # three\n\n"
+        '#PILOT\t--env A="x y" --env B=1\necho $A $B $1\n'
     )
     job = started.submit("--array", "1-2", "--env", "B=2", "job.sh", "{}")
     assert started("output", job, "--follow").stdout == "x y 2 1\nx y 2 2\n"
@@ -125,3 +126,11 @@ def test_tasks_that_hold_every_worker_while_they_wait_are_named(started):
     assert "itself waits" in started("why", 2).stdout
     started("start", "--per-node", 1)
     started("wait", "all")
+
+
+def test_a_script_may_name_another_directory_and_quotes_as_a_shell_does(started):
+    (started.home / "sub").mkdir()
+    (started.home / "job.sh").write_text(
+        '#!/bin/sh\n#PILOT --cwd sub --env "R=a\\d\\"+"\nprintf "%s %s" "$R" "${PWD##*/}"\n'
+    )
+    assert started("run", "job.sh").stdout == 'a\\d"+ sub'

@@ -26,7 +26,7 @@ def test_a_result_has_the_status_and_both_streams(client):
     )
 
 
-@pytest.mark.parametrize("array", ["2-6:2", range(6, 1, -2), [6, 2, 4]])
+@pytest.mark.parametrize("array", ["2-6:2", "2-6:4,4", range(6, 1, -2), [6, 2, 4]])
 def test_an_array_has_a_result_for_each_task(client, array):
     results = client.submit(["echo", "{}"], array=array).results()
     assert [(result.task, result.stdout) for result in results] == [
@@ -104,7 +104,7 @@ def test_a_connection_file_is_enough(running):
         ({"memory": "4"}, ValueError),
         ({"core": 1}, TypeError),
         ({"array": "3-1"}, ValueError),
-        ({"array": [1, 1]}, PilotError),
+        ({"array": [1, 1]}, ValueError),
         ({"after": 99}, PilotError),
     ],
 )

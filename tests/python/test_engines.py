@@ -50,7 +50,8 @@ def test_snakemake_maps_its_resources_and_runs_an_mpi_rule_once(started):
 @needs_snakemake
 def test_snakemake_sees_a_failure_and_cancels_when_it_is_interrupted(started):
     (started.home / "Snakefile").write_text(
-        'rule slow:\n  resources: runtime=int(config["t"])\n  shell: "sleep 600"\nrule bad:\n  shell: "false"\n'
+        'rule slow:\n  resources: runtime=int(config["t"])\n  shell: "sleep 600"\n'
+        'rule bad:\n  shell: "false"\n'
     )
     started.execute(*SNAKEMAKE, "bad", "--config", "t=5", status=1, env={"CI": "true"})
     engine = started.spawn("env", "--default-signal=INT", *SNAKEMAKE, "slow", "--config", "t=5")

@@ -1,6 +1,8 @@
 import concurrent.futures
+import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -156,7 +158,8 @@ def test_calls_ride_out_a_restart_and_run_once(pool, running):
 
 
 def test_the_calls_of_a_client_that_has_died_are_cancelled(running):
-    code = "import pilotjob, time; [pilotjob.Executor().submit(time.sleep, 600) for _ in range(3)]; time.sleep(600)"
+    code = "import pilotjob, time\n" + "pilotjob.Executor().submit(time.sleep, 600)\n" * 3
+    code += "time.sleep(600)"
     client = running.spawn(sys.executable, "-c", code, env={"PYTHONPATH": ROOT / "python"})
     pids = [row["pid"] for row in running.running(2)]
     client.kill()
@@ -168,3 +171,70 @@ def test_with_no_pilot_it_has_one_of_its_own(here):
     with Executor(pilot={"per_node": 1}) as pool:
         assert pool.submit(subprocess.check_output, ["echo"]).result() == b"\n"
     assert (here.processes(), list(here.dir.parent.iterdir())) == ([], [])
+
+
+def python(pilot, code):
+    preamble = "import os, sys, threading, time; from pilotjob import *\n"
+    return pilot.spawn(sys.executable, "-c", preamble + code, env={"PYTHONPATH": ROOT / "python"})
+
+
+def test_a_program_that_just_ends_waits_for_its_calls_and_leaves_nothing(pilot):
+    assert python(pilot, "Executor().submit(os.mkdir, 'made')").wait(PATIENCE) == 0
+    assert (pilot.home / "made").exists()
+    assert not list(pilot.dir.parent.iterdir())
+
+
+def test_a_thread_may_wait_after_the_main_one_has_ended(started):
+    code = "job = Client().submit(['sleep', '0.3']); threading.Thread(target=job.wait).start()"
+    assert python(started, code).wait(PATIENCE) == 0
+
+
+def test_an_interrupt_ends_the_calls_that_run(running):
+    def interrupt_a_call():
+        with Executor() as pool:
+            pool.submit(time.sleep, 600)
+            running.running()
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupt_a_call()
+    running.running(0)
+
+
+def test_calls_that_are_not_yet_read_cannot_be_forgotten(started):
+    client = python(started, "print(Executor().submit(os.kill, os.getpid(), 19).result())")
+    until(lambda: [job for job in started.status()["jobs"] if job["state"] == "succeeded"])
+    assert started.rows("forget", "all") == [{"forgotten": 0}]
+    client.send_signal(signal.SIGCONT)
+    assert client.communicate(timeout=PATIENCE)[0] == "None\n"
+
+
+def test_a_call_that_was_dropped_while_its_client_was_cut_off_fails(running):
+    with Executor() as pool:
+        call = pool.submit(time.sleep, 600)
+        until(call.running)
+        port = int(running.status()["coordinator"]["endpoint"].rpartition(":")[2])
+        # Its connection ends, and it stalls before it makes another.
+        channel = pool._calls.channel
+        connect, is_dropped = channel._connect, threading.Event()
+        channel._connect = lambda: is_dropped.wait() and connect()
+        for descriptor in map(int, os.listdir("/proc/self/fd")):
+            with contextlib.suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as line:
+                if line.family == socket.AF_INET and line.getpeername()[1] == port:
+                    line.shutdown(socket.SHUT_RDWR)
+        until(lambda: not running.status()["jobs"])
+        is_dropped.set()
+        assert "away too long" in str(call.exception(PATIENCE))
+
+
+def test_a_callback_that_exits_harms_no_other_call(pool):
+    call = pool.submit(wait_for, "go")
+    call.add_done_callback(sys.exit)
+    Path("go").touch()
+    assert call.result() == "go"
+    assert pool.submit(abs, -1).result(PATIENCE) == 1
+
+
+def test_variables_of_some_calls_add_to_those_of_all(running):
+    with Executor(env={"A": "1"}) as pool:
+        assert list(pool.options(env={"B": "2"}).map(os.getenv, "AB")) == ["1", "2"]
