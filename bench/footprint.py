@@ -15,7 +15,7 @@ def resident_bytes(pid: int) -> float:
 
 
 def main() -> None:
-    with local_pilot("--per-node", 128) as directory, Client() as client:
+    with local_pilot("--per-node", 128) as directory:
         pilot("run", "--array=1-2000", "sleep", "0.1")
         node, coordinator = node_processes(), coordinator_pid()
         shared = sum(proc_field(pid, "smaps_rollup", "Pss") for pid in node) / 1024
@@ -34,6 +34,8 @@ def main() -> None:
         each = (resident_bytes(coordinator) - before - len(text)) / 1_000_000
         print(f"a million waiting lines: {each:.0f} bytes each, beyond their text")
 
+    with local_pilot(), Client() as client:
+        coordinator = coordinator_pid()
         before = resident_bytes(coordinator)
         for _ in range(100):
             jobs = [client.submit_soon(["./simulate", str(n)], gpus=99) for n in range(1000)]

@@ -109,10 +109,14 @@ def marathon() -> None:
         samples += follow(job, lambda _, left: left == 0)
         marks = [
             samples[bisect.bisect_left(samples, count * MILLION, key=lambda sample: sample[1])]
-            for count in (0, 1, 9, 10)
+            for count in (0, 1, 1, 2, 9, 10)
         ]
-        first, last = ((b[1] - a[1]) / (b[0] - a[0]) for a, b in (marks[:2], marks[2:]))
-        print(f"first million {first:.0f}/s, last {last:.0f}/s, ratio {last / first:.2f}")
+        first, second, last = (
+            (b[1] - a[1]) / (b[0] - a[0]) for a, b in zip(marks[::2], marks[1::2], strict=True)
+        )
+        print(
+            f"last million {last:.0f}/s: {last / first:.2f} of the first, {last / second:.2f} of the second"
+        )
         print(describe_status(samples))
         print(f"memory: {early:.0f} MiB after 2 million, {resident_mib(pid):.0f} after 10")
 
@@ -139,8 +143,8 @@ def fence() -> None:
         start = time.perf_counter()
         delays = []
         while rows("status", 1)[0]["jobs"][0]["state"] != "succeeded":
-            job = pilot("submit", "x").strip()
             submitted = time.perf_counter()
+            job = pilot("submit", "x").strip()
             while rows("status", job)[0]["jobs"][0]["state"] == "waiting":
                 pass
             delays.append((time.perf_counter() - submitted) * 1000)

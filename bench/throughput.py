@@ -22,6 +22,8 @@ def trials_for(
     """
     line = shlex.join(command)
     file.write_text("".join(f"{line} 0 0.0000000{number}\n" for number in range(tasks)))
+    quoted = file.with_suffix(".quoted")
+    quoted.write_text(file.read_text().replace(" 0 ", " '0' "))
     few = tasks if workers > CORES else tasks // 10
 
     def shell(count: int, code: str) -> float:
@@ -33,6 +35,9 @@ def trials_for(
         "pilot, distinct commands": lambda: seconds([PILOT, "run", "--file", file]) / tasks,
     }
     if with_peers:
+        trials["pilot, lines for a shell"] = lambda: (
+            seconds([PILOT, "run", "--file", quoted]) / tasks
+        )
         trials["xargs"] = lambda: shell(tasks, f"xargs -P {workers} -n 1 {line} 0")
         trials["GNU parallel"] = lambda: shell(few, f"parallel --ungroup -j {workers} {line} 0")
         for peer in ("TaskVine", "Parsl", "Dask"):

@@ -1,6 +1,7 @@
 #include "cli/dashboard.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "cli/terminal.h"
 #include "cli/wording.h"
@@ -11,7 +12,7 @@ namespace {
 
 constexpr Duration kRateSpan = 30s;
 constexpr std::size_t kNameWidth = 14;
-constexpr std::size_t kJobBarWidth = 12;
+constexpr std::size_t kJobBarWidth = 10;
 constexpr std::size_t kMostBlocksShown = 8;
 
 /// The parameters of the terminal's "select graphic rendition".
@@ -76,8 +77,15 @@ Lines block_lines(const wire::Reply& reply) {
     return lines;
 }
 
+/// In five characters, up to a job's limit.
+std::string short_count(std::uint64_t count) {
+    if (count < 100'000) return std::to_string(count);
+    return count < 10'000'000 ? fmt::format("{}k", count / 1000)
+                              : fmt::format("{}M", count / 1'000'000);
+}
+
 std::string describe_rate(double per_second) {
-    if (per_second >= 10) return fmt::format("{:.0f}/s", per_second);
+    if (per_second >= 10) return short_count(static_cast<std::uint64_t>(per_second)) + "/s";
     return per_second >= 1 ? fmt::format("{:.1f}/s", per_second)
                            : fmt::format("{:.1f}/m", per_second * 60);
 }
@@ -86,8 +94,10 @@ std::string outlook_of(const wire::JobRow& job, std::optional<double> rate) {
     const std::uint64_t left = unfinished_of(job.counts());
     if (!hindrance_of(job).empty()) return hindrance_of(job);
     if (!rate) return name_of(state_of(job.counts()));
-    return "in " +
-           format_duration(from_seconds(std::min(static_cast<double>(left) / *rate, 1e9) + 1));
+    const double seconds = std::min(static_cast<double>(left) / *rate, 1e9);
+    const double unit = seconds > 86400 ? 3600 : 60;
+    return "in " + format_duration(from_seconds(seconds > 3600 ? std::ceil(seconds / unit) * unit
+                                                               : std::ceil(seconds)));
 }
 
 void add_job(Section& section, const wire::JobRow& job, std::optional<double> rate) {
@@ -95,8 +105,9 @@ void add_job(Section& section, const wire::JobRow& job, std::optional<double> ra
     const Tone usual = counts.succeeded() == total_of(counts) ? Tone::kGreen : Tone::kPlain;
     section.add({std::to_string(job.id()), shortened(printable(job.name()), kNameWidth),
                  progress_bar(finished_fraction(counts), kJobBarWidth),
-                 fmt::format("{}/{}", total_of(counts) - unfinished_of(counts), total_of(counts)),
-                 counts.failed() == 0 ? "" : std::to_string(counts.failed()),
+                 fmt::format("{}/{}", short_count(total_of(counts) - unfinished_of(counts)),
+                             short_count(total_of(counts))),
+                 counts.failed() == 0 ? "" : short_count(counts.failed()),
                  rate ? describe_rate(*rate) : "", outlook_of(job, rate)},
                 counts.failed() > 0 ? Tone::kRed : usual);
 }

@@ -24,8 +24,9 @@ void write_to_stderr(std::string_view text) {
 
 bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }
 
+/// In columns, which fmt knows how to pad to.
 std::size_t width_of(std::string_view text) {
-    return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
+    return (2 * text.size()) - fmt::formatted_size("{:{}}", text, text.size());
 }
 
 }  // namespace
@@ -41,8 +42,9 @@ void tell(std::string_view message) {
 
 std::string shortened(std::string_view text, std::size_t width) {
     if (width_of(text) <= width) return std::string(text);
-    std::size_t end = 0;
-    for (std::size_t count = 0; !starts_character(text[end]) || ++count < width;) ++end;
+    std::size_t end = std::min(text.size() - 1, 4 * width);
+    while (end > 0 && (!starts_character(text[end]) || width_of(text.substr(0, end)) >= width))
+        --end;
     return fmt::format("{}…", text.substr(0, end));
 }
 

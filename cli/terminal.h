@@ -14,7 +14,7 @@ void print(std::string_view text);
 /// A message from pilot. Whatever it quotes cannot steer the terminal.
 void tell(std::string_view message);
 
-/// At most `width` characters of printable text, the last an ellipsis if any were left out.
+/// At most `width` columns of printable text, the last an ellipsis if any were left out.
 std::string shortened(std::string_view text, std::size_t width);
 /// "[###   ]"
 std::string progress_bar(double fraction, std::size_t width);

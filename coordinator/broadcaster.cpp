@@ -14,12 +14,10 @@ constexpr double kBytesPerSecond = 200e6;
 void Broadcaster::send(const std::vector<Route>& routes, wire::ToAgent message) {
     message.set_protocol(kProtocolVersion);
     const auto bytes = std::make_shared<std::string>(message.SerializeAsString());
-    for (const Route& route : routes) {
-        if (bytes->size() * routes.size() <= kMostAtOnce) {
-            listener_.send(route, *bytes);
-        } else {
-            waiting_.emplace_back(route, bytes);
-        }
+    if (bytes->size() * routes.size() > kMostAtOnce) {
+        waiting_.emplace_back(routes, bytes);
+    } else {
+        for (const Route& route : routes) listener_.send(route, *bytes);
     }
 }
 
@@ -27,9 +25,11 @@ void Broadcaster::advance(Time now) {
     if (now < next_due()) return;
     std::size_t sent = 0;
     for (; !waiting_.empty() && sent < kMostAtOnce; waiting_.pop_front()) {
-        const auto& [route, bytes] = waiting_.front();
-        listener_.send_shared(route, bytes);
+        auto& [routes, bytes] = waiting_.front();
+        listener_.send_shared(routes.back(), bytes);
+        routes.pop_back();
         sent += bytes->size();
+        if (!routes.empty()) waiting_.push_back(std::move(waiting_.front()));
     }
     next_at_ = now + from_seconds(static_cast<double>(sent) / kBytesPerSecond);
 }

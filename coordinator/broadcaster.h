@@ -20,7 +20,7 @@ public:
 
 private:
     Listener& listener_;
-    std::deque<std::pair<Route, Listener::SharedBytes>> waiting_;
+    std::deque<std::pair<std::vector<Route>, Listener::SharedBytes>> waiting_;  // they take turns
     Time next_at_;
 };
 

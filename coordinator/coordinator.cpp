@@ -72,7 +72,7 @@ private:
         }
         const Time now = current_time();
         if (now >= next_tick_) {
-            nodes_.vouch_for_unread(now);
+            nodes_.tick(now);
             dispatcher_.tick(now);
             jobs_.tethers().tick(now);
             depot_.sweep();

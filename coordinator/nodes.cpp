@@ -2,7 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include "common/overloaded.h"
 #include "common/system.h"
 #include "common/text.h"
 #include "coordinator/conversions.h"
@@ -13,6 +12,7 @@ namespace {
 
 /// In rows, or as much output as takes as long to store. Two commits' worth may be under way.
 constexpr std::size_t kCommitWeight = 2048;
+constexpr Duration kSignOfLifeInterval = 30s;
 
 std::size_t weight_of(const wire::Report& report) {
     std::size_t weight = 1 + static_cast<std::size_t>(report.started_size()) +
@@ -41,7 +41,10 @@ std::string supervisor_of(BlockId block, const wire::Hello& hello) {
 void Nodes::adopt(const StoredFleet& stored, Time now) {
     last_id_ = stored.last_node;
     for (const auto& [id, block, hello, last_report] : stored.nodes) {
-        nodes_[id] = {.block = block, .hello = hello, .last_report = last_report};
+        nodes_[id] = {.block = block,
+                      .hello = hello,
+                      .last_report = last_report,
+                      .last_heard = stored.last_sign_of_life};
         by_supervisor_[supervisor_of(block, hello)] = id;
         services_.dispatcher.node_joined(id, traits_of(block, hello, now), now);
         services_.fleet.node_joined(block);
@@ -57,6 +60,7 @@ void Nodes::receive(const Route& route, BlockId block, wire::FromAgent message, 
         return;
     }
     services_.dispatcher.node_heard(known->second, now);
+    nodes_.at(known->second).last_heard = unix_time();
     if (message.has_report())
         unread_.emplace_back(known->second, std::move(*message.mutable_report()));
     if (message.has_exchange())
@@ -198,7 +202,15 @@ void Nodes::dismiss(NodeId id, const std::string& reason) {
     mail_[nodes_.at(id).route].add_orders()->set_dismiss(reason);
 }
 
-void Nodes::vouch_for_unread(Time now) {
+void Nodes::tick(Time now) {
+    if (!by_route_.empty() && now >= next_sign_of_life_) {
+        next_sign_of_life_ = now + kSignOfLifeInterval;
+        services_.journal.post([](Journal& journal) {
+            note_sign_of_life(journal);
+            return nullptr;
+        });
+    }
+    // A node whose reports are still to be read has not fallen silent.
     for (const auto& [id, report] : unread_) {
         if (services_.dispatcher.has_node(id)) services_.dispatcher.node_heard(id, now);
     }
@@ -252,109 +264,9 @@ void Nodes::commit(std::size_t weight, Time now) {
     });
 }
 
-void Nodes::broadcast(const std::vector<NodeId>& ids, wire::Exchange exchange) {
-    std::vector<Route> routes(ids.size());
-    std::ranges::transform(ids, routes.begin(), [&](NodeId id) { return nodes_.at(id).route; });
-    std::erase(routes, Route());
-    wire::ToAgent message;
-    *message.add_orders()->mutable_exchange() = std::move(exchange);
-    broadcaster_.send(routes, std::move(message));
-}
-
-void Nodes::address(const core::Order& order) {
-    wire::ToAgent& message = mail_[nodes_.at(order.node).route];
-    std::visit(Overloaded{
-                   [&](const core::order::Grant& grant) {
-                       *order_about(grant.job, order.node).mutable_grant() =
-                           services_.catalog.describe(grant);
-                   },
-                   [&](const core::order::Launch& launch) {
-                       const core::Gang* const gang = services_.dispatcher.gang_of(launch.task);
-                       if (gang == nullptr ||
-                           !services_.dispatcher.is_live(order.node, launch.task, gang->attempt))
-                           return;
-                       *order_about(launch.task.job, order.node).mutable_launch() =
-                           describe_launch(launch.task, order.node);
-                   },
-                   [&](const core::order::Signal& signal) {
-                       wire::Order::Signal& sent = *message.add_orders()->mutable_signal();
-                       set_range(*sent.mutable_tasks(), signal.job, signal.tasks);
-                       sent.set_number(signal.number);
-                   },
-                   [&](const core::order::Recall& recall) {
-                       message.add_orders()->set_recall(recall.count);
-                   },
-                   [&](const core::order::Cancel& cancel) {
-                       set_range(*message.add_orders()->mutable_cancel(), cancel.job, cancel.tasks);
-                   },
-               },
-               order.what);
-}
-
-wire::Order& Nodes::order_about(JobId job, NodeId id) {
-    Node& node = nodes_.at(id);
-    wire::ToAgent& message = mail_[node.route];
-    if (node.defined.insert(job).second) {
-        *message.add_orders()->mutable_define() =
-            services_.catalog.definition(job, node.block, node.contexts);
-        told_of_[job].insert(id);
-    }
-    return *message.add_orders();
-}
-
-wire::Order::Launch Nodes::describe_launch(TaskId task, NodeId id) const {
-    const core::Gang& gang = *services_.dispatcher.gang_of(task);
-    wire::Order::Launch launch;
-    *launch.mutable_task() =
-        services_.catalog.describe({task.job, Range::of(task.position), gang.attempt});
-    for (const core::Gang::Part& part : gang.parts) {
-        if (part.node == id) {
-            launch.set_own_part(static_cast<std::uint32_t>(launch.parts_size()));
-            launch.set_workers_per_rank(
-                static_cast<std::uint32_t>(part.booked.workers / part.ranks));
-            launch.mutable_seats()->Add(part.seats.begin(), part.seats.end());
-        }
-        wire::Order::Launch::Part& described = *launch.add_parts();
-        described.set_ranks(part.ranks);
-        if (nodes_.contains(part.node))
-            described.set_node(nodes_.at(part.node).hello.info().name());
-    }
-    return launch;
-}
-
-void Nodes::feed(const Route& client, std::uint64_t request, wire::Input input) {
-    advance(current_time());  // so that the input follows the launch
-    const core::Gang* const gang = services_.dispatcher.gang_of({input.job(), 0});
-    if (gang == nullptr || gang->parts.front().is_done)
-        return services_.gateway.reply(client, request, {});
-    feeders_[input.job()] = {client, request, input.offset()};
-    *mail_[nodes_.at(gang->parts.front().node).route].add_orders()->mutable_input() =
-        std::move(input);
-}
-
-void Nodes::confirm_input(const wire::Input& taken) {
-    const auto feeder = feeders_.find(taken.job());
-    if (feeder == feeders_.end() || feeder->second.offset != taken.offset()) return;
-    wire::Reply reply;
-    reply.set_affected(1);
-    services_.gateway.reply(feeder->second.route, feeder->second.request, reply);
-    feeders_.erase(feeder);
-}
-
-void Nodes::retire(JobId job) {
-    feeders_.erase(job);
-    services_.catalog.remove(job);
-    for (const NodeId id : told_of_[job]) {
-        const auto node = nodes_.find(id);
-        if (node == nodes_.end()) continue;
-        node->second.defined.erase(job);
-        mail_[node->second.route].add_orders()->set_undefine(job);
-    }
-    told_of_.erase(job);
-}
-
 void Nodes::forget(NodeId id, Time now) {
     const Node node = std::move(nodes_.extract(id).mapped());
+    progress_.last_heard[id] = node.last_heard;
     by_route_.erase(node.route);
     const auto latest = by_supervisor_.find(supervisor_of(node.block, node.hello));
     if (latest != by_supervisor_.end() && latest->second == id) by_supervisor_.erase(latest);

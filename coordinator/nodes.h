@@ -28,8 +28,8 @@ public:
     /// nodes.
     void advance(Time now);
     Time next_due() const { return broadcaster_.next_due(); }
-    /// A node whose reports are still to be read has not fallen silent.
-    void vouch_for_unread(Time now);
+    /// Each second, before the dispatcher's.
+    void tick(Time now);
 
 private:
     struct Node {
@@ -37,6 +37,7 @@ private:
         wire::Hello hello;
         Route route;
         std::uint64_t last_report = 0;
+        double last_heard = 0;    // in Unix seconds
         std::set<JobId> defined;  // in this conversation
         Catalog::Known contexts;  // likewise
         std::string farewell;
@@ -86,6 +87,7 @@ private:
     // Reports wait here, and not in front of the journal, where clients would wait behind them.
     std::deque<std::pair<NodeId, wire::Report>> unread_;
     std::size_t unstored_weight_ = 0;
+    Time next_sign_of_life_;
     NodeId last_id_ = 0;
     bool dismissing_ = false;
     Progress progress_;

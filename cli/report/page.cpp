@@ -75,6 +75,17 @@ std::string verdict(const Summary& summary, const wire::Counts& tasks) {
            tile("Tasks failed", std::to_string(tasks.failed())) + "</dl>\n";
 }
 
+std::string caveats(const Summary& summary) {
+    std::string text;
+    if (summary.is_cut_short)
+        text += "<p>The coordinator has ended before some nodes. This is what it last knew.</p>\n";
+    if (summary.has_forgotten_jobs)
+        text +=
+            "<p>Forgotten jobs and finished Python calls count as use, but are left out of the "
+            "tasks, durations and failures.</p>\n";
+    return text;
+}
+
 std::string section(std::string_view title, std::string_view caption, const std::string& body) {
     return fmt::format("<h2>{}</h2>\n<p>{}</p>\n{}\n", title, caption, body);
 }
@@ -119,7 +130,7 @@ std::string failures_section(const Summary& summary) {
     return section(
         "Failures",
         causes.empty()
-            ? "No attempt has failed."
+            ? "None is on record."
             : "By cause, with the end of stderr. Attempts that were lost or tried again count too.",
         body);
 }
@@ -131,7 +142,7 @@ std::string render_page(Summary summary, const wire::Counts& tasks) {
     if (summary.rows.empty()) return page + "<h1>No node has joined this pilot</h1>\n";
     const std::string_view gaps =
         summary.axis.periods().size() > 1 ? " A dashed line stands for a time without nodes." : "";
-    return page + verdict(summary, tasks) +
+    return page + verdict(summary, tasks) + caveats(summary) +
            section(
                "Cores",
                fmt::format("Blue cores were given to tasks; grey ones were held and idle.{}", gaps),

@@ -71,6 +71,7 @@ void Summary::add_nodes(const wire::History& page, bool is_running) {
     std::vector<Axis::Period> held;
     for (const wire::History::Node& node : page.nodes()) {
         const double end = is_running ? page.now() : page.last_news();
+        is_cut_short |= !is_running && node.gone() == 0;
         held.push_back(
             {node.joined(), std::max(node.gone() > 0 ? node.gone() : end, node.joined() + 1e-3)});
         nodes_[node.id()] = {.life = held.back(),
@@ -80,6 +81,7 @@ void Summary::add_nodes(const wire::History& page, bool is_running) {
     }
     axis = Axis(std::move(held));
     node_names = names.size();
+    has_forgotten_jobs = page.has_forgotten_jobs();
 
     const std::size_t per_row = (names.size() + kMostRows - 1) / kMostRows;
     std::map<std::string, std::size_t> row_of;

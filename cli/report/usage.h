@@ -56,6 +56,8 @@ struct Summary {
     std::size_t node_names = 0;
     double held_node_seconds = 0;
     double used_node_seconds = 0;
+    bool has_forgotten_jobs = false;
+    bool is_cut_short = false;  // by the death of its coordinator
     std::vector<float> durations;
     std::map<std::string, wire::History::Failure> failures;
     std::uint64_t other_failures = 0;  // once there are too many causes to keep

@@ -4,6 +4,7 @@
 
 #include "common/system.h"
 #include "common/text.h"
+#include "coordinator/journal/stored_fleet.h"
 #include "coordinator/journal/task_rows.h"
 #include "proto/journal.pb.h"
 
@@ -82,12 +83,9 @@ void add_nodes(Journal& journal, wire::History& history) {
         node.set_gone(gone);
     }
     history.set_now(unix_time());
-    history.set_last_news(
-        journal
-            .value<double>("SELECT max(time) FROM (SELECT * FROM (SELECT time FROM events ORDER BY "
-                           "sequence DESC LIMIT 1) UNION SELECT * FROM (SELECT ended FROM attempts "
-                           "ORDER BY sequence DESC LIMIT 100))")
-            .value_or(0));
+    history.set_last_news(last_sign_of_life(journal));
+    history.set_has_forgotten_jobs(
+        journal.value<NodeId>("SELECT node FROM forgotten_use").has_value());
     for (const auto [node, from, to, seconds] : journal.rows<NodeId, double, double, double>(
              "SELECT node, first, last, worker_seconds FROM forgotten_use WHERE last > first"))
         add_stretch(history, node, from, to, seconds / (to - from));

@@ -33,7 +33,8 @@ void store_output(Journal& journal, const wire::Output& piece) {
 /// once for all, in finish().
 class Recorder {
 public:
-    explicit Recorder(Journal& journal) : journal_(journal) {}
+    Recorder(Journal& journal, const std::map<NodeId, double>& last_heard)
+        : journal_(journal), last_heard_(last_heard) {}
 
     void operator()(const core::record::Queued& record) {
         put(record.job, {.tasks = record.tasks});
@@ -110,7 +111,9 @@ public:
     }
 
     void operator()(const core::record::NodeGone& record) {
-        journal_.run("UPDATE nodes SET gone = ? WHERE id = ?", unix_time(), record.node);
+        journal_.run("UPDATE nodes SET gone = ? WHERE id = ?",
+                     last_heard_.contains(record.node) ? last_heard_.at(record.node) : unix_time(),
+                     record.node);
         journal_.run("DELETE FROM receipts WHERE node = ?", record.node);
     }
 
@@ -138,6 +141,7 @@ private:
     }
 
     Journal& journal_;
+    const std::map<NodeId, double>& last_heard_;
     JobId starting_job_ = 0;
     Range starting_;
     std::map<JobId, RangeSet> ended_;
@@ -156,7 +160,7 @@ std::set<JobId> record(Journal& journal, const Progress& progress) {
         store_output(journal, piece);
         changed.insert(piece.id().job());
     }
-    Recorder recorder(journal);
+    Recorder recorder(journal, progress.last_heard);
     for (const core::Record& entry : progress.records) std::visit(recorder, entry);
     recorder.finish(changed);
     return changed;

@@ -12,7 +12,7 @@ constexpr int kFormatVersion = 2;
 
 constexpr const char* kTables = R"sql(
 -- The last ids that jobs and guests were given. Those of forgotten ones are never used again.
--- With `first` 0, the last sequence number.
+-- With `first` 0, the last sequence number; with -1, a recent time at which there were nodes.
 CREATE TABLE counters (first INTEGER PRIMARY KEY, last INTEGER NOT NULL);
 
 CREATE TABLE environments (id INTEGER PRIMARY KEY, variables BLOB NOT NULL UNIQUE);

@@ -52,10 +52,26 @@ void put_pool(Journal& journal, const StoredPool& pool) {
 
 void remove_pool(Journal& journal, PoolId id) { journal.run("DELETE FROM pools WHERE id = ?", id); }
 
+void note_sign_of_life(Journal& journal) {
+    journal.run("INSERT OR REPLACE INTO counters (first, last) VALUES (-1, ?)",
+                static_cast<std::int64_t>(unix_time()));
+}
+
+double last_sign_of_life(Journal& journal) {
+    return journal
+        .value<double>(
+            "SELECT max(last) FROM (SELECT last FROM counters WHERE first = -1 UNION SELECT "
+            "max(joined) FROM nodes "
+            "UNION SELECT * FROM (SELECT time FROM events ORDER BY sequence DESC LIMIT 1) "
+            "UNION SELECT * FROM (SELECT ended FROM attempts ORDER BY sequence DESC LIMIT 100))")
+        .value_or(0);
+}
+
 StoredFleet load_fleet(Journal& journal) {
     StoredFleet stored{
         .last_block = journal.value<BlockId>("SELECT max(id) FROM blocks").value_or(0),
-        .last_node = journal.value<NodeId>("SELECT max(id) FROM nodes").value_or(0)};
+        .last_node = journal.value<NodeId>("SELECT max(id) FROM nodes").value_or(0),
+        .last_sign_of_life = last_sign_of_life(journal)};
     for (const auto& [id, state, ticket, reason, had_nodes, spec] :
          journal.rows<BlockId, core::BlockState, std::string, std::string, bool, std::string>(
              "SELECT id, state, ticket, reason, had_nodes, spec FROM blocks WHERE state < ?",

@@ -34,6 +34,7 @@ struct StoredFleet {
     BlockId last_block = 0;
     NodeId last_node = 0;
     PoolId last_pool = 0;
+    double last_sign_of_life = 0;
 };
 
 void add_block(Journal& journal, BlockId id, const wire::BlockSpec& spec, std::uint32_t nodes,
@@ -44,6 +45,11 @@ void update_block(Journal& journal, const core::BlockStatus& status,
 void put_node(Journal& journal, NodeId id, BlockId block, const wire::Hello& hello);
 void put_pool(Journal& journal, const StoredPool& pool);
 void remove_pool(Journal& journal, PoolId id);
+/// So that an outage is not taken for time in which the nodes worked.
+void note_sign_of_life(Journal& journal);
+/// When a coordinator was last seen at work, in Unix seconds.
+double last_sign_of_life(Journal& journal);
+
 StoredFleet load_fleet(Journal& journal);
 
 }  // namespace pilot

@@ -22,6 +22,10 @@ def test_every_command_has_an_example_whose_options_exist(pilot):
             assert not word.startswith("-") or word == "--" or re.search(rf"{word}\b", options)
 
 
+def test_two_swapped_letters_lead_to_the_right_command(pilot):
+    assert "did you mean 'status'" in pilot.refusal("stauts")
+
+
 def test_every_command_is_in_the_docs_and_the_man_page(pilot):
     page = pilot("manual").stdout
     reference = (ROOT / "docs/commands.md").read_text()

@@ -4,6 +4,7 @@ import html
 import os
 import re
 import shutil
+import time
 
 import pytest
 
@@ -21,7 +22,7 @@ def test_watching_shows_time_left_rates_and_failures_in_80_columns(pilot, colour
     with Terminal(pilot, f"env {'' if colour else 'NO_COLOR=1'} pilot status --watch") as terminal:
         screen = until(lambda: "/s " in (text := terminal.screen()) and text)
         assert re.search(r"running +1/1 +[12]/2 +1h5\dm", screen)
-        assert re.search(r"a rather long… +\[ +\] +\d+/100000 +- +[\d.]+/s +in \d+h", screen)
+        assert re.search(r"a rather long… +\[ +\] +\d+/100k +- +[\d.]+/s +in \d+h", screen)
         assert r"\x1b]0;x\x07" in screen
         assert re.search(r"1\.1 .* exit 3: bad \\x1b\[2Jinput", screen)
         assert ("\x1b[" in terminal.screen("-e")) == colour
@@ -59,6 +60,22 @@ def test_a_report_counts_a_subjobs_workers_also_once_it_is_forgotten(pilot):
     assert 75 * (task["ended"] - task["started"]) / held - 1 <= used <= 75
     pilot("forget", 1)
     assert used_share(pilot) == used
+    assert "Forgotten jobs" in pilot("report", "-o", "-").stdout
+
+
+def test_an_outage_is_not_counted_as_use(pilot):
+    pilot("start", "--per-node", 1, "--lease", "5s", "--wait")
+    began = pilot.rows("events")[0]["time"]
+    pilot.submit_sh(gate())
+    pilot.running()
+    pilot.kill_coordinator()
+    alive = time.time() - began
+    assert "This is what it last knew" in pilot("report", "-o", "-").stdout
+    until(lambda: not pilot.processes())  # the lease runs out
+    pilot("resume")
+    until(lambda: pilot.task(1)["state"] == "waiting")
+    hours = re.search(r"held</dt><dd>([\d.]+)", pilot("report", "-o", "-").stdout)[1]
+    assert float(hours) * 3600 < alive + 1
 
 
 def test_a_report_counts_what_still_runs(started):

@@ -198,7 +198,7 @@ def test_an_interrupt_ends_the_calls_that_run(running):
 
     with pytest.raises(KeyboardInterrupt):
         interrupt_a_call()
-    running.running(0)
+    until(lambda: not running.rows("ps"))
 
 
 def test_calls_that_are_not_yet_read_cannot_be_forgotten(started):

@@ -1,0 +1,85 @@
+"""Futures of jobs."""
+
+import functools
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from pilotjob import _wire
+from pilotjob._channel import Channel
+from pilotjob._wire import Message, Request, select
+from pilotjob.errors import PilotError, Stranded
+
+POLL_MILLISECONDS = 30_000
+
+
+def state_in(counts: Message) -> str | None:
+    if counts.waiting or counts.running:
+        return None
+    return "failed" if counts.failed else "cancelled" if counts.cancelled else "succeeded"
+
+
+class Watcher:
+    """Follows the events of all jobs with one request, for as long as any is waited for."""
+
+    def __init__(
+        self, channel: Channel, settle: Callable[["Future[str]", str | PilotError], None]
+    ) -> None:
+        self._channel = channel
+        self._settle = settle
+        self._lock = threading.RLock()
+        self._futures: dict[int, Future[str]] = {}
+        self._is_polling = False
+
+    def future_of(self, job: int) -> "Future[str]":
+        with self._lock:
+            if job in self._futures:
+                return self._futures[job]
+            future = self._futures[job] = Future()
+            future.set_running_or_notify_cancel()
+            # In this order, so that the job cannot end unseen between the two.
+            if not self._is_polling:
+                self._is_polling = True
+                self._channel.send(Request(events={"from_now": True}), self._on_events)
+            self._channel.send(
+                Request(selectors=[select(job)], progress={}),
+                functools.partial(self._on_progress, job),
+            )
+            return future
+
+    def _end(self, job: int, outcome: str | PilotError | None) -> None:
+        with self._lock:
+            future = self._futures.pop(job, None) if outcome is not None else None
+        if future is not None and outcome is not None:
+            self._settle(future, outcome)
+
+    def _on_progress(self, job: int, reply: Message | PilotError) -> None:
+        self._end(job, reply if isinstance(reply, PilotError) else state_in(reply.counts))
+
+    def _on_events(self, reply: Message | PilotError) -> None:
+        with self._lock:
+            if isinstance(reply, PilotError):
+                for job in list(self._futures):
+                    self._end(job, reply)
+            else:
+                for event in reply.events:
+                    self._end(
+                        event.id,
+                        _wire.STATES[event.state] if event.state >= _wire.SUCCEEDED else None,
+                    )
+                for job in list(self._futures) if reply.HasField("stranded") else []:
+                    self._end(
+                        job,
+                        Stranded(
+                            f"nothing is left to run job {job}: "
+                            f"{reply.stranded.decode(errors='replace')}"
+                        ),
+                    )
+            self._is_polling = bool(self._futures)
+            if self._is_polling and not isinstance(reply, PilotError):
+                request = Request(
+                    events={"jobs_only": True, "gives_up": True},
+                    cursor=reply.next,
+                    patience_milliseconds=POLL_MILLISECONDS,
+                )
+                self._channel.send(request, self._on_events)
