@@ -115,7 +115,8 @@ def marathon() -> None:
             (b[1] - a[1]) / (b[0] - a[0]) for a, b in zip(marks[::2], marks[1::2], strict=True)
         )
         print(
-            f"last million {last:.0f}/s: {last / first:.2f} of the first, {last / second:.2f} of the second"
+            f"last million {last:.0f}/s: {last / first:.2f} of the first, "
+            f"{last / second:.2f} of the second"
         )
         print(describe_status(samples))
         print(f"memory: {early:.0f} MiB after 2 million, {resident_mib(pid):.0f} after 10")

@@ -108,7 +108,7 @@ std::vector<std::string> take_directives(std::vector<std::string>& command) {
     if (is_bare) command.front() = "./" + name;
     if (std::ranges::any_of(words,
                             [](const std::string& word) { return word.starts_with("--cwd"); }))
-        command.front() = absolute_path(name);
+        command.front() = std::filesystem::absolute(name);
     if (::access(name.c_str(), X_OK) != 0 || (has_interpreter && !text.starts_with("#!"))) {
         std::vector<std::string> interpreter;
         add_words(has_interpreter ? lines.front().substr(2) : "/bin/sh", interpreter);

@@ -1,6 +1,7 @@
 #include "worker/handover.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>

@@ -165,7 +165,7 @@ private:
     /// LSF's commands would otherwise try for ever.
     static CommandResult ask(Host& host, const Words& argv, const Path& input = {}) {
         Environment environment = without(host.environment(), {"LSB_BJOBS_"});
-        environment["LSB_NTRIES"] = "1";
+        environment.insert_or_assign("LSB_NTRIES", std::string("1"));
         return host.run({.argv = argv, .environment = environment, .input = input});
     }
 };

@@ -1,4 +1,6 @@
 // The man page is made of the same declarations as --help.
+#include <fmt/core.h>
+
 #include "cli/command_table.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
