@@ -114,6 +114,7 @@ def taskvine(workers: int, command: list[str]) -> Iterator[Runner]:
             yield run
         finally:
             worker.terminate()
+            manager._free()  # while its folder is there
 
 
 def main() -> None:

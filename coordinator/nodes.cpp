@@ -11,7 +11,9 @@ namespace pilot {
 namespace {
 
 /// In rows, or as much output as takes as long to store. Two commits' worth may be under way.
-constexpr std::size_t kCommitWeight = 2048;
+constexpr std::size_t kCommitWeight = 1024;
+constexpr const char* kGivenUp =
+    "this node was given up for lost, and its tasks have gone to others";
 constexpr Duration kSignOfLifeInterval = 30s;
 
 std::size_t weight_of(const wire::Report& report) {
@@ -55,8 +57,9 @@ void Nodes::receive(const Route& route, BlockId block, wire::FromAgent message, 
     if (message.has_hello()) greet(route, block, message.hello(), now);
     const auto known = by_route_.find(route);
     if (known == by_route_.end() || !services_.dispatcher.has_node(known->second)) {
-        if (!message.has_hello())
-            refuse(route, "this node was given up for lost, and its tasks have gone to others");
+        // Otherwise ZeroMQ has connected again by itself, and the agent has yet to notice and
+        // greet.
+        if (given_up_.erase(route) > 0) refuse(route, kGivenUp);
         return;
     }
     services_.dispatcher.node_heard(known->second, now);
@@ -93,8 +96,7 @@ void Nodes::greet(const Route& route, BlockId block, const wire::Hello& hello, T
                 known->second, fmt::format("the agent on {} died", hello.info().name()));
         }
     }
-    if (id == 0 && hello.node() != 0)
-        return refuse(route, "this node was given up for lost, and its tasks have gone to others");
+    if (id == 0 && hello.node() != 0) return refuse(route, kGivenUp);
     if (id == 0 && !services_.fleet.takes_nodes(block))
         return refuse(route, fmt::format("block {} has been released", block));
     if (id == 0 && hello.info().workers().empty()) return refuse(route, "this node has no workers");
@@ -267,6 +269,7 @@ void Nodes::commit(std::size_t weight, Time now) {
 void Nodes::forget(NodeId id, Time now) {
     const Node node = std::move(nodes_.extract(id).mapped());
     progress_.last_heard[id] = node.last_heard;
+    if (node.farewell.empty()) given_up_.insert(node.route);
     by_route_.erase(node.route);
     const auto latest = by_supervisor_.find(supervisor_of(node.block, node.hello));
     if (latest != by_supervisor_.end() && latest->second == id) by_supervisor_.erase(latest);

@@ -74,6 +74,7 @@ private:
     Inquiries& inquiries_;
     std::unordered_map<NodeId, Node> nodes_;
     std::unordered_map<Route, NodeId> by_route_;
+    std::set<Route> given_up_;  // and not yet told so
     std::unordered_map<std::string, NodeId> by_supervisor_;
     std::unordered_map<JobId, std::set<NodeId>> told_of_;
     std::unordered_map<JobId, Feeder> feeders_;

@@ -20,6 +20,11 @@ PATIENCE = int(os.environ.get("PILOT_TEST_PATIENCE", 90))
 REFUSED = 125
 
 
+def with_toolchain():
+    """The variables by which a test finds the compiler and CMake that built the program."""
+    return {name: os.environ[name] for name in ("PATH", "CXX") if name in os.environ}
+
+
 def until(condition):
     """Waits for the condition to give something true, and returns that."""
     deadline = time.monotonic() + PATIENCE

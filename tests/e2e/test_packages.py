@@ -2,11 +2,10 @@
 
 import re
 import shutil
-import subprocess
 
 import pytest
 
-from harness import BINARY, ROOT, Pilot
+from harness import BINARY, ROOT, Pilot, with_toolchain
 
 CONTENTS = [
     "include/pilot/session.h",
@@ -28,6 +27,7 @@ def assert_complete(prefix, home):
 
 
 def test_an_installation_works_under_a_path_with_a_space(pilot):
+    pilot.env |= with_toolchain()
     pilot.execute("cmake", "--install", BINARY.parent, "--prefix", pilot.home / "my tools")
     assert_complete(pilot.home / "my tools", pilot.home)
 
@@ -43,5 +43,4 @@ def test_the_debian_package_names_its_libraries_and_works(pilot):
 
 
 def test_the_program_holds_no_path_of_its_sources():
-    strings = subprocess.check_output(["strings", BINARY], text=True)
-    assert not re.findall(rf"{re.escape(str(ROOT))}/(?!build/).*", strings)
+    assert not re.findall(re.escape(bytes(ROOT)) + rb"/(?!build/)[ -~]*", BINARY.read_bytes())
