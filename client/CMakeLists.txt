@@ -12,6 +12,8 @@ target_link_libraries(pilot_session PRIVATE pilot_client)
 target_link_options(pilot_session PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map LINKER:--disable-new-dtags)
 target_include_directories(pilot_session INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+# A linker with a sysroot, as conda's, does not follow the library's own search path.
+target_link_options(pilot_session INTERFACE LINKER:--allow-shlib-undefined)
 target_compile_features(pilot_session INTERFACE cxx_std_17)
 set_target_properties(pilot_session PROPERTIES
   OUTPUT_NAME pilot-client EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION 0

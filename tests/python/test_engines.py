@@ -80,6 +80,7 @@ def test_the_package_installs_offline_and_runs_outside_the_checkout(pilot, origi
 
 
 def test_the_packages_description_of_the_protocol_is_current(pilot):
+    pilot.env |= with_toolchain()
     pilot.execute(ROOT / "scripts/describe-protocol", pilot.home / "now")
     assert (pilot.home / "now").read_bytes() == (ROOT / "python/pilotjob/protocol.bin").read_bytes()
 
