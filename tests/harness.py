@@ -20,6 +20,11 @@ PATIENCE = int(os.environ.get("PILOT_TEST_PATIENCE", 90))
 REFUSED = 125
 
 
+def need(program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+
+
 def with_toolchain():
     """The variables by which a test finds the compiler and CMake that built the program."""
     return {name: os.environ[name] for name in ("PATH", "CXX") if name in os.environ}
@@ -164,8 +169,7 @@ class Terminal:
     """A command in a tmux of its own, of 80 columns by 24."""
 
     def __init__(self, pilot, command):
-        if not shutil.which("tmux"):
-            pytest.skip("tmux is not installed")
+        need("tmux")
         self.tmux = functools.partial(
             pilot.execute, "tmux", "-u", "-f", "/dev/null", "-S", "tmux", env={"LANG": "C.UTF-8"}
         )

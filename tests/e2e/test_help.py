@@ -2,11 +2,10 @@
 
 import re
 import shlex
-import shutil
 
 import pytest
 
-from harness import BINARY, ROOT, Terminal, until
+from harness import BINARY, ROOT, Terminal, need, until
 
 
 def commands(pilot):
@@ -32,8 +31,7 @@ def test_every_command_is_in_the_docs_and_the_man_page(pilot):
     for command in commands(pilot):
         assert f".SS pilot {command}\n" in page
         assert re.search(f"`{command}[ `]", reference)
-    if not shutil.which("mandoc"):
-        pytest.skip("mandoc is not installed")
+    need("mandoc")
     pilot.execute("mandoc", "-Tlint", "-Werror", input=page)
     assert "--per-node N" in re.sub(
         ".\b", "", pilot.execute("mandoc", "-Tascii", input=page).stdout
@@ -58,8 +56,7 @@ def test_links_in_the_docs_lead_somewhere():
 )
 def test_a_shell_completes_commands_options_sites_and_files(pilot, shell, setup):
     name = shell.split()[0]
-    if not shutil.which(name):
-        pytest.skip(f"{name} is not installed")
+    need(name)
     (pilot.home / "simulate").touch()
     with Terminal(pilot, shell) as terminal:
         terminal.type(f'{setup}; eval "$(pilot completion {name})"; echo ready-$?\n')

@@ -8,7 +8,7 @@ import stat
 
 import pytest
 
-from harness import PATIENCE, REFUSED, gate, is_alive, lines_of, until
+from harness import PATIENCE, REFUSED, gate, is_alive, lines_of, need, until
 
 
 def private_directories(pilot):
@@ -171,6 +171,7 @@ def test_a_private_pilot_ends_when_its_run_is_killed(pilot):
 
 
 def test_a_local_pilot_listens_on_loopback_only(started):
+    need("ss")
     pid = started.status()["coordinator"]["pid"]
     sockets = [
         line
@@ -181,6 +182,7 @@ def test_a_local_pilot_listens_on_loopback_only(started):
 
 
 def test_state_and_keys_are_private(pilot):
+    need("ps")
     pilot("start", umask=0)
     pilot("run", "seq", 100000)
     paths = [pilot.dir, *(path for path in pilot.dir.rglob("*") if not path.is_symlink())]

@@ -1,5 +1,6 @@
 """The coordinator, an agent or the whole node dies, freezes or runs out of time."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -128,8 +129,9 @@ def test_a_task_that_the_scheduler_signals_first_is_not_blamed(started, number):
     for pid in tasks:
         os.kill(pid, number)
     until(lambda: not any(map(is_alive, tasks)))
-    for pid in filter(is_alive, node):
-        os.kill(pid, number)
+    for pid in node:
+        with contextlib.suppress(ProcessLookupError):  # the first signals may have ended it
+            os.kill(pid, number)
     started("wait", job, status=125)
     assert {row["state"] for row in started.rows("tasks", job)} == {"waiting"}
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import Terminal, gate, until
+from harness import Terminal, gate, need, until
 
 HOSTILE = "<img src=x onerror=\"document.title='owned'\"></pre>&amp;"
 
@@ -84,16 +84,14 @@ def test_a_report_counts_what_still_runs(started):
 
 
 def test_in_a_browser_failures_are_grouped_and_text_stays_text(started):
-    browser = shutil.which("chromium")
-    if not browser:
-        pytest.skip("Chromium is not installed")
+    need("chromium")
     complain = 'printf "%s in line $PILOT_TASK\\377\\n" "$0" >&2; exit 3'
     started("run", "--array", "1-12", "sh", "-c", complain, HOSTILE, status=1, errors="replace")
     started("run", "sh", "-c", "kill -SEGV $$", status=139)
     started("report")
     quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
     page = started.execute(
-        browser,
+        shutil.which("chromium"),
         "--headless",
         *f"{quiet} --disable-component-update --disable-sync --user-data-dir=profile".split(),
         *["--no-sandbox"] * (os.geteuid() == 0),

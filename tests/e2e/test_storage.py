@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, ROOT, gate, lines_of, until
+from harness import PATIENCE, ROOT, gate, lines_of, need, until
 
 
 @pytest.fixture
@@ -191,6 +191,7 @@ def test_one_coordinator_wins_on_a_file_system_without_locks(pilot, refusal):
         "-o",
         "no-locks.so",
     ]
+    need("cc")
     pilot.execute(*build, input=NO_LOCKS)
     pilot.env["LD_PRELOAD"] = pilot.home / "no-locks.so"
     pilot.env["ASAN_OPTIONS"] = pilot.env.get("ASAN_OPTIONS", "") + " verify_asan_link_order=0"

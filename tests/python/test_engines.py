@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import BINARY, PATIENCE, ROOT, lines_of, until, with_toolchain
+from harness import BINARY, PATIENCE, ROOT, lines_of, need, until, with_toolchain
 
 EXAMPLES = ROOT / "examples"
 WITH_PACKAGE = {"PYTHONPATH": ROOT / "python"}
@@ -68,9 +68,8 @@ def test_the_package_installs_offline_and_runs_outside_the_checkout(pilot, origi
     if origin == "wheel":
         pilot.execute(sys.executable, "-m", "pip", "wheel", *offline, source)
         [package] = pilot.home.glob("*.whl")
-    elif not shutil.which("git"):
-        pytest.skip("git is not installed")
     else:
+        need("git")
         commit = "git init && git add . && git -c user.name=test -c user.email= commit -m test"
         pilot.execute("sh", "-c", commit, cwd=source.parent)
         package = f"git+file://{source.parent}#subdirectory=python"
