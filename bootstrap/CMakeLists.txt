@@ -11,4 +11,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp remote/*.cpp schedulers/*.cpp swift/*.
 pilot_library(bootstrap
   SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/shipped_sites.cpp
   PUBLIC pilot_proto
-  PRIVATE pugixml::pugixml tomlplusplus::tomlplusplus)
+  PRIVATE pugixml::pugixml)
+# Its headers alone: each shared library slows the start of every command.
+target_include_directories(pilot_bootstrap SYSTEM PRIVATE
+  $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)

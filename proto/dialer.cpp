@@ -40,7 +40,8 @@ public:
     Candidate& operator=(const Candidate&) = delete;
     ~Candidate() { zmq_socket_monitor(socket_.handle(), nullptr, 0); }
 
-    void connect(const std::string& server_key, const KeyPair& keys) try {
+    /// `threads` is a mask of those of ZeroMQ's that may serve it.
+    void connect(const std::string& server_key, const KeyPair& keys, std::uint64_t threads) try {
         socket_.set(zmq::sockopt::linger, 0);
         socket_.set(zmq::sockopt::curve_serverkey, server_key);
         socket_.set(zmq::sockopt::curve_publickey, keys.public_key);
@@ -53,8 +54,7 @@ public:
         socket_.set(zmq::sockopt::reconnect_ivl, kRetryMilliseconds);
         socket_.set(zmq::sockopt::reconnect_ivl_max, kSlowestRetryMilliseconds);
         socket_.set(zmq::sockopt::ipv6, endpoint_.find('[') != std::string::npos);
-        // Names are looked up by a thread of their own, where a slow resolver holds up no address.
-        socket_.set(zmq::sockopt::affinity, std::uint64_t{is_name(endpoint_) ? 2U : 1U});
+        socket_.set(zmq::sockopt::affinity, threads);
         socket_.connect(endpoint_);
     } catch (const zmq::error_t& error) {
         refusal_ = error.what();
@@ -126,7 +126,8 @@ private:
 }  // namespace
 
 struct Dialer::Links {
-    zmq::context_t context{2};
+    zmq::context_t context;
+    bool has_name_thread = false;  // where a slow resolver holds up no address
     SocketGroup group;
     std::list<Candidate> candidates;  // only the chosen one, once connected
     bool connected = false;
@@ -140,9 +141,15 @@ void Dialer::dial(const Connection& connection) {
     const KeyPair keys = KeyPair::from_secret(connection.secret_key);
     links_->candidates.clear();
     links_->connected = false;
+    // The first socket starts the threads, and each of them slows a short command.
+    if (links_->serial == 0 && std::ranges::any_of(connection.endpoints, is_name)) {
+        links_->context.set(zmq::ctxopt::io_threads, 2);
+        links_->has_name_thread = true;
+    }
     for (const std::string& endpoint : connection.endpoints) {
+        const std::uint64_t threads = links_->has_name_thread && is_name(endpoint) ? 0b10 : 0b01;
         links_->candidates.emplace_back(links_->context, links_->group, endpoint, ++links_->serial)
-            .connect(connection.server_key, keys);
+            .connect(connection.server_key, keys, threads);
     }
 }
 
