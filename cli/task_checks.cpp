@@ -78,6 +78,26 @@ void check_path(const std::string& option, const std::string& pattern, const wir
     }
 }
 
+void check_staged_log(const Path& log, const std::set<Path>& outputs, const Shape& shape) {
+    if (log.empty() || log.is_absolute()) return;
+    const auto carries = [&](const Path& output) { return lies_within(log, output); };
+    if (std::ranges::none_of(outputs, carries))
+        fail(
+            "{0} would be lost with the task's scratch directory; leave the option out and use "
+            "`pilot output`, or add --stage-out {0}",
+            shell_quote(log.native()));
+    const bool may_span_nodes =
+        shape.starts_ranks() &&
+        (shape.ranks == 0 || shape.ranks > std::max(shape.ranks_per_node, 1U));
+    if (may_span_nodes && std::ranges::none_of(outputs, [&](const Path& output) {
+            return carries(output) && holds(output.native(), "{rank}");
+        }))
+        fail(
+            "{} would come back from the first node alone; put {{rank}} in it and in its "
+            "--stage-out",
+            shell_quote(log.native()));
+}
+
 void check_staging(const wire::Submit& submit) {
     const wire::JobSpec& spec = submit.spec();
     if (std::ranges::count(spec.stage_in(), "") + std::ranges::count(spec.stage_out(), "") > 0)
@@ -97,17 +117,8 @@ void check_staging(const wire::Submit& submit) {
         if (!names.insert(name_in_scratch(pattern)).second)
             fail("--stage-out names {} twice", name_in_scratch(pattern).native());
     }
-    for (const Path path : {spec.stdout_path(), spec.stderr_path()}) {
-        const auto is_carried = [&](const Path& name) {
-            return name.empty() || stays_below(path.lexically_normal().lexically_relative(name));
-        };
-        if (!path.empty() && path.is_relative() && std::ranges::none_of(names, is_carried))
-            fail(
-                "{0} would be lost with the task's scratch directory; leave the option out and use "
-                "`pilot output`, or add --stage-out {0}, which brings it back from a task that "
-                "succeeds",
-                shell_quote(path.native()));
-    }
+    check_staged_log(spec.stdout_path(), names, shape_of(spec));
+    check_staged_log(spec.stderr_path(), names, shape_of(spec));
 }
 
 }  // namespace

@@ -56,8 +56,9 @@ Depot::Work Depot::work_for(BlockId block, wire::Transfer request) {
         };
     }
     // The same after a restart, which so finds what its predecessor has left.
-    const std::string tag = checksum_of(fmt::format("{} {} {}", services_.directory.root.native(),
-                                                    id.SerializeAsString(), path.native()));
+    const std::string tag =
+        checksum_of(fmt::format("{} {} {} {}", services_.directory.root.native(),
+                                id.SerializeAsString(), request.is_salvage(), path.native()));
     std::shared_ptr<Delivery>& known = deliveries_[tag];
     const bool is_first = !known;
     if (is_first)

@@ -64,6 +64,10 @@ bool stays_below(const Path& name) {
            std::ranges::none_of(name, [](const Path& part) { return part == ".."; });
 }
 
+bool lies_within(const Path& path, const Path& root) {
+    return root.empty() || stays_below(path.lexically_normal().lexically_relative(root));
+}
+
 Path name_in_scratch(const Path& path) {
     Path name = path.lexically_normal();
     if (!name.has_filename()) name = name.parent_path();

@@ -29,6 +29,8 @@ Path path_for(const std::string& pattern, const wire::JobSpec& spec, const TaskN
 
 /// Whether it is relative and never leads upward. The empty path is.
 bool stays_below(const Path& name);
+/// Whether `path` is `root`, or below it, going by their names alone.
+bool lies_within(const Path& path, const Path& root);
 /// Where a staged path lies in the task's directory: as it was given, or else by its last name.
 Path name_in_scratch(const Path& path);
 /// `name` is empty for `root` itself.

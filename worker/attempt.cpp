@@ -52,8 +52,10 @@ Attempt::Attempt(const Recipe& recipe, wire::ToWorker::Run run, int null_device,
 }
 
 void Attempt::start_courier(Phase phase) try {
-    pid_ = phase == Phase::kFetching ? staging_.value().start_fetching()
-                                     : staging_.value().start_delivering();
+    Staging& staging = staging_.value();
+    if (phase == Phase::kFetching) pid_ = staging.start_fetching();
+    if (phase == Phase::kDelivering) pid_ = staging.start_delivering();
+    if (phase == Phase::kSalvaging) pid_ = staging.start_salvaging();
     phase_ = phase;
     has_processes_ = true;
 } catch (const Error& error) {
@@ -84,7 +86,7 @@ void Attempt::advance_staging(Time now) {
     std::optional<bool> have_all_succeeded = false;
     if (phase_ == Phase::kDelivering) {
         has_courier_succeeded();
-    } else {
+    } else if (phase_ == Phase::kTask) {
         try {
             have_all_succeeded = staging.leave(has_succeeded(outcome_));
         } catch (const Error& error) {
@@ -94,6 +96,10 @@ void Attempt::advance_staging(Time now) {
     }
     if (have_all_succeeded == true && !recipe_.spec().stage_out().empty())
         start_courier(Phase::kDelivering);
+    // A lost attempt is run again, and its node may have no way to the coordinator.
+    if (have_all_succeeded == false && phase_ != Phase::kSalvaging &&
+        outcome_.interruption() != wire::Outcome::LOST && staging.has_logs())
+        start_courier(Phase::kSalvaging);
     if (has_processes_) return;
     phase_ = Phase::kDone;
     must_clear_away_ = have_all_succeeded.has_value();
@@ -198,6 +204,8 @@ void Attempt::lose(const std::string& reason, Time now, Duration grace) {
 
 void Attempt::interrupt(wire::Outcome::Interruption cause, const std::string& reason, Time now,
                         Duration grace) {
+    // The ranks of a subjob that has failed are all cancelled, and their logs are wanted.
+    if (phase_ == Phase::kSalvaging && cause != wire::Outcome::LOST) return;
     if (kill_at_ != kNever) kill_at_ = std::min(kill_at_, now + grace);
     const bool is_ending = !has_processes_ || kill_at_ != kNever || terminate_at_ != kNever;
     const bool has_work_left = staging_ && phase_ < Phase::kDelivering &&
@@ -237,7 +245,7 @@ void Attempt::advance(Time now, wire::FromWorker& news) {
     if ((now >= announce_at_ || has_written_much) && (!has_ended || run_.has_role()))
         announce(news);
     if (has_ended && !has_concluded_) conclude(news);
-    if (pid_ == 0 && !has_concluded_ && run_.role().has_rank() &&
+    if ((pid_ == 0 || phase_ == Phase::kSalvaging) && !has_concluded_ && run_.role().has_rank() &&
         !std::exchange(has_told_exit_, true))
         *news.mutable_exited() = outcome_;
     if (!has_processes_) {

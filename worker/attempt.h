@@ -42,8 +42,9 @@ public:
     Time next_due() const;
 
 private:
-    /// An attempt with staged files has a courier before its task, and one after.
-    enum class Phase : std::uint8_t { kFetching, kTask, kDelivering, kDone };
+    /// An attempt with staged files has a courier before its task, and one after: for its outputs,
+    /// or else for its logs.
+    enum class Phase : std::uint8_t { kFetching, kTask, kDelivering, kSalvaging, kDone };
 
     bool is_warm_call() const { return !recipe_.interpreter_key().empty(); }
     void start_task(Time now);

@@ -89,6 +89,35 @@ def test_a_failed_task_leaves_the_old_output(staging):
     assert (staging.home / "out").read_text() == "old"
 
 
+@pytest.mark.parametrize(
+    ("options", "end"),
+    [
+        ("", "exit 3"),
+        ("", "kill -9 $$"),
+        ("--time 1s", "sleep 999"),
+        ("--stage-out missing", ""),
+        ("--stage-out tmp", "touch tmp"),  # found to be in the way once all has been sent
+    ],
+)
+def test_a_failed_task_brings_back_its_logs_and_nothing_else(staging, options, end):
+    logs = ["--stdout", "said", "--stderr", "out/logs/err", "--stage-out", "said"]
+    code = f"echo so far; echo broken >&2; touch out/half; {end}"
+    job = staging.submit(*options.split(), *logs, "--stage-out", "out", "sh", "-c", code)
+    staging("wait", job, status=1)
+    assert (staging.home / "said").read_text() == "so far\n"
+    assert (staging.home / "out/logs/err").read_text() == "broken\n"
+    assert os.listdir(staging.home / "out") == ["logs"]
+
+
+@pytest.mark.parametrize("culprit", [0, 1])
+def test_a_failed_subjob_brings_back_the_log_of_each_rank(staging, culprit):
+    code = f"""echo $PILOT_RANK; until [ -s log0 -a -s log1 ]; do sleep 0.01; done
+        [ $PILOT_RANK = {culprit} ] && exit 3; sleep 999"""
+    logs = ["--stdout", "log{rank}", "--stage-out", "log{rank}"]
+    staging("run", "-n", 2, *logs, "sh", "-c", code, status=3)
+    assert [(staging.home / f"log{rank}").read_text() for rank in "01"] == ["0\n", "1\n"]
+
+
 def test_an_output_that_cannot_be_put_in_place_holds_the_others_back(staging):
     (staging.home / "a").write_text("old")
     (staging.home / "b").mkdir()
@@ -181,6 +210,8 @@ def test_ps_shows_the_task_once_its_inputs_are_there(staging):
     [
         ("--array 1-2 --stage-out out", "every task would overwrite"),
         ("--stage-out out --stdout log", "would be lost"),
+        ("--stage-out log --stdout log -n 2", "first node alone"),
+        ("--stage-out logs --stdout logs/{rank} -n 2", "first node alone"),
         ("--stage-in a -n 2 --launcher", "--launcher"),
         ("--stage-in /data/{rank}/in -n 2", "directory that they share"),
     ],

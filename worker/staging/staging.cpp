@@ -77,15 +77,11 @@ pid_t Staging::start_fetching() {
 }
 
 pid_t Staging::start_delivering() {
-    return start_child([this] {
-        for (bool is_done = false; !is_done;) {
-            try {
-                deliver_all();
-                is_done = true;
-            } catch (const StartOver&) {  // NOLINT(bugprone-empty-catch): from the beginning
-            }
-        }
-    });
+    return start_child([this] { deliver(pack_outputs()); });
+}
+
+pid_t Staging::start_salvaging() {
+    return start_child([this] { deliver(pack_logs()); });
 }
 
 pid_t Staging::start_child(const std::function<void()>& work) {
@@ -191,27 +187,69 @@ std::vector<Staging::Item> Staging::outputs() const {
     return items;
 }
 
-// None is given its name until all have arrived.
-void Staging::deliver_all() const {
-    const std::vector<Item> items = outputs();
-    std::vector<std::vector<wire::StagedFile>> listings;
-    for (const Item& item : items)
+std::set<Path> Staging::logs() const {
+    std::set<Path> logs;
+    const std::uint32_t first = run_.role().first_local_rank();
+    for (const std::string& pattern : {spec_.stdout_path(), spec_.stderr_path()}) {
+        if (pattern.empty() || Path(pattern).is_absolute()) continue;
+        for (std::uint32_t rank = first; rank < first + std::max(run_.role().local_ranks(), 1U);
+             ++rank) {
+            const Path log = item_for(pattern, 0, rank).local;
+            if (std::error_code ignored; fs::is_regular_file(log, ignored)) logs.insert(log);
+        }
+    }
+    return logs;
+}
+
+std::vector<Staging::Parcel> Staging::pack_outputs() const {
+    std::vector<Parcel> parcels;
+    for (const Item& item : outputs())
         on_behalf_of("--stage-out", item.given,
-                     [&] { listings.push_back(list_files(item.local)); });
+                     [&] { parcels.push_back({item, list_files(item.local)}); });
+    return parcels;
+}
+
+std::vector<Staging::Parcel> Staging::pack_logs() const {
+    const std::set<Path> all = logs();
+    std::vector<Parcel> parcels;
+    for (const Item& item : outputs()) {
+        Parcel parcel{item};
+        parcel.item.address.set_is_salvage(true);
+        for (const Path& log : all) {
+            if (!lies_within(log, item.local)) continue;
+            wire::StagedFile& file = parcel.files.emplace_back(list_files(log).at(0));
+            if (log != item.local) file.set_name(log.lexically_relative(item.local));
+        }
+        if (!parcel.files.empty()) parcels.push_back(std::move(parcel));
+    }
+    return parcels;
+}
+
+void Staging::deliver(const std::vector<Parcel>& parcels) const {
+    while (true) {
+        try {
+            return try_to_deliver(parcels);
+        } catch (const StartOver&) {  // NOLINT(bugprone-empty-catch): from the beginning
+        }
+    }
+}
+
+// None is given its name until all have arrived.
+void Staging::try_to_deliver(const std::vector<Parcel>& parcels) const {
     Courier courier(node_.connection_file);
-    for (std::size_t index = 0; index < items.size(); ++index) {
-        const Item& item = items[index];
-        on_behalf_of("--stage-out", item.given, [&] {
-            for (const wire::StagedFile& file : listings[index]) {
-                wire::Transfer request = item.address;
+    for (const Parcel& parcel : parcels) {
+        on_behalf_of("--stage-out", parcel.item.given, [&] {
+            for (const wire::StagedFile& file : parcel.files) {
+                wire::Transfer request = parcel.item.address;
                 *request.mutable_file() = file;
-                upload(courier, request, below(item.local, file.name()));
+                upload(courier, request, below(parcel.item.local, file.name()));
             }
             courier.finish();
         });
     }
     for (const wire::Transfer::Kind step : {wire::Transfer::CHECK, wire::Transfer::COMMIT}) {
-        for (Item item : items) {
+        for (const Parcel& parcel : parcels) {
+            Item item = parcel.item;
             item.address.set_kind(step);
             on_behalf_of("--stage-out", item.given, [&] {
                 courier.send(item.address);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "proto/staging.h"
 #include "proto/worker.pb.h"
@@ -21,6 +22,9 @@ public:
     // Each returns the child's pid.
     pid_t start_fetching();
     pid_t start_delivering();
+    /// Of all its outputs, only the files that its standard streams went to.
+    pid_t start_salvaging();
+    bool has_logs() const { return !logs().empty(); }
     /// Once the child has ended: what it had to say. Empty if it has succeeded, or was killed.
     std::string complaint() const;
 
@@ -36,13 +40,22 @@ private:
         Path local;
     };
 
+    struct Parcel {
+        Item item;
+        std::vector<wire::StagedFile> files;
+    };
+
     pid_t start_child(const std::function<void()>& work);
     Item item_for(const std::string& pattern, std::uint32_t index, std::uint32_t rank) const;
     void fetch_all() const;
     void fetch(Courier& courier, const Item& item, const wire::StagedFile& file,
                bool is_shared) const;
     std::vector<Item> outputs() const;
-    void deliver_all() const;
+    std::set<Path> logs() const;
+    std::vector<Parcel> pack_outputs() const;
+    std::vector<Parcel> pack_logs() const;
+    void deliver(const std::vector<Parcel>& parcels) const;
+    void try_to_deliver(const std::vector<Parcel>& parcels) const;
 
     const NodeSettings& node_;
     const wire::JobSpec& spec_;
