@@ -85,6 +85,8 @@ def test_the_version_names_the_commit_and_what_is_loaded(pilot):
     text = pilot("version", "--verbose").stdout
     for name in ("zeromq", "pmix", "libevent", "hwloc", "protobuf"):
         assert re.match(r"\d+\.\d+\.\d+", version["libraries"][name])
-        assert re.search(f"{name} .* {re.escape(version['loaded'][name]['file'] or '(compiled in)')}", text)
+        assert re.search(
+            f"{name} .* {re.escape(version['loaded'][name]['file'] or '(compiled in)')}", text
+        )
     assert all(version["loaded"][name]["file"] for name in ("zeromq", "pmix", "libevent", "hwloc"))
     assert version["loaded"]["pmix"]["version"].startswith(version["libraries"]["pmix"])

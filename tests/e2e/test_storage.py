@@ -218,19 +218,28 @@ def test_huge_binary_output_is_stored_whole_beside_other_tasks(started):
     assert stored == started.execute("sh", "-c", f"{source} | cksum").stdout
 
 
-def test_a_directory_of_the_first_format_opens_whole(pilot):
-    """tests/fixtures/README.md says how it was made."""
-    with tarfile.open(ROOT / "tests/fixtures/format-1.tar.xz") as archive:
-        archive.extractall(pilot.home / "old")
-    shutil.copytree(pilot.home / "old/state", pilot.dir)
-    expected = json.loads((pilot.home / "old/expected.json").read_text())
-    pilot("resume")
-    found = pilot.rows("tasks", "all")
+def assert_kept(found, expected):
+    """Later versions may add fields."""
     assert [
         {key: row[key] for key in old} for row, old in zip(found, expected, strict=True)
     ] == expected
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_directory_of_each_format_opens_whole(pilot, version):
+    """tests/fixtures/README.md says how they were made."""
+    old = pilot.home / "old"
+    with tarfile.open(ROOT / f"tests/fixtures/format-{version}.tar.xz") as archive:
+        archive.extractall(old)
+    shutil.copytree(old / "state", pilot.dir)
+    pilot("resume")
+    assert_kept(pilot.rows("tasks", "all"), json.loads((old / "expected.json").read_text()))
+    if version >= 2:
+        assert_kept(pilot.rows("events"), json.loads((old / "events.json").read_text()))
     assert pilot("output", 1).stdout == "1\n2\n3\n"
     assert pilot("output", 2).stdout.split() == list(map(str, range(1, 10001)))
     assert pilot.submit("--key", "kept", "false") == 4
     pilot("start", "--per-node", 2)
     assert pilot("output", 4, "--follow").stdout == "later\nlater\n"
+    if version >= 2:
+        assert pilot("output", 6, "--follow").stdout == "last\n"
