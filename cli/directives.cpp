@@ -10,6 +10,7 @@
 #include "common/file.h"
 #include "common/spawn.h"
 #include "common/text.h"
+#include "proto/staging.h"
 
 namespace pilot {
 namespace {
@@ -106,15 +107,32 @@ std::vector<std::string> take_directives(std::vector<std::string>& command) {
             "with dos2unix",
             name);
     if (is_bare) command.front() = "./" + name;
-    if (std::ranges::any_of(words,
-                            [](const std::string& word) { return word.starts_with("--cwd"); }))
-        command.front() = std::filesystem::absolute(name);
     if (::access(name.c_str(), X_OK) != 0 || (has_interpreter && !text.starts_with("#!"))) {
         std::vector<std::string> interpreter;
         add_words(has_interpreter ? lines.front().substr(2) : "/bin/sh", interpreter);
         command.insert(command.begin(), interpreter.begin(), interpreter.end());
     }
     return words;
+}
+
+void keep_script_within_reach(std::string& script, wire::JobSpec& spec) {
+    if (Path(script).is_absolute()) return;
+    const Path file = std::filesystem::absolute(script).lexically_normal();
+    if (!is_staged(spec)) {
+        if (!spec.named_directory().empty()) script = file;
+        return;
+    }
+    for (const std::string& input : spec.stage_in()) {
+        const Path source = (Path(spec.directory()) / input).lexically_normal();
+        if (!lies_within(file, source)) continue;
+        script =
+            "./" +
+            (name_in_scratch(input) / file.lexically_relative(source)).lexically_normal().native();
+        if (script.ends_with('/')) script.pop_back();
+        return;
+    }
+    spec.add_stage_in(file);
+    script = "./" + file.filename().native();
 }
 
 }  // namespace pilot

@@ -50,7 +50,10 @@ TaskOptions::TaskOptions(Options& options) {
     options.command("The program and its arguments; {} is the task's number or line", argv_);
     options.also_from_command([this](std::vector<std::string>& command) {
         if (!command.empty()) program_ = Path(command.front()).filename();
-        return take_directives(command);
+        const std::size_t size = command.size();
+        std::vector<std::string> words = take_directives(command);
+        if (!words.empty()) script_at_ = static_cast<int>(command.size() - size);
+        return words;
     });
     options.group("Task options");
     options.value("--array", "RANGES", "A task per number, as in 1-100,200-300:10", array_);
@@ -135,6 +138,8 @@ wire::Request TaskOptions::request(const Target& target) const {
     describe_submitter(submit, directory_);
     spec.set_directory_may_be_missing(directory_.empty() && !target.connection_file().empty());
     spec.set_named_directory(directory_);
+    if (script_at_ && *script_at_ < spec.argv_size())
+        keep_script_within_reach(*spec.mutable_argv(*script_at_), spec);
     spec.mutable_shape()->set_launcher(is_launcher_);
     spec.set_stopped(is_stopped_);
     if (spec.stdout_path() == "/dev/stdout") spec.clear_stdout_path();

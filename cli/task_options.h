@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "cli/target.h"
 #include "common/environment.h"
 #include "proto/client.pb.h"
@@ -25,6 +27,7 @@ private:
     wire::Submit given_;
     std::vector<std::string> argv_;
     std::string program_;
+    std::optional<int> script_at_;  // in argv_, if it has given options
     std::string array_;
     std::string each_line_;
     std::string file_;

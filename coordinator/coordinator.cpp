@@ -172,6 +172,7 @@ private:
         if (std::exchange(stopping_, true)) return;
         spdlog::info("stopping: {}", reason);
         stop_deadline_ = current_time() + kStopPatience;
+        jobs_.tethers().cancel_calls();
         pools_.close_all();
         nodes_.dismiss_all();
         fleet_.release_all(current_time());

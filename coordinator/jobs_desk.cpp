@@ -155,16 +155,18 @@ void JobsDesk::retry(const Route& route, wire::Request request) {
             for (const int state : asked.retry().states())
                 states.insert(static_cast<core::TaskState>(state));
             const auto done = find_retry(journal, asked.retry().token());
-            std::vector<LiveJob> jobs;
-            if (!done) jobs = retry_tasks(journal, Selection(journal, asked), states);
+            Retried retried;
+            if (!done) retried = retry_tasks(journal, Selection(journal, asked), states);
             std::uint64_t count = done.value_or(0);
-            for (const LiveJob& job : jobs) {
+            for (const LiveJob& job : retried.jobs) {
                 for (const Range& tasks : job.backlog.waiting) count += tasks.size();
             }
             if (!done) note_retry(journal, asked.retry().token(), count);
-            return [this, route, id = asked.id(), count, jobs = std::move(jobs)]() mutable {
+            wire::Reply reply = affecting(count);
+            reply.set_obstacle(retried.refusal);
+            return [this, route, id = asked.id(), reply, jobs = std::move(retried.jobs)]() mutable {
                 for (LiveJob& job : jobs) enqueue(std::move(job));
-                services_.gateway.reply(route, id, affecting(count));
+                services_.gateway.reply(route, id, reply);
             };
         });
 }

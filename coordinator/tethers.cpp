@@ -49,6 +49,13 @@ void Tethers::tick(Time now) {
     }
 }
 
+void Tethers::cancel_calls() {
+    for (const auto& [owner, tether] : of_owners_) {
+        for (const JobId job : tether.jobs)
+            services_.dispatcher.cancel(job, Range::everything(), core::CancelCause::kUser);
+    }
+}
+
 std::set<std::uint64_t> Tethers::owners_besides(const Route& route) const {
     std::set<std::uint64_t> owners;
     for (const auto& [owner, tether] : of_owners_) {

@@ -18,6 +18,9 @@ public:
     /// Cancels the jobs of clients that are gone, and then forgets the calls among them.
     void tick(Time now);
 
+    /// The pilot is stopping, so their futures fail. They must not run when it is started again.
+    void cancel_calls();
+
     /// The owners that are there, other than at this route.
     std::set<std::uint64_t> owners_besides(const Route& route) const;
 

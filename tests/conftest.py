@@ -1,8 +1,14 @@
 import os
+import signal
 
 import pytest
 
 from harness import Pilot
+
+# Under nohup, or in the background, these are ignored. Unlike a handler, children inherit that.
+for number in (signal.SIGHUP, signal.SIGINT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

@@ -15,7 +15,8 @@ int forget(Options& options) {
     options.parse();
 
     Remote pilot(target);
-    const std::uint64_t unfinished = unfinished_of(await_tasks(pilot, request, Time()).counts());
+    const wire::Counts counts = await_tasks(pilot, request, Time()).counts();
+    const std::uint64_t unfinished = unfinished_of(counts);
     // Only a coordinator may write to the journal, and freeing space should need no block.
     const auto owner = pilot.owner();
     const bool is_borrowed = owner && owner->released && launch_coordinator(target.directory());
@@ -37,6 +38,8 @@ int forget(Options& options) {
     } else {
         tell(fmt::format("forgot {}{}", counted(count, "job"),
                          unfinished > 0 ? "; unfinished ones are kept" : ""));
+        if (count == 0 && counts.succeeded() + counts.failed() + counts.cancelled() > 0)
+            tell("a Python executor's calls are kept until it has read them");
     }
     return 0;
 }

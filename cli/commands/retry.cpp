@@ -25,11 +25,17 @@ int retry(Options& options) {
     options.flag("--json", "Print JSON", as_json);
     options.parse();
 
-    const std::uint64_t count = Remote(target).ask(request).affected();
+    const wire::Reply reply = Remote(target).ask(request);
+    const std::uint64_t count = reply.affected();
     if (as_json) {
         print(fmt::format("{{\"queued\":{}}}\n", count));
     } else {
-        tell(fmt::format("queued {} again", counted(count, "task")));
+        const std::string reason =
+            reply.obstacle().empty() && filter.states().empty()
+                ? "none has failed, and --state cancelled would choose those that were cancelled"
+                : reply.obstacle();
+        tell(fmt::format("queued {} again{}", counted(count, "task"),
+                         count == 0 && !reason.empty() ? ": " + reason : ""));
     }
     return 0;
 }

@@ -69,6 +69,7 @@ std::string explain_wait(const wire::JobRow& job, const Overview& everything, co
 
 std::string advice_for(const wire::TaskRow& task) {
     const std::string name = fmt::format("{}.{}", task.job(), task.task());
+    if (task.reason().find("the forgotten job") != std::string::npos) return "Submit both again.";
     if (task.reason().find("--after") != std::string::npos)
         return "Retrying that queues this again too.";
     if (task.state() == wire::CANCELLED)

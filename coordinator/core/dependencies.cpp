@@ -20,7 +20,7 @@ void Dispatcher::await(JobId id, const Backlog& backlog) {
         ++blockers;
         watchers_.emplace(on, Watcher{id, round, needs_success});
     }
-    set_blockers(id, blockers);
+    set_blockers(id, blockers + (is_hopeless ? 1 : 0));
     if (is_hopeless) cancel(id, Range::everything(), CancelCause::kDependency);
 }
 
@@ -43,6 +43,7 @@ void Dispatcher::set_blockers(JobId id, std::uint64_t count) {
     Job& job = jobs_.at(id);
     Queue& before = queue_of(job);
     job.blockers = count;
+    if (count == 0) effects_.records.emplace_back(record::Released{id});
     if (&queue_of(job) == &before) return;
     for (const Range& tasks : before.extract(job.rules.priority, id, Range::everything()))
         queue_of(job).push(job.rules, id, tasks);

@@ -80,7 +80,8 @@ void Dispatcher::add(const Backlog& backlog) {
             nodes_.at(held.node).running[{backlog.job, run->first}] = {.started = run->second};
         }
     }
-    if (!backlog.after.empty() || backlog.is_hopeless) await(backlog.job, backlog);
+    if (!backlog.after.empty() || backlog.is_hopeless || job.blockers > 0)
+        await(backlog.job, backlog);
     if (job.blockers == 0) recall_below(job.rules.priority);
 }
 

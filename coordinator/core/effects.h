@@ -57,6 +57,11 @@ struct Ended {
     bool was_started;  // whether a Started record came before
 };
 
+/// Its dependencies have been met.
+struct Released {
+    JobId job;
+};
+
 struct SetAside {
     NodeId node;
     bool is_aside;
@@ -69,8 +74,8 @@ struct NodeGone {
 }  // namespace record
 
 using Record = std::variant<record::Queued, record::Granted, record::Cancelled, record::Started,
-                            record::GangChanged, record::Disbanded, record::Ended, record::SetAside,
-                            record::NodeGone>;
+                            record::GangChanged, record::Disbanded, record::Ended, record::Released,
+                            record::SetAside, record::NodeGone>;
 
 namespace order {
 

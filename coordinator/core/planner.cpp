@@ -240,9 +240,11 @@ void Planner::make_way(Pool& pool, const std::vector<Shortfall>& shortfalls, Tim
 
 std::string Planner::hindrance_to(const Pool& pool, Time now) const {
     const PoolId id = pool.status.id;
-    if (count_blocks(id, BlockState::kSubmitting, BlockState::kDraining) >= pool.rules.max_blocks)
+    const auto held = count_blocks(id, BlockState::kSubmitting, BlockState::kDraining);
+    if (held >= pool.rules.max_blocks)
         return fmt::format(
-            "it has {}, which is its max_blocks{}", counted(pool.rules.max_blocks, "block"),
+            "it has {}, which is {}its max_blocks{}", counted(held, "block"),
+            held > pool.rules.max_blocks ? "more than " : "",
             pool.stranded_since == kNever
                 ? ""
                 : "; one will finish its tasks and make way for a larger or longer one");

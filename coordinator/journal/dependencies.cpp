@@ -26,6 +26,25 @@ auto unfinished_among(Journal& journal, const wire::Dependency& on) {
         on.first_job(), on.last_job());
 }
 
+bool waits_for_nothing(Journal& journal, JobId job, const wire::JobSpec& spec) {
+    return spec.after().empty() ||
+           journal.value<JobId>("SELECT job FROM released WHERE job = ?", job).has_value();
+}
+
+std::string first_known_letdown(Journal& journal, const wire::JobSpec& spec) {
+    for (const wire::Dependency& on : spec.after()) {
+        if (!on.needs_success()) continue;
+        if (on.has_position()) {
+            if (state_of_task(journal, on) > wire::SUCCEEDED) return name_of_task(journal, on);
+        } else if (const auto job = journal.value<JobId>(
+                       "SELECT id FROM jobs WHERE id BETWEEN ? AND ? AND failed + cancelled > 0",
+                       on.first_job(), on.last_job())) {
+            return fmt::format("job {}", *job);
+        }
+    }
+    return "";
+}
+
 void add_dependencies(Journal& journal, const wire::Request& request, bool needs_success,
                       wire::JobSpec& spec) {
     if (request.selectors().empty()) return;
@@ -57,7 +76,8 @@ void resolve_dependencies(Journal& journal, wire::Submit& submit) {
 }
 
 void load_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlog& backlog) {
-    backlog.is_hopeless = !first_letdown(journal, spec).empty();
+    if (waits_for_nothing(journal, backlog.job, spec)) return;
+    backlog.is_hopeless = !first_known_letdown(journal, spec).empty();
     for (const wire::Dependency& on : spec.after()) {
         if (!on.has_position()) {
             for (const auto [job] : unfinished_among(journal, on))
@@ -68,7 +88,27 @@ void load_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlo
     }
 }
 
-std::string first_awaited(Journal& journal, const wire::JobSpec& spec) {
+void renew_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlog& backlog) {
+    if (spec.after().empty()) return;
+    journal.run("DELETE FROM released WHERE job = ?", backlog.job);
+    load_dependencies(journal, spec, backlog);
+    if (backlog.after.empty() && !backlog.is_hopeless) note_release(journal, backlog.job);
+}
+
+void note_release(Journal& journal, JobId job) {
+    journal.run("INSERT OR IGNORE INTO released (job) VALUES (?)", job);
+}
+
+void keep_failure_of(Journal& journal, JobId job) {
+    journal.run(
+        "INSERT OR IGNORE INTO forgotten_failures (job, latest) SELECT id, last FROM jobs, "
+        "counters "
+        "WHERE id = ? AND failed + cancelled > 0 AND first = 1 AND last > id",
+        job);
+}
+
+std::string first_awaited(Journal& journal, JobId dependent, const wire::JobSpec& spec) {
+    if (waits_for_nothing(journal, dependent, spec)) return "";
     for (const wire::Dependency& on : spec.after()) {
         if (!on.has_position()) {
             for (const auto [job] : unfinished_among(journal, on))
@@ -80,16 +120,16 @@ std::string first_awaited(Journal& journal, const wire::JobSpec& spec) {
     return "";
 }
 
-std::string first_letdown(Journal& journal, const wire::JobSpec& spec) {
+std::string first_letdown(Journal& journal, JobId dependent, const wire::JobSpec& spec) {
+    if (std::string known = first_known_letdown(journal, spec); !known.empty()) return known;
+    // Which tasks of a forgotten job had failed is not known; none that a released job needed.
+    const bool was_released = waits_for_nothing(journal, dependent, spec);
     for (const wire::Dependency& on : spec.after()) {
-        if (!on.needs_success()) continue;
-        if (on.has_position()) {
-            if (state_of_task(journal, on) > wire::SUCCEEDED) return name_of_task(journal, on);
-        } else if (const auto job = journal.value<JobId>(
-                       "SELECT id FROM jobs WHERE id BETWEEN ? AND ? AND failed + cancelled > 0",
-                       on.first_job(), on.last_job())) {
-            return fmt::format("job {}", *job);
-        }
+        if (!on.needs_success() || (on.has_position() && was_released)) continue;
+        if (const auto job = journal.value<JobId>(
+                "SELECT job FROM forgotten_failures WHERE job BETWEEN ? AND ? AND latest >= ?",
+                on.first_job(), on.last_job(), dependent))
+            return fmt::format("the forgotten job {}", *job);
     }
     return "";
 }

@@ -11,10 +11,15 @@ void resolve_dependencies(Journal& journal, wire::Submit& submit);
 
 /// Adds those that have not ended to the backlog, or says that it is hopeless.
 void load_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlog& backlog);
+/// The same for a job that is new or retried, and so waits for them afresh.
+void renew_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlog& backlog);
+void note_release(Journal& journal, JobId job);
+/// Before the job is forgotten.
+void keep_failure_of(Journal& journal, JobId job);
 
 // Each gives the first such, as "job 7" or "task 7.42", or nothing.
-std::string first_awaited(Journal& journal, const wire::JobSpec& spec);
-std::string first_letdown(Journal& journal, const wire::JobSpec& spec);
+std::string first_awaited(Journal& journal, JobId job, const wire::JobSpec& spec);
+std::string first_letdown(Journal& journal, JobId job, const wire::JobSpec& spec);
 
 bool depends_on_any(const wire::JobSpec& spec, const RangeSet& jobs);
 

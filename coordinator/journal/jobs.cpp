@@ -30,7 +30,7 @@ JobId next_id(Journal& journal, JobId first) {
     return std::get<0>(journal.row<JobId>("SELECT last FROM counters WHERE first = ?", first));
 }
 
-/// With no tasks in its backlog yet.
+/// With no tasks and no dependencies in its backlog yet.
 LiveJob load_job(Journal& journal, JobId id) {
     auto [variables, numbers, spec, lines, failed] =
         journal.row<std::string, std::string, std::string, std::string, std::uint64_t>(
@@ -43,7 +43,6 @@ LiveJob load_job(Journal& journal, JobId id) {
     job.definition.set_environment(std::move(variables));
     *job.definition.mutable_spec() = parse_stored<wire::JobSpec>(spec);
     job.backlog = {.job = id, .rules = rules_of(job.definition.spec()), .failed = failed};
-    load_dependencies(journal, job.definition.spec(), job.backlog);
     return job;
 }
 
@@ -60,10 +59,16 @@ void load_history(Journal& journal, Range tasks, core::Backlog& backlog) {
     }
 }
 
+std::string refusal_to_retry(Journal& journal, JobId job, const wire::JobSpec& spec) {
+    if (spec.owner() != 0) return fmt::format("job {} holds calls, whose futures are settled", job);
+    const std::string letdown = first_letdown(journal, job, spec);
+    return letdown.empty() ? ""
+                           : fmt::format("job {} needs {}, which did not succeed", job, letdown);
+}
+
 /// Returns the tasks that it has queued.
 RangeSet requeue(Journal& journal, const Slice& slice,
                  const std::function<bool(TaskState, CancelCause)>& is_wanted) {
-    if (!first_letdown(journal, spec_of(journal, slice.job)).empty()) return {};
     RangeSet chosen;
     CountChange change;
     const auto choose = [&](Range tasks, TaskState state) {
@@ -127,15 +132,15 @@ LiveJob add_job(Journal& journal, wire::Submit submit) {
 
     LiveJob job{.tasks = std::move(*submit.mutable_tasks()),
                 .backlog = {.job = id, .rules = rules_of(submit.spec()), .waiting = {tasks}}};
-    load_dependencies(journal, submit.spec(), job.backlog);
+    renew_dependencies(journal, submit.spec(), job.backlog);
     job.definition.set_id(id);
     job.definition.set_environment(std::move(*submit.mutable_environment()));
     *job.definition.mutable_spec() = std::move(*submit.mutable_spec());
     return job;
 }
 
-std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
-                                 const std::set<TaskState>& states) {
+Retried retry_tasks(Journal& journal, const Selection& selection,
+                    const std::set<TaskState>& states) {
     const auto is_selected = [&](TaskState state, CancelCause cause) {
         return states.empty() ? state == TaskState::kFailed || cause == CancelCause::kMaxFails
                               : states.contains(state);
@@ -143,13 +148,19 @@ std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
     const auto was_let_down = [](TaskState /*state*/, CancelCause cause) {
         return cause == CancelCause::kDependency;
     };
-    std::vector<LiveJob> jobs;
+    Retried result;
     RangeSet retried;
     const auto retry = [&](const Slice& slice, const auto& is_wanted) {
+        const wire::JobSpec spec = spec_of(journal, slice.job);
+        if (std::string refusal = refusal_to_retry(journal, slice.job, spec); !refusal.empty()) {
+            if (result.refusal.empty()) result.refusal = std::move(refusal);
+            return;
+        }
         const RangeSet queued = requeue(journal, slice, is_wanted);
         if (queued.empty()) return;
         retried.insert(Range::of(slice.job));
-        core::Backlog& backlog = jobs.emplace_back(load_job(journal, slice.job)).backlog;
+        core::Backlog& backlog = result.jobs.emplace_back(load_job(journal, slice.job)).backlog;
+        renew_dependencies(journal, spec, backlog);
         backlog.waiting = queued.ranges();
         for (const Range& tasks : backlog.waiting) load_history(journal, tasks, backlog);
     };
@@ -173,7 +184,7 @@ std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
         retry(*slice, is_selected);
     }
     revive_up_to(kFirstGuestJob);
-    return jobs;
+    return result;
 }
 
 std::optional<std::uint64_t> find_retry(Journal& journal, const std::string& token) {
@@ -194,10 +205,12 @@ std::uint64_t forget_jobs(Journal& journal, Range ids) {
         const auto [environment] =
             journal.row<std::uint64_t>("SELECT environment FROM specs WHERE job = ?", *job);
         keep_use_of(journal, *job);
+        keep_failure_of(journal, *job);
         for (const char* const sql :
              {"DELETE FROM jobs WHERE id = ?", "DELETE FROM specs WHERE job = ?",
               "DELETE FROM spans WHERE job = ?", "DELETE FROM attempts WHERE job = ?",
-              "DELETE FROM output WHERE job = ?", "DELETE FROM owners WHERE job = ?"}) {
+              "DELETE FROM output WHERE job = ?", "DELETE FROM owners WHERE job = ?",
+              "DELETE FROM released WHERE job = ?"}) {
             journal.run(sql, *job);
         }
         journal.run("DELETE FROM events WHERE id = ? AND kind != ?", *job, wire::Event::BLOCK);
@@ -235,6 +248,7 @@ std::vector<LiveJob> load_unfinished_jobs(Journal& journal) {
     std::vector<LiveJob> jobs;
     for (const auto [id] : journal.rows<JobId>("SELECT id FROM jobs WHERE waiting + running > 0")) {
         core::Backlog& backlog = jobs.emplace_back(load_job(journal, id)).backlog;
+        load_dependencies(journal, jobs.back().definition.spec(), backlog);
         for (const Span& span : spans_within(journal, id, Range::everything())) {
             if (span.kind == Span::Kind::kCancelled) continue;
             if (span.kind == Span::Kind::kQueued) {

@@ -17,10 +17,15 @@ struct LiveJob {
 std::optional<JobId> find_job(Journal& journal, const wire::Submit& submit);
 LiveJob add_job(Journal& journal, wire::Submit submit);
 
+struct Retried {
+    std::vector<LiveJob> jobs;
+    std::string refusal;  // why the first job that was left out was so
+};
+
 /// Queues the selected tasks that are in one of `states` again. No state means failed tasks, and
 /// those that their failure cancelled. Jobs that were cancelled for want of those come back too.
-std::vector<LiveJob> retry_tasks(Journal& journal, const Selection& selection,
-                                 const std::set<core::TaskState>& states);
+Retried retry_tasks(Journal& journal, const Selection& selection,
+                    const std::set<core::TaskState>& states);
 
 /// How many tasks the request with this token has queued, if it has been carried out.
 std::optional<std::uint64_t> find_retry(Journal& journal, const std::string& token);

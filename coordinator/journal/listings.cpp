@@ -86,7 +86,7 @@ void list_jobs(Journal& journal, const RangeSet& jobs, JobId from, wire::Reply& 
             if (row.counts().waiting() == 0) continue;
             const wire::JobSpec spec = spec_of(journal, id);
             row.set_obstacle(prospects.obstacle_to(spec));
-            row.set_awaits(first_awaited(journal, spec));
+            row.set_awaits(first_awaited(journal, id, spec));
             row.set_priority(spec.priority());
             *row.mutable_shape() = spec.shape();
         }

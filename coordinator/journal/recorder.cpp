@@ -3,6 +3,7 @@
 #include "common/system.h"
 #include "coordinator/conversions.h"
 #include "coordinator/journal/counts.h"
+#include "coordinator/journal/dependencies.h"
 #include "coordinator/journal/events.h"
 #include "coordinator/journal/spans.h"
 
@@ -105,6 +106,8 @@ public:
         counts_[task.job].move(was_started ? TaskState::kRunning : TaskState::kWaiting, state);
         ended_[task.job].insert(Range::of(task.position));
     }
+
+    void operator()(const core::record::Released& record) { note_release(journal_, record.job); }
 
     void operator()(const core::record::SetAside& record) {
         journal_.run("UPDATE nodes SET is_aside = ? WHERE id = ?", record.is_aside, record.node);

@@ -8,7 +8,7 @@ namespace pilot {
 namespace {
 
 constexpr int kApplicationId = 0x50494C54;  // "PILT"
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
 
 constexpr const char* kTables = R"sql(
 -- The last ids that jobs and guests were given. Those of forgotten ones are never used again.
@@ -197,6 +197,19 @@ CREATE {0} TABLE pools (
 constexpr const char* kIndexesOfFormat2 =
     "CREATE INDEX failures ON attempts (sequence) WHERE state = 3;";
 
+constexpr const char* kTablesOfFormat3 = R"sql(
+-- Jobs whose dependencies have been met. Nothing that becomes of those concerns them, until a retry.
+CREATE {0} TABLE released (job INTEGER PRIMARY KEY);
+
+-- Forgotten jobs that had not succeeded. The jobs up to `latest` may depend on them.
+CREATE {0} TABLE forgotten_failures (job INTEGER PRIMARY KEY, latest INTEGER NOT NULL);
+)sql";
+
+std::string tables_since(int version, std::string_view kind) {
+    return fmt::format(fmt::runtime(version < 2 ? kTablesOfFormat2 : ""), kind) +
+           fmt::format(fmt::runtime(version < 3 ? kTablesOfFormat3 : ""), kind);
+}
+
 }  // namespace
 
 void prepare_schema(Database& database, Database::Access access) {
@@ -213,7 +226,7 @@ void prepare_schema(Database& database, Database::Access access) {
                         version, kFormatVersion));
     }
     if (access != Database::Access::kWrite) {
-        if (version < 2) database.run_script(fmt::format(fmt::runtime(kTablesOfFormat2), "TEMP"));
+        database.run_script(tables_since(version, "TEMP"));
         return;
     }
 
@@ -224,8 +237,8 @@ void prepare_schema(Database& database, Database::Access access) {
     if (version < kFormatVersion) {
         database.run_script(fmt::format(
             "BEGIN; {} {} {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
-            is_new ? kTables : "", fmt::format(fmt::runtime(kTablesOfFormat2), ""),
-            kIndexesOfFormat2, kApplicationId, kFormatVersion));
+            is_new ? kTables : "", tables_since(version, ""), version < 2 ? kIndexesOfFormat2 : "",
+            kApplicationId, kFormatVersion));
     }
 }
 

@@ -35,7 +35,7 @@ wire::TaskState state_of(const Span& span) {
 std::string describe_cancellation(Journal& journal, JobId job, core::CancelCause cause) {
     if (cause == core::CancelCause::kMaxFails) return "cancelled by --max-fails";
     if (cause != core::CancelCause::kDependency) return "cancelled on request";
-    const std::string culprit = first_letdown(journal, spec_of(journal, job));
+    const std::string culprit = first_letdown(journal, job, spec_of(journal, job));
     return fmt::format("cancelled, since {} did not succeed, and --after depends on it",
                        culprit.empty() ? "another job" : culprit);
 }

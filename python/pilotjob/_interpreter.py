@@ -44,6 +44,7 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     functions: dict[str, Any] = {}
     own_pid = os.getpid()
+    home = os.open(".", os.O_PATH)
 
     for header in requests:
         size, key, path, job, task, attempt, life = header.decode().split()
@@ -60,6 +61,7 @@ def serve() -> None:
                     del functions[next(iter(functions))]
                 with open(path, "rb") as file:
                     functions[key] = pickle.load(file)
+            os.fchdir(home)
             args, kwargs = pickle.loads(arguments)
             status, answer = 0, dumps(functions[key](*args, **kwargs))
         except BaseException as error:

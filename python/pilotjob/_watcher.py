@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
@@ -10,7 +11,8 @@ from pilotjob._channel import Channel
 from pilotjob._wire import Message, Request, select
 from pilotjob.errors import PilotError, Stranded
 
-POLL_MILLISECONDS = 30_000
+POLL_SECONDS = 5
+JOBS_CHECKED_PER_SECOND = 1000
 
 
 def state_in(counts: Message) -> str | None:
@@ -30,6 +32,7 @@ class Watcher:
         self._lock = threading.RLock()
         self._futures: dict[int, Future[str]] = {}
         self._is_polling = False
+        self._checked_at = time.monotonic()
 
     def future_of(self, job: int) -> "Future[str]":
         with self._lock:
@@ -41,11 +44,26 @@ class Watcher:
             if not self._is_polling:
                 self._is_polling = True
                 self._channel.send(Request(events={"from_now": True}), self._on_events)
-            self._channel.send(
-                Request(selectors=[select(job)], progress={}),
-                functools.partial(self._on_progress, job),
-            )
+            self._ask_about(job)
             return future
+
+    def _ask_about(self, job: int) -> None:
+        self._channel.send(
+            Request(selectors=[select(job)], progress={}), functools.partial(self._on_progress, job)
+        )
+
+    def _check_existence(self) -> None:
+        """A job that is forgotten takes its events with it, read or not."""
+
+        def on_reply(reply: Message | PilotError) -> None:
+            with self._lock:
+                for job in list(self._futures) if isinstance(reply, PilotError) else []:
+                    self._ask_about(job)
+
+        pause = max(POLL_SECONDS, len(self._futures) / JOBS_CHECKED_PER_SECOND)
+        if time.monotonic() >= self._checked_at + pause:
+            self._checked_at = time.monotonic()
+            self._channel.send(Request(selectors=map(select, self._futures), progress={}), on_reply)
 
     def _end(self, job: int, outcome: str | PilotError | None) -> None:
         with self._lock:
@@ -80,6 +98,7 @@ class Watcher:
                 request = Request(
                     events={"jobs_only": True, "gives_up": True},
                     cursor=reply.next,
-                    patience_milliseconds=POLL_MILLISECONDS,
+                    patience_milliseconds=1000 * POLL_SECONDS,
                 )
                 self._channel.send(request, self._on_events)
+                self._check_existence()

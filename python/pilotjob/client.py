@@ -1,5 +1,7 @@
 """Commands, arrays and MPI subjobs."""
 
+import atexit
+import concurrent.futures
 import dataclasses
 import functools
 import itertools
@@ -22,6 +24,12 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 T = TypeVar("T")
+
+# Submissions that are on their way, which neither the end of their client nor that of the program
+# may cut off.
+_unstored: dict["Future[Job]", "Client"] = {}
+atexit.register(lambda: concurrent.futures.wait(list(_unstored)))
+os.register_at_fork(after_in_child=_unstored.clear)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -181,7 +189,8 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        """Its jobs go on."""
+        """Waits until all that was submitted is stored. Its jobs go on."""
+        self._await_submissions()
         with self._lock:
             was_open, self._open = self._open, None
         if was_open:
@@ -192,6 +201,7 @@ class Client:
         run_pilot("start", *self._naming(), *as_arguments(options))
 
     def stop(self, unfinished: Literal["refuse", "drain", "cancel", "keep"] = "refuse") -> None:
+        self._await_submissions()
         run_pilot("stop", *self._naming(), *([] if unfinished == "refuse" else [f"--{unfinished}"]))
         self.close()
 
@@ -215,9 +225,15 @@ class Client:
                 stored.set_exception(reply)
             else:
                 stored.set_result(Job(self, reply.created))
+            del _unstored[stored]
 
-        self._connection()[0].send(self._submission(command, **options), on_reply)
+        channel, request = self._connection()[0], self._submission(command, **options)
+        _unstored[stored] = self
+        channel.send(request, on_reply)
         return stored
+
+    def _await_submissions(self) -> None:
+        concurrent.futures.wait([each for each, by in _unstored.copy().items() if by is self])
 
     def _submission(
         self,

@@ -2,6 +2,7 @@
 
 import atexit
 import concurrent.futures
+import contextlib
 import json
 import os
 import pickle
@@ -57,7 +58,8 @@ class Executor(concurrent.futures.Executor):
         )
         self._pattern = self._pattern_for(options)
         self._lock = threading.Lock()
-        self._closer: threading.Thread | None = None
+        self._is_closing = False
+        self._closed = threading.Event()
         self._private = None
         place = Place(directory, connect)
         if pilot is not None or (directory is None and not place.is_started()):
@@ -82,14 +84,12 @@ class Executor(concurrent.futures.Executor):
         return _Variant(self, self._pattern_for(merged))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        with self._lock:
-            if self._closer is None:
-                self._closer = threading.Thread(target=self._close, name="pilotjob-shutdown")
-                self._closer.start()
+        if self._begin_closing():
+            threading.Thread(target=self._close, name="pilotjob-shutdown", daemon=True).start()
         if cancel_futures:
             self._calls.cancel_all()
         if wait:
-            self._closer.join()
+            self._await_closing()
 
     @property
     def _max_workers(self) -> int:
@@ -104,15 +104,30 @@ class Executor(concurrent.futures.Executor):
             return
         if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
             self._calls.abandon()
-        self._close()
+        if self._begin_closing():
+            self._close()
+        self._await_closing()
+
+    def _begin_closing(self) -> bool:
+        with self._lock:
+            was_closing, self._is_closing = self._is_closing, True
+        return not was_closing
 
     def _close(self) -> None:
-        atexit.unregister(self._close_at_exit)
-        try:
-            self._calls.close()
-        finally:
+        with contextlib.ExitStack() as finally_:
+            finally_.callback(self._closed.set)
+            finally_.callback(atexit.unregister, self._close_at_exit)
             if self._private is not None:
-                self._private.close()
+                finally_.callback(self._private.close)
+            self._calls.close()
+
+    def _await_closing(self) -> None:
+        try:
+            self._closed.wait()
+        except KeyboardInterrupt:
+            self._calls.abandon()
+            self._closed.wait()
+            raise
 
     def _pattern_for(self, options: TaskOptions) -> Message:
         submit = Request().submit
@@ -138,7 +153,7 @@ class Executor(concurrent.futures.Executor):
             return failed
         call = Call(self._calls, fn, arguments, pattern)
         with self._lock:
-            if self._closer is not None:
+            if self._is_closing:
                 raise RuntimeError("cannot schedule new futures after shutdown")
             self._calls.add(call)
         return call

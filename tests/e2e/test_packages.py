@@ -43,4 +43,7 @@ def test_the_debian_package_names_its_libraries_and_works(pilot):
 
 
 def test_the_program_holds_no_path_of_its_sources():
-    assert not re.findall(re.escape(bytes(ROOT)) + rb"/(?!build/)[ -~]*", BINARY.read_bytes())
+    program = BINARY.read_bytes()
+    if b"libasan" in program:
+        pytest.skip("GCC gives AddressSanitizer the true paths")
+    assert not re.findall(re.escape(bytes(ROOT)) + rb"/(?!build/)[ -~]*", program)

@@ -225,7 +225,7 @@ def assert_kept(found, expected):
     ] == expected
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_directory_of_each_format_opens_whole(pilot, version):
     """tests/fixtures/README.md says how they were made."""
     old = pilot.home / "old"
@@ -243,3 +243,5 @@ def test_a_directory_of_each_format_opens_whole(pilot, version):
     assert pilot("output", 4, "--follow").stdout == "later\nlater\n"
     if version >= 2:
         assert pilot("output", 6, "--follow").stdout == "last\n"
+    if version >= 3:
+        assert "forgotten job 10" in pilot("retry", 11, "--state", "cancelled").stderr

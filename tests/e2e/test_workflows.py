@@ -41,6 +41,49 @@ def test_a_failure_cancels_what_depends_on_it_and_a_retry_brings_that_back(start
     started("wait", "all")
 
 
+@pytest.mark.parametrize("selector", ["1", "1.1", "1-2"])
+def test_a_failure_that_is_forgotten_does_not_become_a_success(started, selector):
+    started.submit("false")
+    started.submit("test", "-e", "mended")
+    started.submit("--after", selector, "--after", 2, "true")
+    started("wait", "all", status=1)
+    started("forget", 1)
+    (started.home / "mended").touch()
+    assert started.rows("retry", 2) == [{"queued": 1}]
+    assert "needs the forgotten job 1" in started("retry", 3, "--state", "cancelled").stderr
+    started("forget", 3)
+    started("run", "--after", "1-3", "true")  # those were gone before it
+
+
+def test_a_success_that_is_forgotten_holds_no_retry_back(started):
+    started.submit("--array", "1-2", "test", "{}", "=", "1")
+    started.submit("--after", "1.1", "test", "-e", "mended")
+    started("wait", "all", status=1)
+    started("forget", 1)
+    (started.home / "mended").touch()
+    started("retry", 2)
+    started("wait", 2)
+
+
+@pytest.mark.parametrize("has_ended_before", [True, False])
+@pytest.mark.parametrize("second_run", ["exit 1", "sleep 600"])
+def test_a_restart_does_not_bind_a_job_again_that_was_free(started, has_ended_before, second_run):
+    started.submit_sh(f"if [ -e again ]; then {second_run}; fi; {gate('first')}")
+    if has_ended_before:
+        (started.home / "first").touch()
+        started("wait", 1)
+    started.submit_sh(f"touch again; {gate()}", "--after", 1)
+    (started.home / "first").touch()
+    until((started.home / "again").exists)
+    started("retry", 1, "--state", "succeeded")
+    until(lambda: started.task("1")["attempts"] == 2)
+    started.kill_coordinator()
+    started("resume")
+    (started.home / "go").touch()
+    started("wait", 2)
+    assert started.task("2")["attempts"] == 1
+
+
 def test_a_dependency_that_ends_as_the_job_is_stored_is_not_missed(started):
     code = 'for i in $(seq 100); do pilot submit --after $(pilot submit "$0") true; done >/dev/null'
     for process in [started.spawn("sh", "-c", code, program) for program in ("true", "false")]:
@@ -126,6 +169,24 @@ def test_tasks_that_hold_every_worker_while_they_wait_are_named(started):
     assert "itself waits" in started("why", 2).stdout
     started("start", "--per-node", 1)
     started("wait", "all")
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("--name x", "--cwd sub"),
+        ("--stage-in sub", ""),
+        ("--stage-in bin", ""),
+        ("--stage-in .", ""),
+        ("--stage-in bin/job.sh", ""),
+        ("--cwd sub --stage-in ../bin/job.sh", ""),
+    ],
+)
+def test_a_script_with_options_runs_wherever_they_put_it(started, line, options):
+    (started.home / "work/sub").mkdir(parents=True)
+    script(started.home / "work/bin/job.sh", f"#PILOT {line}\necho found")
+    result = started.execute("sh", "-c", f"cd work; pilot run {options} bin/job.sh")
+    assert result.stdout == "found\n"
 
 
 def test_a_script_may_name_another_directory_and_quotes_as_a_shell_does(started):

@@ -201,6 +201,63 @@ def test_an_interrupt_ends_the_calls_that_run(running):
     until(lambda: not running.rows("ps"))
 
 
+@pytest.mark.parametrize("end", ["with pool: pass", "pool.shutdown(False); call.result()"])
+def test_an_interrupt_during_shutdown_ends_the_calls_and_leaves_nothing(pilot, end):
+    code = f"""import signal; signal.signal(2, signal.default_int_handler)
+pool = Executor()
+call = pool.submit(os.system, 'touch began; sleep 600')
+{end}"""
+    client = python(pilot, code)
+    until((pilot.home / "began").exists)
+    client.send_signal(signal.SIGINT)
+    assert client.wait(PATIENCE) == -signal.SIGINT
+    assert not list(pilot.dir.parent.iterdir())
+
+
+def test_calls_that_a_stop_has_failed_do_not_run_later(running):
+    with Executor() as pool:
+        calls = [pool.submit(time.sleep, 600) for _ in range(5)]
+        running.running(2)
+        running("stop", "--keep")
+    assert all(call.exception() for call in calls)
+    assert {row["state"] for row in running.rows("tasks", "all")} <= {"cancelled"}
+
+
+def test_a_call_whose_future_has_failed_is_not_retried(pool, running):
+    assert pool.submit(int, "x").exception(PATIENCE)
+    assert running.rows("retry", "all") == [{"queued": 0}]
+
+
+def test_a_call_does_not_move_later_ones_to_another_directory(here):
+    with Executor(pilot={"per_node": 1}) as pool:
+        pool.submit(os.chdir, "/").result()
+        assert pool.submit(os.getcwd).result() == str(here.home)
+
+
+def test_a_client_that_ends_loses_no_submission(started):
+    submit = "[c.submit_soon(['true'], gpus=9) for _ in range(500)]"
+    for code in (f"with Client() as c: {submit}", f"c = Client(); {submit}"):
+        assert python(started, code).wait(PATIENCE) == 0
+    assert len(started.rows("tasks", "all")) == 1000
+
+
+def test_waiting_for_a_job_that_is_forgotten_unseen_ends(started):
+    code = """client = Client()
+futures = [client.submit(['sh', '-c', f'until [ -e {n} ]; do sleep 0.02; done']).future() for n in 'ab']
+client.job(2).done()
+print(flush=True)
+print(futures[1].exception())"""
+    client = python(started, code)
+    client.stdout.readline()
+    client.send_signal(signal.SIGSTOP)
+    for job, name in enumerate("ab", 1):
+        (started.home / name).touch()
+        started("wait", job)
+    started("forget", "all")
+    client.send_signal(signal.SIGCONT)
+    assert client.communicate(timeout=PATIENCE)[0].startswith("there is no job 2")
+
+
 def test_calls_that_are_not_yet_read_cannot_be_forgotten(started):
     client = python(started, "print(Executor().submit(os.kill, os.getpid(), 19).result())")
     until(lambda: [job for job in started.status()["jobs"] if job["state"] == "succeeded"])

@@ -65,6 +65,9 @@ struct Disk {
                     change(r.task.job, Range::of(r.task.position),
                            [&](Task& task) { task = {.state = r.state, .history = r.history}; });
                 },
+                [&](const record::Released& r) {
+                    require(may_start(r.job), "no job is released before its time");
+                },
                 [](const record::SetAside& /*r*/) {},
                 [&](const record::NodeGone& r) { nodes.erase(r.node); },
             },
