@@ -18,8 +18,8 @@ void note_release(Journal& journal, JobId job);
 void keep_failure_of(Journal& journal, JobId job);
 
 // Each gives the first such, as "job 7" or "task 7.42", or nothing.
-std::string first_awaited(Journal& journal, JobId job, const wire::JobSpec& spec);
-std::string first_letdown(Journal& journal, JobId job, const wire::JobSpec& spec);
+std::string first_awaited(Journal& journal, JobId dependent, const wire::JobSpec& spec);
+std::string first_letdown(Journal& journal, JobId dependent, const wire::JobSpec& spec);
 
 bool depends_on_any(const wire::JobSpec& spec, const RangeSet& jobs);
 

@@ -72,16 +72,17 @@ def test_a_restart_does_not_bind_a_job_again_that_was_free(started, has_ended_be
     if has_ended_before:
         (started.home / "first").touch()
         started("wait", 1)
-    started.submit_sh(f"touch again; {gate()}", "--after", 1)
+    started.submit_sh(f"touch again; {gate()}", "--after", 1, "--array", "1-2", "-n", 2)
     (started.home / "first").touch()
     until((started.home / "again").exists)
+    started("start", "--per-node", 1)
     started("retry", 1, "--state", "succeeded")
     until(lambda: started.task("1")["attempts"] == 2)
     started.kill_coordinator()
     started("resume")
     (started.home / "go").touch()
     started("wait", 2)
-    assert started.task("2")["attempts"] == 1
+    assert [row["attempts"] for row in started.rows("tasks", 2)] == [1, 1]
 
 
 def test_a_dependency_that_ends_as_the_job_is_stored_is_not_missed(started):

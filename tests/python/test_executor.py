@@ -243,7 +243,8 @@ def test_a_client_that_ends_loses_no_submission(started):
 
 def test_waiting_for_a_job_that_is_forgotten_unseen_ends(started):
     code = """client = Client()
-futures = [client.submit(['sh', '-c', f'until [ -e {n} ]; do sleep 0.02; done']).future() for n in 'ab']
+gate = ['sh', '-c', 'until [ -e $0 ]; do sleep 0.02; done']
+futures = [client.submit([*gate, name]).future() for name in 'ab']
 client.job(2).done()
 print(flush=True)
 print(futures[1].exception())"""
