@@ -68,6 +68,24 @@ std::string read_script(const Path& path) {
     return text.substr(0, text.find('\0'));  // some carry an archive at their end
 }
 
+/// Unless an input holds it already. Returns its name in the scratch directory.
+Path stage_in(const Path& file, wire::JobSpec& spec) {
+    const Path base = std::filesystem::weakly_canonical(spec.directory());
+    for (const std::string& input : spec.stage_in()) {
+        const Path source = std::filesystem::weakly_canonical(base / input);
+        if (source == file) return name_in_scratch(input);
+        if (lies_within(file, source))
+            return name_in_scratch(input) / file.lexically_relative(source);
+    }
+    const Path input = file.lexically_relative(base);
+    const Path name = name_in_scratch(input);
+    if (!stays_below(input) && std::filesystem::exists(base / name))
+        fail("the script {} would be staged in under the name of {}; rename one of them",
+             file.native(), (base / name).native());
+    spec.add_stage_in(stays_below(input) ? input : file);
+    return name;
+}
+
 }  // namespace
 
 std::vector<std::string> take_directives(std::vector<std::string>& command) {
@@ -117,22 +135,14 @@ std::vector<std::string> take_directives(std::vector<std::string>& command) {
 
 void keep_script_within_reach(std::string& script, wire::JobSpec& spec) {
     if (Path(script).is_absolute()) return;
-    const Path file = std::filesystem::absolute(script).lexically_normal();
+    const bool is_elsewhere = !spec.named_directory().empty();
     if (!is_staged(spec)) {
-        if (!spec.named_directory().empty()) script = file;
-        return;
+        if (is_elsewhere) script = std::filesystem::absolute(script);
+    } else if (!is_elsewhere && stays_below(script)) {
+        spec.add_stage_in(script);
+    } else {
+        script = "./" + stage_in(std::filesystem::canonical(script), spec).native();
     }
-    for (const std::string& input : spec.stage_in()) {
-        const Path source = (Path(spec.directory()) / input).lexically_normal();
-        if (!lies_within(file, source)) continue;
-        script =
-            "./" +
-            (name_in_scratch(input) / file.lexically_relative(source)).lexically_normal().native();
-        if (script.ends_with('/')) script.pop_back();
-        return;
-    }
-    spec.add_stage_in(file);
-    script = "./" + file.filename().native();
 }
 
 }  // namespace pilot

@@ -80,6 +80,9 @@ void check_path(const std::string& option, const std::string& pattern, const wir
 
 void check_staged_log(const Path& log, const std::set<Path>& outputs, const Shape& shape) {
     if (log.empty() || log.is_absolute()) return;
+    if (!stays_below(log.lexically_normal()))
+        fail("{} leads out of the task's scratch directory, and would be lost",
+             shell_quote(log.native()));
     const auto carries = [&](const Path& output) { return lies_within(log, output); };
     if (std::ranges::none_of(outputs, carries))
         fail(

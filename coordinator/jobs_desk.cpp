@@ -164,8 +164,10 @@ void JobsDesk::retry(const Route& route, wire::Request request) {
             if (!done) note_retry(journal, asked.retry().token(), count);
             wire::Reply reply = affecting(count);
             reply.set_obstacle(retried.refusal);
-            return [this, route, id = asked.id(), reply, jobs = std::move(retried.jobs)]() mutable {
-                for (LiveJob& job : jobs) enqueue(std::move(job));
+            return [this, route, id = asked.id(), reply, retried = std::move(retried)]() mutable {
+                for (LiveJob& job : retried.jobs) enqueue(std::move(job));
+                for (const core::Backlog& dependent : retried.dependents)
+                    services_.dispatcher.rebind(dependent);
                 services_.gateway.reply(route, id, reply);
             };
         });

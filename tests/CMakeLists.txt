@@ -11,6 +11,12 @@ pilot_configure(unit_tests)
 target_compile_options(unit_tests PRIVATE -O0)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 
+add_library(sanitizer_defaults OBJECT sanitizers.cpp)
+if(CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  target_link_libraries(pilot PRIVATE sanitizer_defaults)
+  target_link_libraries(unit_tests PRIVATE sanitizer_defaults)
+endif()
+
 # Without libFuzzer these are only compiled.
 option(PILOT_FUZZ "Link the fuzzers with libFuzzer" OFF)
 foreach(name messages parsers)

@@ -94,6 +94,7 @@ void Attempt::advance_staging(Time now) {
             outcome_.set_reason(error.what());
         }
     }
+    if (phase_ == Phase::kSalvaging && courier_status_ != 0) lost_logs_ = staging.complaint();
     if (have_all_succeeded == true && !recipe_.spec().stage_out().empty())
         start_courier(Phase::kDelivering);
     // A lost attempt is run again, and its node may have no way to the coordinator.
@@ -299,6 +300,8 @@ void Attempt::conclude(wire::FromWorker& news) {
     // A rank that exits well may still be at fault, which only the agent knows.
     if ((!has_succeeded(outcome_) || run_.role().has_rank()) && first_pid_ != 0)
         outcome_.set_stderr_tail(streams_.stderr_tail());
+    if (!lost_logs_.empty())
+        *outcome_.mutable_stderr_tail() += "pilot: its log is lost: " + lost_logs_ + "\n";
     if (must_clear_away_) staging_.value().clear_away();
     if (recipe_.spec().kind() == wire::JobSpec::CALL && has_succeeded(outcome_) &&
         !streams_.answer_status()) {

@@ -66,6 +66,7 @@ private:
     std::optional<Staging> staging_;
     Phase phase_ = Phase::kTask;
     int courier_status_ = 0;
+    std::string lost_logs_;  // why
     bool must_clear_away_ = false;
     Path program_;
     pid_t pid_ = 0;  // of the first process, until it exits

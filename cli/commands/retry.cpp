@@ -31,11 +31,11 @@ int retry(Options& options) {
         print(fmt::format("{{\"queued\":{}}}\n", count));
     } else {
         const std::string reason =
-            reply.obstacle().empty() && filter.states().empty()
+            count == 0 && reply.obstacle().empty() && filter.states().empty()
                 ? "none has failed, and --state cancelled would choose those that were cancelled"
                 : reply.obstacle();
         tell(fmt::format("queued {} again{}", counted(count, "task"),
-                         count == 0 && !reason.empty() ? ": " + reason : ""));
+                         reason.empty() ? "" : "; " + reason));
     }
     return 0;
 }

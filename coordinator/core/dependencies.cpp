@@ -24,6 +24,11 @@ void Dispatcher::await(JobId id, const Backlog& backlog) {
     if (is_hopeless) cancel(id, Range::everything(), CancelCause::kDependency);
 }
 
+void Dispatcher::rebind(const Backlog& backlog) {
+    const auto job = jobs_.find(backlog.job);
+    if (job != jobs_.end() && job->second.blockers > 0) await(backlog.job, backlog);
+}
+
 bool Dispatcher::is_unfinished(TaskId task) const {
     const auto found = jobs_.find(task.job);
     if (found == jobs_.end()) return false;

@@ -30,6 +30,8 @@ public:
     // From users.
 
     void add(const Backlog& backlog);
+    /// Gives a job these dependencies instead, unless its own have been met.
+    void rebind(const Backlog& backlog);
     /// Returns how many tasks this newly concerns.
     std::uint64_t cancel(JobId id, Range tasks, CancelCause cause);
     /// Signals those that run, and their guests. Returns how many run.

@@ -186,6 +186,7 @@ std::string salvage_journal(const StateDirectory& directory,
         Database source(replayed, Database::Access::kSalvage);
         Journal journal(draft, Journal::Access::kWrite);
         journal.begin();
+        // Not `released`: what a job has waited for may have to run again.
         for (const char* const table :
              {"counters", "environments", "jobs", "specs", "attempts", "output", "blocks", "nodes",
               "pools", "events", "owners", "past_gangs", "forgotten_use", "forgotten_failures"}) {

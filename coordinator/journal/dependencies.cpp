@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/task_rows.h"
 
 namespace pilot {
@@ -93,6 +94,19 @@ void renew_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backl
     journal.run("DELETE FROM released WHERE job = ?", backlog.job);
     load_dependencies(journal, spec, backlog);
     if (backlog.after.empty() && !backlog.is_hopeless) note_release(journal, backlog.job);
+}
+
+std::vector<core::Backlog> waiting_dependents(Journal& journal, const RangeSet& jobs) {
+    std::vector<core::Backlog> dependents;
+    if (jobs.empty()) return dependents;
+    for (const auto [job] : journal.rows<JobId>("SELECT id FROM jobs INDEXED BY unfinished_jobs "
+                                                "WHERE waiting + running > 0 AND id > ? "
+                                                "AND id NOT IN released",
+                                                jobs.front().begin)) {
+        if (const wire::JobSpec spec = spec_of(journal, job); depends_on_any(spec, jobs))
+            load_dependencies(journal, spec, dependents.emplace_back(core::Backlog{.job = job}));
+    }
+    return dependents;
 }
 
 void note_release(Journal& journal, JobId job) {

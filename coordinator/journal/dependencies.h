@@ -13,6 +13,8 @@ void resolve_dependencies(Journal& journal, wire::Submit& submit);
 void load_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlog& backlog);
 /// The same for a job that is new or retried, and so waits for them afresh.
 void renew_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlog& backlog);
+/// The dependencies, as they now stand, of those jobs that need any of these and are not released.
+std::vector<core::Backlog> waiting_dependents(Journal& journal, const RangeSet& jobs);
 void note_release(Journal& journal, JobId job);
 /// Before the job is forgotten.
 void keep_failure_of(Journal& journal, JobId job);

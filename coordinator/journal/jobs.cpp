@@ -184,6 +184,7 @@ Retried retry_tasks(Journal& journal, const Selection& selection,
         retry(*slice, is_selected);
     }
     revive_up_to(kFirstGuestJob);
+    result.dependents = waiting_dependents(journal, retried);
     return result;
 }
 

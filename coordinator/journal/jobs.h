@@ -19,7 +19,8 @@ LiveJob add_job(Journal& journal, wire::Submit submit);
 
 struct Retried {
     std::vector<LiveJob> jobs;
-    std::string refusal;  // why the first job that was left out was so
+    std::vector<core::Backlog> dependents;  // that were still waiting, and now wait for more
+    std::string refusal;                    // why the first job that was left out was so
 };
 
 /// Queues the selected tasks that are in one of `states` again. No state means failed tasks, and

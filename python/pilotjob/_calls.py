@@ -151,7 +151,7 @@ class Calls:
         """Ends those that run too."""
         self.cancel_all()
         self._is_abandoned = True
-        self.channel.wake()
+        self.channel.hurry()
 
     def close(self) -> None:
         """Waits for every call."""

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import itertools
 import json
+import math
 import os
 import socket
 import threading
@@ -22,6 +23,7 @@ FRAME_BYTES = 256 * 1024
 LARGEST_MESSAGE = 768 * 1024 * 1024
 CONNECT_PATIENCE = 10.0
 REDIAL_INTERVAL = 2.0
+PATIENCE_AFTER_INTERRUPT = 2.0
 
 OnReply = Callable[[Message | PilotError], None]
 
@@ -73,6 +75,7 @@ class Channel:
         self._unanswered: dict[int, tuple[Message, OnReply]] = {}
         self._later: list[tuple[float, Message, OnReply]] = []
         self._lease = CONNECT_PATIENCE
+        self._ends_at = math.inf
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
         self._is_ringing = False
@@ -89,6 +92,10 @@ class Channel:
     def is_broken(self) -> bool:
         return self._failure is not None
 
+    @property
+    def is_current_thread(self) -> bool:
+        return threading.current_thread() is self._thread
+
     def send(self, request: Message, on_reply: OnReply = lambda reply: None) -> None:
         with self._lock:
             failure = self._failure
@@ -96,7 +103,7 @@ class Channel:
                 self._unsent.append((request, on_reply))
         if failure is not None:
             on_reply(failure)
-        elif threading.current_thread() is not self._thread:
+        elif not self.is_current_thread:
             self.wake()
 
     def call(self, request: Message) -> Message:
@@ -121,8 +128,18 @@ class Channel:
             self._failure = self._failure or PilotError("the connection has been closed")
         self._is_ringing = False
         self.wake()
-        if threading.current_thread() is not self._thread:
+        if not self.is_current_thread:
             self._thread.join()
+
+    def hurry(self) -> None:
+        """The user has pressed Ctrl-C, so whatever is not answered soon fails."""
+        self._ends_at = min(self._ends_at, time.monotonic() + PATIENCE_AFTER_INTERRUPT)
+        self.wake()
+
+    def _goes_on(self) -> bool:
+        if time.monotonic() > self._ends_at:
+            raise PilotError("interrupted, and the coordinator has not answered")
+        return self._failure is None
 
     def _run(self) -> None:
         try:
@@ -142,7 +159,7 @@ class Channel:
 
     def _connect(self) -> _Line | None:
         deadline = time.monotonic() + self._lease
-        while self._failure is None:
+        while self._goes_on():
             self._place.check()
             try:
                 keys = json.loads(self._place.file.read_text())
@@ -190,13 +207,13 @@ class Channel:
             self._unanswered.values(), key=lambda each: bool(each[0].HasField("events"))
         ):
             self._transmit(line, request)
-        while self._failure is None:
+        while self._goes_on():
             self._on_turn()
             while self._later and self._later[0][0] <= time.monotonic():
                 self._unsent.append(self._later.pop(0)[1:])
             while self._unsent:
                 self._send_first(line)
-            ready = dict(poller.poll(500 if self._later else None))
+            ready = dict(poller.poll(500 if self._later or self._ends_at < math.inf else None))
             if self._bell.fileno() in ready:
                 self._bell.recv(4096)
                 self._is_ringing = False

@@ -1,6 +1,5 @@
 """Commands, arrays and MPI subjobs."""
 
-import atexit
 import concurrent.futures
 import dataclasses
 import functools
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 from pilotjob import _wire
 from pilotjob._channel import Channel
+from pilotjob._exit import at_exit, was_interrupted
 from pilotjob._options import TaskOptions, describe, encode, own_environment
 from pilotjob._place import PathLike, Place, as_arguments, run_pilot
 from pilotjob._watcher import Watcher, state_in
@@ -24,12 +24,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 T = TypeVar("T")
-
-# Submissions that are on their way, which neither the end of their client nor that of the program
-# may cut off.
-_unstored: dict["Future[Job]", "Client"] = {}
-atexit.register(lambda: concurrent.futures.wait(list(_unstored)))
-os.register_at_fork(after_in_child=_unstored.clear)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -179,19 +173,26 @@ class Client:
         self._place = Place(directory, connect)
         self._lock = threading.Lock()
         self._open: tuple[Channel, Watcher] | None = None
+        self._unstored: set[Future[Job]] = set()
+        self._cancel_at_exit: Callable[[], None] = lambda: None
         # Futures are settled here, so that their callbacks may use the client.
         self._callbacks = ThreadPoolExecutor(thread_name_prefix="pilotjob-callback")
 
     def __enter__(self) -> "Client":
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if kind is KeyboardInterrupt:
+            self._hurry()
         self.close()
 
     def close(self) -> None:
         """Waits until all that was submitted is stored. Its jobs go on."""
+        if (opened := self._open) and opened[0].is_current_thread:  # which brings the replies
+            return threading.Thread(target=self.close).start()
         self._await_submissions()
         with self._lock:
+            self._cancel_at_exit()
             was_open, self._open = self._open, None
         if was_open:
             was_open[0].close()
@@ -225,15 +226,28 @@ class Client:
                 stored.set_exception(reply)
             else:
                 stored.set_result(Job(self, reply.created))
-            del _unstored[stored]
+            self._unstored.discard(stored)
 
         channel, request = self._connection()[0], self._submission(command, **options)
-        _unstored[stored] = self
+        self._unstored.add(stored)
         channel.send(request, on_reply)
         return stored
 
     def _await_submissions(self) -> None:
-        concurrent.futures.wait([each for each, by in _unstored.copy().items() if by is self])
+        try:
+            concurrent.futures.wait(self._unstored.copy())
+        except KeyboardInterrupt:
+            self._hurry()
+            raise
+
+    def _finish_at_exit(self) -> None:
+        if was_interrupted():
+            self._hurry()
+        self._await_submissions()
+
+    def _hurry(self) -> None:
+        if opened := self._open:
+            opened[0].hurry()
 
     def _submission(
         self,
@@ -295,6 +309,8 @@ class Client:
             if self._open is None or self._open[0].is_broken:
                 channel = Channel(self._place)
                 self._open = channel, Watcher(channel, self._settle)
+                self._cancel_at_exit()
+                self._cancel_at_exit = at_exit(self._finish_at_exit)
             return self._open
 
     @property

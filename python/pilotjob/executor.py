@@ -1,6 +1,5 @@
 """Functions, in interpreters that the workers keep."""
 
-import atexit
 import concurrent.futures
 import contextlib
 import json
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 import cloudpickle
 
 from pilotjob._calls import Call, Calls
+from pilotjob._exit import at_exit, was_interrupted
 from pilotjob._options import TaskOptions, describe, encode, own_environment, pack
 from pilotjob._place import PathLike, Place, PrivatePilot
 from pilotjob._wire import JobSpec, Message, Request
@@ -66,8 +66,7 @@ class Executor(concurrent.futures.Executor):
             self._private = PrivatePilot(pilot or {})
             place = Place(self._private.directory)
         self._calls = Calls(place, own_environment())
-        self._pid = os.getpid()
-        atexit.register(self._close_at_exit)
+        self._cancel_at_exit = at_exit(self._close_at_exit)
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
         if kind is KeyboardInterrupt:
@@ -100,9 +99,7 @@ class Executor(concurrent.futures.Executor):
 
     def _close_at_exit(self) -> None:
         """No thread can be started by now."""
-        if os.getpid() != self._pid:
-            return
-        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        if was_interrupted():
             self._calls.abandon()
         if self._begin_closing():
             self._close()
@@ -116,7 +113,7 @@ class Executor(concurrent.futures.Executor):
     def _close(self) -> None:
         with contextlib.ExitStack() as finally_:
             finally_.callback(self._closed.set)
-            finally_.callback(atexit.unregister, self._close_at_exit)
+            finally_.callback(self._cancel_at_exit)
             if self._private is not None:
                 finally_.callback(self._private.close)
             self._calls.close()

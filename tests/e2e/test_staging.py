@@ -109,6 +109,12 @@ def test_a_failed_task_brings_back_its_logs_and_nothing_else(staging, options, e
     assert os.listdir(staging.home / "out") == ["logs"]
 
 
+def test_a_log_that_cannot_come_back_is_named(staging):
+    (staging.home / "log").mkdir()
+    staging("run", "--stdout", "log", "--stage-out", "log", "false", status=1)
+    assert "its log is lost: --stage-out log" in staging("why", 1).stdout
+
+
 @pytest.mark.parametrize("culprit", [0, 1])
 def test_a_failed_subjob_brings_back_the_log_of_each_rank(staging, culprit):
     code = f"""echo $PILOT_RANK; until [ -s log0 -a -s log1 ]; do sleep 0.01; done
@@ -210,6 +216,7 @@ def test_ps_shows_the_task_once_its_inputs_are_there(staging):
     [
         ("--array 1-2 --stage-out out", "every task would overwrite"),
         ("--stage-out out --stdout log", "would be lost"),
+        ("--stage-out ../log --stdout ../log", "leads out of"),
         ("--stage-out log --stdout log -n 2", "first node alone"),
         ("--stage-out logs --stdout logs/{rank} -n 2", "first node alone"),
         ("--stage-in a -n 2 --launcher", "--launcher"),

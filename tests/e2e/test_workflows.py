@@ -85,6 +85,43 @@ def test_a_restart_does_not_bind_a_job_again_that_was_free(started, has_ended_be
     assert [row["attempts"] for row in started.rows("tasks", 2)] == [1, 1]
 
 
+@pytest.mark.parametrize("restarts", [True, False])
+def test_a_job_that_still_waits_also_waits_for_what_is_retried(started, restarts):
+    started("run", "sh", "-c", f"test -e again && {{ {gate()}; echo a >>ledger; }}", status=1)
+    started.submit_sh(gate("other"))
+    started.submit_sh("echo c >>ledger", "--after-any", 1, "--after", 2)
+    (started.home / "again").touch()
+    started("retry", 1)
+    if restarts:
+        started.kill_coordinator()
+        started("resume")
+    (started.home / "other").touch()
+    started("run", "--after", 2, "true")
+    (started.home / "go").touch()
+    started("wait", "all")
+    assert lines_of(started.home / "ledger") == ["a", "c"]
+
+
+def test_a_script_that_is_staged_in_keeps_its_place_and_overwrites_nothing(started):
+    script(started.home / "bin/run.sh", '#PILOT --stage-in bin/lib\n. "${0%/*}/lib"')
+    (started.home / "bin/lib").write_text("echo found\n")
+    (started.home / "case").mkdir()
+    for precious in ("run.sh", "case/run.sh"):
+        (started.home / precious).write_text("precious")
+    assert started("run", "--stage-out", ".", "bin/run.sh").stdout == "found\n"
+    assert (started.home / "run.sh").read_text() == "precious"
+    assert "rename" in started.refusal("run", "--cwd", "case", "--stage-out", ".", "bin/run.sh")
+
+
+@pytest.mark.parametrize("options", ["--cwd real/sub", "--cwd real --stage-in sub"])
+def test_a_scripts_path_may_lead_through_a_link(started, options):
+    script(started.home / "real/job.sh", "#PILOT --name x\necho right")
+    script(started.home / "job.sh", "echo wrong")
+    (started.home / "real/sub").mkdir()
+    (started.home / "link").symlink_to("real/sub")
+    assert started("run", *options.split(), "link/../job.sh").stdout == "right\n"
+
+
 def test_a_dependency_that_ends_as_the_job_is_stored_is_not_missed(started):
     code = 'for i in $(seq 100); do pilot submit --after $(pilot submit "$0") true; done >/dev/null'
     for process in [started.spawn("sh", "-c", code, program) for program in ("true", "false")]:

@@ -241,6 +241,48 @@ def test_a_client_that_ends_loses_no_submission(started):
     assert len(started.rows("tasks", "all")) == 1000
 
 
+def test_a_child_of_multiprocessing_ends_as_a_program_does(started):
+    code = """import multiprocessing
+def child():
+    client, pool = Client(), Executor()
+    pool.submit(os.system, 'sleep 0.5; touch made')
+    pool.shutdown(wait=False)
+    for _ in range(200): client.submit_soon(['true'], gpus=9)
+multiprocessing.get_context('fork').Process(target=child).start()"""
+    assert python(started, code).wait(PATIENCE) == 0
+    assert (started.home / "made").exists()
+    assert len(started.rows("tasks", "all")) == 200
+
+
+def test_a_callback_may_close_its_client(started):
+    code = """client = Client()
+futures = [client.submit_soon(['true'], gpus=9) for _ in range(200)]
+futures[100].add_done_callback(lambda _: client.close())"""
+    assert python(started, code).wait(PATIENCE) == 0
+    assert len(started.rows("tasks", "all")) == 200
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "with Client() as it: freeze(); it.submit(['true'])",
+        "it = Client(); freeze(); it.submit(['true'])",
+        "with Executor() as it: freeze(); it.submit(int).result()",
+    ],
+)
+def test_one_interrupt_is_enough_while_the_coordinator_is_away(started, use):
+    coordinator = started.status()["coordinator"]["pid"]
+    code = f"""import signal; signal.signal(2, signal.default_int_handler)
+def freeze():
+    os.kill({coordinator}, signal.SIGSTOP)
+    threading.Timer(0.3, os.kill, (os.getpid(), 2)).start()
+{use}"""
+    try:
+        assert python(started, code).wait(PATIENCE) == -signal.SIGINT
+    finally:
+        os.kill(coordinator, signal.SIGCONT)
+
+
 def test_waiting_for_a_job_that_is_forgotten_unseen_ends(started):
     code = """client = Client()
 gate = ['sh', '-c', 'until [ -e $0 ]; do sleep 0.02; done']
