@@ -101,6 +101,7 @@ def test_a_cpp_program_finds_the_installed_library(started):
         f"-DCMAKE_PREFIX_PATH={started.home}/prefix",
         "-GNinja",
         f"-DCMAKE_CXX_FLAGS={flags[0]}",
+        *([f"-DCMAKE_EXE_LINKER_FLAGS={ROOT}/tests/sanitizers.cpp"] * ("-fsanitize" in flags[0])),
     )
     started.execute("cmake", "--build", "build")
     assert started.execute("build/sweep").stdout == "case 1\ncase 2\ncase 3\ndone\n"
