@@ -113,6 +113,8 @@ void BlockPlan::write_files(Host& host, const wire::BlockSpec& spec,
     options.set_pilot_directory(pilot_directory);
     host.write(files.options(), options.SerializeAsString());
     host.write(files.script(), script);
+    // A job that starts on a full disk, or over quota, may be unable to create these.
+    for (const Path& log : {files.log(), files.scheduler_log()}) host.write(log, "");
     for (const auto& [path, text] : rendering.files) host.write(path, text);
 }
 

@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "bootstrap/launchers.h"
 #include "bootstrap/setup.h"
 #include "common/system.h"
@@ -20,15 +22,24 @@ void check_count(const Scheduler& scheduler, std::size_t granted, std::size_t as
         scheduler.name(), counted(granted, "node"), asked_for);
 }
 
+/// The job has waited in the queue for its nodes, so it does not give them up for a full disk.
+void when_there_is_room(const std::function<void()>& write) {
+    for (;; std::this_thread::sleep_for(500ms)) {
+        try {
+            return write();
+        } catch (const WriteError& error) {
+            if (!error.is_full_disk()) throw;
+        }
+    }
+}
+
 }  // namespace
 
-Environment prepare_briefing(wire::Briefing& briefing, const Scheduler& scheduler,
-                             const Path& scratch) {
+Environment prepare_briefing(wire::Briefing& briefing, const Scheduler& scheduler, double started) {
     const wire::BlockOptions& options = briefing.options();
-    const double started = unix_time();
     ::umask(options.umask());
     const SetupEffects setup =
-        run_setup({options.setup().begin(), options.setup().end()}, options.login_shell(), scratch);
+        run_setup({options.setup().begin(), options.setup().end()}, options.login_shell());
     briefing.set_variables_set(pack(setup.variables.set));
     briefing.set_variables_prepended(pack(setup.variables.prepended));
     for (const std::string& name : setup.variables.removed) briefing.add_variables_removed(name);
@@ -65,7 +76,13 @@ int bootstrap(const BlockFiles& files) {
     std::error_code is_not_here;
     std::filesystem::current_path(options.directory(), is_not_here);
     const Path briefing_file = files.briefing(random_token());
-    LocalHost host(prepare_briefing(briefing, scheduler, briefing_file.native() + ".setup"), ".");
+    const double started = unix_time();
+    // A setup line that cannot write to the log would fail.
+    when_there_is_room([&] {
+        if (const int code = preallocate(files.log(), 64 * kKiB); code == ENOSPC || code == EDQUOT)
+            throw WriteError(files.log().native(), code);
+    });
+    LocalHost host(prepare_briefing(briefing, scheduler, started), ".");
     const NodeShares nodes = scheduler.nodes(host);
     const bool is_one_of_many = scheduler.traits().runs_script_on_every_node;
     if (!is_one_of_many) check_count(scheduler, nodes.size(), options.nodes());
@@ -77,9 +94,12 @@ int bootstrap(const BlockFiles& files) {
         if (node.cores) share.set_cores(*node.cores);
         if (node.memory) share.set_memory(*node.memory);
     }
-    std::error_code made_already;
-    std::filesystem::create_symlink(own_executable(), files.remote_shell(), made_already);
-    write_private_file(briefing_file, briefing.SerializeAsString());
+    when_there_is_room([&] {
+        if (::symlink(own_executable().c_str(), files.remote_shell().c_str()) != 0 &&
+            (errno == ENOSPC || errno == EDQUOT))
+            throw WriteError(files.remote_shell().native(), errno);
+        write_private_file(briefing_file, briefing.SerializeAsString());
+    });
 
     agent.argv = {own_executable(), "agent", briefing_file};
     agent.environment["PATH"] = value_of(host.environment(), "PATH");

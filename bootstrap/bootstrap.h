@@ -9,10 +9,9 @@ namespace pilot {
 /// scheduler's launcher start one on each node. Returns the script's exit status.
 int bootstrap(const BlockFiles& files);
 
-/// Runs the setup lines, and adds what they did, and the deadline. Returns the environment in
-/// which to look for the scheduler's commands.
-Environment prepare_briefing(wire::Briefing& briefing, const Scheduler& scheduler,
-                             const Path& scratch);
+/// Runs the setup lines, and adds what they did, and the deadline of a job that began at `started`,
+/// in Unix seconds. Returns the environment in which to look for the scheduler's commands.
+Environment prepare_briefing(wire::Briefing& briefing, const Scheduler& scheduler, double started);
 
 /// In an agent: what the block has of this host. `name` is the launcher's for it, if it gave one.
 NodeShare share_of_this_node(const wire::Briefing& briefing, const std::string& name);

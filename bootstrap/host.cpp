@@ -24,7 +24,9 @@ pid_t pid_in(const std::string& handle) {
 
 std::string process_handle(pid_t pid) {
     const auto ticks = process_start_ticks(pid);
-    return ticks ? fmt::format("{} {} {} {}", pid, *ticks, boot_id(), host_name()) : "";
+    return ticks ? fmt::format("{} {} {} {} {}", pid, *ticks, boot_id(), process_namespaces(),
+                               host_name())
+                 : "";
 }
 
 std::string LocalHost::user() const {
@@ -59,9 +61,16 @@ std::string LocalHost::start(const std::vector<std::string>& argv, const Path& l
 Sighting::State LocalHost::look_for(const std::string& handle) {
     const pid_t pid = pid_in(handle);
     if (pid <= 0) return Sighting::State::kGone;
-    if (process_handle(pid) == handle) return Sighting::State::kRunning;
-    if (const auto fields = split(handle, ' '); fields.size() > 1 && fields.back() != host_name())
-        return Sighting::State::kOutOfSight;
+    // The namespaces are missing from a handle of journal format 3 or earlier.
+    if (const auto fields = split(handle, ' '); fields.size() >= 4) {
+        const bool is_this_boot = fields[2] == boot_id();
+        if (fields.back() != host_name() ||
+            (is_this_boot && fields.size() > 4 && fields[3] != process_namespaces()))
+            return Sighting::State::kOutOfSight;
+        const auto ticks = process_start_ticks(pid);
+        if (is_this_boot && ticks && ticks == parse_number<std::uint64_t>(fields[1]))
+            return Sighting::State::kRunning;
+    }
     ::waitpid(pid, nullptr, WNOHANG);
     return Sighting::State::kGone;
 }

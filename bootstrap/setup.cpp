@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -13,20 +14,36 @@
 namespace pilot {
 namespace {
 
+/// What the shell writes for us. It is in memory, since the state directory's disk may be full.
+struct Findings {
+    static std::string path_of(const Fd& file) {
+        return fmt::format("/proc/{}/fd/{}", ::getpid(), file.get());
+    }
+    static std::string read(const Fd& file) { return read_file(path_of(file)); }
+
+    struct Snapshot {
+        Fd limits = make_memory_file("limits");
+        Fd variables = make_memory_file("variables");
+    };
+
+    Snapshot before;
+    Snapshot after;
+    Fd line = make_memory_file("the setup line");
+};
+
 /// Each line is evaluated alone, so that a stray quote cannot swallow the next. `set -e` would
 /// break the many `module` and `activate` scripts that were not written for it.
-std::string setup_script(const std::vector<std::string>& lines, const Path& scratch) {
-    const auto file = [&](const char* name) { return shell_quote((scratch / name).native()); };
-    const auto snapshot = [&](const char* name) {
-        return fmt::format(
-            "command -p cat /proc/self/limits >|{0}.limits\ncommand -p env -0 >|{0}\n", file(name));
+std::string setup_script(const std::vector<std::string>& lines, const Findings& findings) {
+    const auto snapshot = [](const Findings::Snapshot& files) {
+        return fmt::format("command -p cat /proc/self/limits >|{}\ncommand -p env -0 >|{}\n",
+                           Findings::path_of(files.limits), Findings::path_of(files.variables));
     };
-    std::string script = snapshot("before");
+    std::string script = snapshot(findings.before);
     for (const std::string& line : lines) {
-        script +=
-            fmt::format("printf %s {0} >|{1}\neval {0} || exit\n", shell_quote(line), file("line"));
+        script += fmt::format("printf %s {0} >|{1}\neval {0} || exit\n", shell_quote(line),
+                              Findings::path_of(findings.line));
     }
-    return script + snapshot("after");
+    return script + snapshot(findings.after);
 }
 
 /// If we are told to stop meanwhile, nothing that the command has started is left behind.
@@ -49,10 +66,10 @@ int run_unless_stopped(const Command& command) {
 }
 
 /// /proc/PID/limits has a heading, and then a row of fixed columns per resource, in their order.
-std::vector<std::string> limits_in(const Path& file) {
+std::vector<std::string> limits_in(const Fd& file) {
     constexpr std::size_t kSoftColumn = 26;
     constexpr std::size_t kColumnWidth = 21;
-    const std::string table = read_file(file);
+    const std::string table = Findings::read(file);
     const auto rows = split(trim(table), '\n');
     std::vector<std::string> limits;
     for (std::size_t row = 1; row < rows.size(); ++row) {
@@ -80,29 +97,26 @@ void adopt_limits(const std::vector<std::string>& limits) {
     }
 }
 
-SetupEffects run_setup(const std::vector<std::string>& lines, bool login_shell,
-                       const Path& scratch) {
+SetupEffects run_setup(const std::vector<std::string>& lines, bool login_shell) {
     if (lines.empty()) return {};
-    std::filesystem::remove_all(scratch);
-    make_private_directory(scratch);
+    const Findings findings;
     const Command bash{
-        .argv = {"bash", login_shell ? "-lc" : "-c", setup_script(lines, scratch), "setup"},
+        .argv = {"bash", login_shell ? "-lc" : "-c", setup_script(lines, findings), "setup"},
         .environment = current_environment()};
     const int status = run_unless_stopped(bash);
-    if (status != 0 || !std::filesystem::exists(scratch / "after")) {
-        fail("the setup line '{}' {}", read_tail(scratch / "line", kKiB),
+    if (status != 0 || Findings::read(findings.after.limits).empty()) {
+        fail("the setup line '{}' {}", Findings::read(findings.line),
              status == 0 ? "ended the shell" : fmt::format("failed with status {}", status));
     }
-    std::vector<std::string> limits = limits_in(scratch / "after.limits");
-    for (const std::string& unchanged : limits_in(scratch / "before.limits"))
+    std::vector<std::string> limits = limits_in(findings.after.limits);
+    for (const std::string& unchanged : limits_in(findings.before.limits))
         std::erase(limits, unchanged);
-    Environment before = unpack_environment(read_file(scratch / "before"));
-    Environment after = unpack_environment(read_file(scratch / "after"));
+    Environment before = unpack_environment(Findings::read(findings.before.variables));
+    Environment after = unpack_environment(Findings::read(findings.after.variables));
     for (const char* const name : {"_", "PWD", "OLDPWD", "SHLVL"}) {  // the shell's own
         before.erase(name);
         after.erase(name);
     }
-    std::filesystem::remove_all(scratch);
     return {EnvironmentChange::between(before, after), limits};
 }
 

@@ -15,9 +15,8 @@ struct SetupEffects {
 };
 
 /// Runs a site's setup lines in one bash, with our stdout and stderr. A line that fails is an
-/// error that quotes it. Keeps working files in `scratch` meanwhile.
-SetupEffects run_setup(const std::vector<std::string>& lines, bool login_shell,
-                       const Path& scratch);
+/// error that quotes it.
+SetupEffects run_setup(const std::vector<std::string>& lines, bool login_shell);
 
 /// As far as this process may.
 void adopt_limits(const std::vector<std::string>& limits);

@@ -18,6 +18,7 @@ namespace {
 
 constexpr Duration kExitPatience = 10s;
 constexpr Duration kRedrawInterval = 200ms;
+constexpr Duration kProgressPoll = 5s;
 
 /// Returns when something about the block has changed, or after a while. Throws if it is over.
 wire::BlockRow next_news(Remote& pilot, const wire::BlockRow& seen) {
@@ -74,6 +75,19 @@ bool launch_coordinator(const StateDirectory& directory, int lifeline) {
     if (!has_coordinator(directory))
         fail("the coordinator ended as it started: {}", trim(complaint));
     return true;
+}
+
+bool ensure_coordinator(const StateDirectory& directory) {
+    const auto former = find_owner(directory);
+    const bool is_launched = launch_coordinator(directory);
+    if (!former) return is_launched;
+    Remote pilot((Target(directory)));
+    wire::Request request;
+    request.mutable_blocks()->mutable_seen();
+    const wire::Reply reply = pilot.ask(request);
+    if (reply.has_coordinator() && !reply.coordinator().is_stopping()) return is_launched;
+    stop_pilot(pilot, wire::Request::Stop::KEEP);
+    return launch_coordinator(directory);
 }
 
 void reach_site(wire::BlockSpec& spec, const StateDirectory& directory) {
@@ -169,9 +183,11 @@ void stop_pilot(Remote& pilot, wire::Request::Stop::Unfinished unfinished) {
 wire::Reply await_tasks(Remote& pilot, wire::Request& selection, Time deadline) {
     ProgressLine progress;
     selection.mutable_progress();
-    // The first answer comes soon, in case something is in the way.
+    // The coordinator looks for what is in the way only when it answers, so the first answer comes
+    // soon.
     for (Duration patience = kRedrawInterval;;
-         patience = progress.is_visible() ? kRedrawInterval : kLongPoll) {
+         patience = progress.is_visible() ? kRedrawInterval
+                                          : std::min(2 * patience, kProgressPoll)) {
         set_patience(selection, std::clamp<Duration>(deadline - current_time(), 0s, patience));
         wire::Reply reply = pilot.ask(selection);
         const wire::Counts& counts = reply.counts();

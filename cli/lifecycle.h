@@ -15,6 +15,9 @@ bool has_coordinator(const StateDirectory& directory);
 /// stops when that pipe is closed. False if the directory has one already.
 bool launch_coordinator(const StateDirectory& directory, int lifeline = -1);
 
+/// The same, for a pilot that is to be given a block. One that is stopping is let finish first.
+bool ensure_coordinator(const StateDirectory& directory);
+
 /// For a site with `via`: logs in, and completes the spec with what is at the far end.
 void reach_site(wire::BlockSpec& spec, const StateDirectory& directory);
 

@@ -50,6 +50,7 @@ void PrivatePilot::end() {
     wire::Request everything;
     const wire::Counts counts = await_tasks(remote_, everything, Time()).counts();
     stop_pilot(remote_, wire::Request::Stop::KEEP);
+    if (is_kept_ && total_of(counts) == counts.succeeded()) return;
     if (total_of(counts) <= 1 || counts.succeeded() == total_of(counts)) {
         std::filesystem::remove_all(directory_.root);
         return;

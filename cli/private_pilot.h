@@ -17,6 +17,9 @@ public:
     /// Returns once all workers are up, so that even a few tasks spread over all nodes. False if a
     /// signal came first.
     bool start(wire::BlockSpec spec, const StopSignals& signals);
+    /// Keeps the directory, whatever becomes of the tasks.
+    void keep() { is_kept_ = true; }
+
     Remote& remote() { return remote_; }
     const StateDirectory& directory() const { return directory_; }
 
@@ -26,6 +29,7 @@ private:
     StateDirectory directory_;
     Remote remote_;
     Pipe lifeline_ = make_pipe();
+    bool is_kept_ = false;
 };
 
 }  // namespace pilot

@@ -4,10 +4,12 @@
 
 #include "cli/terminal.h"
 #include "client/selector.h"
+#include "client/submitter.h"
 #include "common/environment.h"
 #include "common/system.h"
 #include "common/text.h"
 #include "coordinator/journal/reports.h"
+#include "proto/protocol.h"
 
 namespace pilot {
 namespace {
@@ -33,33 +35,30 @@ Remote::Remote(const Target& target) : connection_file_(target.connection_file()
 }
 
 wire::Reply Remote::ask(wire::Request& request) {
-    if (request.patience_milliseconds() > 0 && !request.has_caller()) name_caller(request);
+    if (request.patience_milliseconds() > 0 && !request.has_caller())
+        name_caller(request, directory_ ? directory_->root : Path());
     wire::Reply reply = dispatch(request);
     lease_ = from_seconds(reply.lease_seconds());
     if (!reply.trouble().empty()) {
-        if (!std::exchange(has_told_trouble_, true)) tell(reply.trouble());
+        tell_once(reply.trouble());
         const bool has_data = !reply.output().empty() || !reply.tasks().empty();
         if (!has_data)
             pause(std::min<Duration>(std::chrono::milliseconds(request.patience_milliseconds()),
                                      500ms));
     }
-    const bool is_held_up = request.patience_milliseconds() > 0 && !reply.obstacle().empty();
+    const bool is_held_up =
+        request.patience_milliseconds() > 0 && !reply.obstacle().empty() && !reply.has_stranded();
     // Its figures may change; the job and the cause count.
     const std::string cause = reply.obstacle().substr(0, reply.obstacle().find(','));
     if (is_held_up && std::exchange(last_obstacle_, cause) != cause) tell(reply.obstacle());
-    for (wire::Selector& selector : *request.mutable_selectors()) {
-        if (selector.kind() == wire::Selector::LAST && reply.last_job() != 0)
-            selector = select_job(reply.last_job());
-    }
+    if (request.patience_milliseconds() > 0 && !reply.remark().empty()) tell_once(reply.remark());
+    pin_selection(request, reply.last_job(),
+                  reply.has_since() ? std::optional(reply.since()) : std::nullopt);
     return reply;
 }
 
-void Remote::name_caller(wire::Request& request) const {
-    const Environment environment = current_environment();
-    wire::Request::Caller& caller = *request.mutable_caller();
-    if (!directory_ || directory_->root != value_of(environment, "PILOT_DIR")) return;
-    caller.set_job(parse_number<JobId>(value_of(environment, "PILOT_JOB")).value_or(0));
-    caller.set_task(parse_number<std::uint64_t>(value_of(environment, "PILOT_TASK")).value_or(0));
+void Remote::tell_once(const std::string& message) {
+    if (told_.insert(message).second) tell(message);
 }
 
 void Remote::for_each_page(wire::Request request,
@@ -87,13 +86,16 @@ std::string Remote::as_option() const {
 wire::Reply Remote::dispatch(const wire::Request& request) {
     std::optional<Time> missed_at;
     for (bool has_told = false;; pause(kReconnectInterval)) {
-        const auto current = client_ ? std::nullopt : known_owner();
+        const auto current = client_ ? std::nullopt : owner();
         const Duration waited = missed_at ? current_time() - *missed_at : 0s;
         const bool may_return =
             waited < lease_ && !request.has_stop() && current_time() < deadline_;
+        const bool is_missing = directory_ && !client_ && !current;
+        if (is_missing && !may_return)
+            fail("there is no pilot in {}; `pilot start` starts one", directory_->root.native());
         const bool is_absent = current && (!current->may_be_alive() || is_dead_elsewhere(*current));
         if (is_absent && (current->released || !may_return)) return read_journal(request, *current);
-        if (!is_absent) {
+        if (!is_absent && !is_missing) {
             if (auto reply = try_call(request, current, may_return, waited))
                 return std::move(*reply);
         }
@@ -104,13 +106,6 @@ wire::Reply Remote::dispatch(const wire::Request& request) {
                 format_duration(lease_)));
         }
     }
-}
-
-std::optional<Owner> Remote::known_owner() const {
-    auto found = owner();
-    if (directory_ && !found)
-        fail("there is no pilot in {}; `pilot start` starts one", directory_->root.native());
-    return found;
 }
 
 bool Remote::is_dead_elsewhere(const Owner& owner) const {
@@ -145,7 +140,9 @@ wire::Reply Remote::call(const wire::Request& request, const std::optional<Owner
         if (!connection.directory.empty())
             fail("{} is for workers; `pilot access --client FILE` writes one for a client",
                  connection_file_.native());
-        if (owner) {
+        // One of this host's name that cannot be seen may be in a container, with or without our
+        // network.
+        if (owner && (owner->state() == Owner::State::kRunning || owner->host != host_name())) {
             const bool is_here = owner->state() == Owner::State::kRunning;
             std::erase_if(connection.endpoints, [&](const std::string& endpoint) {
                 return is_loopback(endpoint) != is_here;
@@ -157,6 +154,7 @@ wire::Reply Remote::call(const wire::Request& request, const std::optional<Owner
         }
         client_ = std::make_unique<Client>(
             connection, deadline_ == kNever ? kNever : deadline_ + kTimeToAnswer);
+        client_->on_delay([this](const std::string& cause) { tell_once(cause); });
     }
     return client_->call(request, interrupt_);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "cli/target.h"
 #include "client/client.h"
 #include "coordinator/ownership.h"
@@ -22,8 +24,10 @@ public:
     /// An absent coordinator is not waited for beyond this.
     void set_deadline(Time deadline) { deadline_ = deadline; }
 
-    /// Replaces `last` in the request by the job that it meant. If the request was kept waiting by
-    /// a job that no block can hold, it says so, once.
+    /// Makes the request go on meaning the same jobs, if it is asked again. If it was kept waiting
+    /// by
+    /// a job that no block can hold, by a task that never finishes or by the disk, it says so,
+    /// once.
     wire::Reply ask(wire::Request& request);
     /// Refuses to go on once no block is left to produce the next page.
     void for_each_page(wire::Request request, const std::function<void(const wire::Reply&)>& use);
@@ -37,10 +41,9 @@ private:
     Remote(std::optional<StateDirectory> directory, Path connection_file)
         : directory_(std::move(directory)), connection_file_(std::move(connection_file)) {}
 
-    void name_caller(wire::Request& request) const;
+    void tell_once(const std::string& message);
     void pause(Duration duration) const;
     wire::Reply dispatch(const wire::Request& request);
-    std::optional<Owner> known_owner() const;
     bool is_dead_elsewhere(const Owner& owner) const;
     /// Nothing if it is worth trying again.
     std::optional<wire::Reply> try_call(const wire::Request& request,
@@ -53,7 +56,7 @@ private:
     Path connection_file_;
     std::unique_ptr<Client> client_;
     std::string last_obstacle_;
-    bool has_told_trouble_ = false;
+    std::set<std::string> told_;
     std::optional<bool> has_pulse_;  // of an owner on another host that could not be reached
     Duration lease_{};
     Time deadline_ = kNever;

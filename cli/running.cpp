@@ -22,7 +22,9 @@ int run_job(const Target& target, const BlockOptions& block_options, wire::Reque
     const StopSignals signals;
     PrivatePilot pilot(target.home_of_private_pilots());
     if (!pilot.start(spec, signals)) return signals.exit_status();
-    return submit_and_watch(pilot.remote(), std::move(submission), signals);
+    const int status = submit_and_watch(pilot.remote(), std::move(submission), signals);
+    if (status == kExitFailure) pilot.keep();  // it alone may have a clean copy of the output
+    return status;
 }
 
 int run_guest(const Target& target, wire::Request submission) {

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "cli/attempt_joiner.h"
 #include "cli/input_pump.h"
 #include "cli/lifecycle.h"
 #include "cli/line_keeper.h"
@@ -29,7 +30,8 @@ public:
         : pilot_(pilot),
           job_(job),
           tail_lines_(spec.stderr_path().empty() ? 0 : kTailLinesShown),
-          is_single_(is_single) {
+          is_single_(is_single),
+          waits_for_last_attempt_(spec.retries() > 0 && !is_terminal_) {
         if (spec.live_input()) input_.emplace(pilot.clone(), job, spec.has_terminal());
         *whole_job_.add_selectors() = select_job(job);
     }
@@ -78,13 +80,26 @@ private:
             cursor_.set_job(job_);
             cursor_.set_attempt(1);
         }
-        follow(output, [&](const wire::Reply& reply) { relay(reply.output()); });
+        follow(output, [&](const wire::Reply& reply) {
+            const int interrupt =
+                pilot_.interrupt_on(-1);  // a page is shown whole, or it would be shown again
+            for (const wire::OutputPiece& piece : reply.output()) add_live(piece);
+            flush();
+            pilot_.interrupt_on(interrupt);
+        });
 
         pilot_.interrupt_on(-1);
         input_.reset();
         wire::Request tasks = whole_job_;
         tasks.mutable_tasks();
         const wire::TaskRow task = pilot_.ask(tasks).tasks().at(0);
+        joiner_.finish(task.attempts());
+        if (waits_for_last_attempt_) {
+            output.mutable_output()->set_follow(false);
+            output.mutable_output()->mutable_streams()->Truncate(1);
+            pilot_.for_each_page(output, [&](const wire::Reply& reply) { relay(reply.output()); });
+        }
+        flush();
         const bool is_guest = job_ >= kFirstGuestJob;
         if (is_guest) forget();
         if (is_guest && task.node().empty() && task.state() == wire::FAILED)
@@ -94,7 +109,21 @@ private:
             is_guest && (task.reason().empty() || task.state() == wire::CANCELLED);
         if (task.state() != wire::SUCCEEDED && !is_plain_exit)
             complain(describe_failure(task, tail_lines_));
-        return exit_status_of(task);
+        if (joiner_.mixed().empty()) return exit_status_of(task);
+        complain(
+            fmt::format("task {0} ran again, and wrote something else, so stdout holds the output "
+                        "of several attempts. `pilot output{1} {0}` prints the last",
+                        joiner_.mixed(), pilot_.as_option()));
+        return task.state() == wire::SUCCEEDED ? kExitFailure : exit_status_of(task);
+    }
+
+    void add_live(const wire::OutputPiece& piece) {
+        if (shown_attempt_ != 0 && piece.attempt() > shown_attempt_)
+            complain(fmt::format("task {}.{} runs again, as attempt {}", piece.job(), piece.task(),
+                                 piece.attempt()));
+        shown_attempt_ = piece.attempt();
+        if (piece.stream() != wire::STDOUT || is_terminal_) return add(piece);
+        if (!waits_for_last_attempt_) joiner_.add(piece);
     }
 
     int watch_many() {
@@ -160,6 +189,12 @@ private:
     std::size_t tail_lines_;  // of stderr that went to a file; the rest has been shown
     wire::Request whole_job_;
     std::optional<bool> is_single_;
+    bool is_terminal_ = ::isatty(STDOUT_FILENO) != 0;
+    /// A task with retries is expected to fail now and then, so its stdout is shown when it has
+    /// ended.
+    bool waits_for_last_attempt_;
+    AttemptJoiner joiner_{pilot_, [this](const wire::OutputPiece& piece) { add(piece); }};
+    std::uint32_t shown_attempt_ = 0;
     std::optional<InputPump> input_;
     LineKeeper lines_;
     wire::Cursor cursor_;

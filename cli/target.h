@@ -2,7 +2,7 @@
 
 #include "cli/options.h"
 #include "client/submitter.h"
-#include "coordinator/state_directory.h"
+#include "common/state_directory.h"
 
 namespace pilot {
 

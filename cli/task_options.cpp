@@ -6,11 +6,11 @@
 
 #include "cli/directives.h"
 #include "cli/target.h"
-#include "cli/task_checks.h"
 #include "client/selector.h"
 #include "common/system.h"
 #include "common/text.h"
 #include "proto/protocol.h"
+#include "proto/submission.h"
 
 namespace pilot {
 namespace {
@@ -73,6 +73,7 @@ TaskOptions::TaskOptions(Options& options) {
     options.value("--stdout", "PATH", "Write to this file on the node; may hold {job} and {task}",
                   *spec.mutable_stdout_path());
     options.value("--stderr", "PATH", "The same, for stderr", *spec.mutable_stderr_path());
+    options.flag("--append", "Let those files grow from attempt to attempt", appends_);
     options.list("--stage-in", "PATH",
                  "Carry this file or folder to a scratch directory, and run there; repeats",
                  [&spec](Text path) { spec.add_stage_in(path); });
@@ -82,6 +83,14 @@ TaskOptions::TaskOptions(Options& options) {
     options.value(
         "--time", "T", "Start only where T is left, and end the task after T",
         [&spec](Text time) { spec.set_time_limit_seconds(to_seconds(parse_duration(time))); });
+    options.value("--signal", "SIG@T", "Send SIG to the task T before its --time or its block ends",
+                  [&spec](Text text) {
+                      const auto at = text.find('@');
+                      if (at == std::string::npos) fail("'{}' is not SIG@T, such as USR1@5m", text);
+                      spec.mutable_early_signal()->set_number(parse_signal(text.substr(0, at)));
+                      spec.mutable_early_signal()->set_lead_seconds(
+                          to_seconds(parse_duration(text.substr(at + 1))));
+                  });
     options.value(
         "--retries", "N", "Further attempts after a failure (default 0)", [&spec](Text count) {
             spec.set_retries(static_cast<std::uint32_t>(parse_integer(count, 0, kMostRetries)));
@@ -142,10 +151,11 @@ wire::Request TaskOptions::request(const Target& target) const {
         keep_script_within_reach(*spec.mutable_argv(*script_at_), spec);
     spec.mutable_shape()->set_launcher(is_launcher_);
     spec.set_stopped(is_stopped_);
+    spec.set_append(appends_);
     if (spec.stdout_path() == "/dev/stdout") spec.clear_stdout_path();
     if (spec.stderr_path() == "/dev/stderr") spec.clear_stderr_path();
     spec.set_overrides(pack(overrides_));
-    check_tasks(submit);
+    check_submission(submit);
     if (reads_stdin_) spec.set_input(read_all(STDIN_FILENO, "stdin", kLargestInput));
     if (submit.name().empty())
         submit.set_name(argv_.empty() ? Path(file_).filename().native() : program_);

@@ -34,6 +34,7 @@ private:
     std::string directory_;
     Environment overrides_;
     bool reads_stdin_ = false;
+    bool appends_ = false;
     bool is_launcher_ = false;
     bool is_stopped_ = false;
 };

@@ -17,11 +17,6 @@ namespace {
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 constexpr std::size_t kBarWidth = 24;
 
-/// If stderr is broken, there is nowhere to say so.
-void write_to_stderr(std::string_view text) {
-    static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
-}
-
 bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }
 
 /// In columns, which fmt knows how to pad to.

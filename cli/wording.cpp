@@ -65,8 +65,8 @@ std::string remarks_on(const wire::BlockRow& block) {
 }
 
 std::string hindrance_of(const wire::JobRow& job) {
-    return job.obstacle().empty() && !job.awaits().empty() ? "after " + job.awaits()
-                                                           : job.obstacle();
+    if (!job.obstacle().empty()) return job.obstacle();
+    return job.awaits().empty() ? job.remark() : "after " + job.awaits();
 }
 
 std::string describe(const wire::Counts& counts) {

@@ -21,7 +21,7 @@ std::uint64_t unfinished_of(const wire::Counts& counts);
 double finished_fraction(const wire::Counts& counts);
 /// Of a job with these counts.
 wire::TaskState state_of(const wire::Counts& counts);
-/// What keeps a job's tasks waiting, other than busy workers; else empty.
+/// What keeps a job's tasks waiting, or from finishing, other than busy workers; else empty.
 std::string hindrance_of(const wire::JobRow& job);
 std::string remarks_on(const wire::BlockRow& block);
 /// "3 waiting, 2 failed"

@@ -36,6 +36,8 @@ wire::Reply Client::call(wire::Request request, int interrupt) {
                 throw Unreachable("the connection to the coordinator broke");
             wire::Reply reply;
             const bool is_sound = reply.ParseFromString(event->bytes);
+            if (reply.id() == kNoRequest && !reply.trouble().empty() && on_delay_)
+                on_delay_(reply.trouble());
             if (reply.id() != 0 && reply.id() != last_id_) continue;  // to an interrupted call
             if (!reply.refusal().empty()) fail("{}", reply.refusal());
             if (!is_sound) fail("cannot read the coordinator's reply");

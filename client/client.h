@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "common/duration.h"
 #include "common/error.h"
 #include "proto/client.pb.h"
@@ -27,6 +29,8 @@ public:
 
     /// Throws an Error with the coordinator's words if it refuses.
     wire::Reply call(wire::Request request, int interrupt = -1);
+    /// It is told why a reply is late, as when the coordinator's disk has stalled.
+    void on_delay(std::function<void(const std::string&)> tell) { on_delay_ = std::move(tell); }
 
 private:
     void connect(int interrupt);
@@ -34,6 +38,7 @@ private:
 
     Dialer dialer_;
     Time deadline_;
+    std::function<void(const std::string&)> on_delay_;
     std::uint64_t last_id_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include "common/environment.h"
 #include "common/system.h"
+#include "common/text.h"
 
 namespace pilot {
 namespace {
@@ -34,6 +35,14 @@ Path absolute_path(const Path& path) {
         if (part != "." && !part.empty()) result /= part;
     }
     return result;
+}
+
+void name_caller(wire::Request& request, const Path& pilot_directory) {
+    const Environment environment = current_environment();
+    wire::Request::Caller& caller = *request.mutable_caller();
+    if (pilot_directory.empty() || pilot_directory != value_of(environment, "PILOT_DIR")) return;
+    caller.set_job(parse_number<std::uint64_t>(value_of(environment, "PILOT_JOB")).value_or(0));
+    caller.set_task(parse_number<std::uint64_t>(value_of(environment, "PILOT_TASK")).value_or(0));
 }
 
 void describe_submitter(wire::Submit& submit, const Path& directory) {

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 
 #include "common/error.h"
 #include "common/system.h"
@@ -44,9 +45,8 @@ std::pair<Fd, Fd> make_socket_pair() {
 
 Fd open_file(const Path& path, int flags, unsigned mode) {
     Fd file(::open(path.c_str(), flags | O_CLOEXEC, mode));
-    if (!file)
-        fail_errno("cannot {} {}", (flags & O_ACCMODE) == O_RDONLY ? "read" : "write",
-                   path.native());
+    if (!file && (flags & O_ACCMODE) != O_RDONLY) throw WriteError(path.native(), errno);
+    if (!file) fail_errno("cannot read {}", path.native());
     return file;
 }
 
@@ -99,12 +99,31 @@ void write_private_file(const Path& path, std::string_view content) {
         const Fd file = open_file(draft, O_WRONLY | O_CREAT | O_EXCL);
         write_all(file.get(), content, path.native());
         if (::fdatasync(file.get()) != 0 || ::rename(draft.c_str(), path.c_str()) != 0) {
-            fail_errno("cannot write {}", path.native());
+            throw WriteError(path.native(), errno);
         }
     } catch (const Error&) {
         ::unlink(draft.c_str());
         throw;
     }
+}
+
+void write_private_json(const Path& path, const std::string& json) try {
+    write_private_file(path, json);
+} catch (const WriteError& error) {
+    if (!error.is_full_disk() || !std::filesystem::exists(path)) throw;
+    write_all(open_file(path, O_WRONLY).get(),
+              fmt::format("{:{}}", json, std::filesystem::file_size(path)), path.native());
+}
+
+int preallocate(const Path& path, std::uint64_t bytes) {
+    const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    return file && ::fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(bytes)) == 0
+               ? 0
+               : errno;
+}
+
+void write_to_stderr(std::string_view text) {
+    static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
 
 void remove_tree(const Path& path) {

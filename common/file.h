@@ -41,6 +41,7 @@ public:
     WriteError(std::string_view name, int code)
         : Error(fmt::format("cannot write {}: {}", name, describe_errno(code))), code_(code) {}
     bool is_broken_pipe() const { return code_ == EPIPE; }
+    bool is_full_disk() const { return code_ == ENOSPC || code_ == EDQUOT; }
 
 private:
     int code_;
@@ -68,6 +69,13 @@ void write_all(int descriptor, std::string_view data, std::string_view name);
 
 /// Replaces a file that only its owner can read. Readers see the old content or the new.
 void write_private_file(const Path& path, std::string_view content);
+/// The same for JSON, which needs no room if it has not grown: on a full disk it is overwritten.
+void write_private_json(const Path& path, const std::string& json);
+/// Sets disk space aside for a file to grow into, without changing its size. Returns 0 or errno.
+int preallocate(const Path& path, std::uint64_t bytes);
+/// For a log, or last words. If stderr cannot be written, there is nowhere to say so.
+void write_to_stderr(std::string_view text);
+
 /// As far as it can, and also where a task has made folders read-only.
 void remove_tree(const Path& path);
 /// Creates what is missing of `path`; only its owner can enter the last directory.

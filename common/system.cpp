@@ -35,6 +35,12 @@ std::string host_name() {
 
 std::string boot_id() { return std::string(trim(read_file("/proc/sys/kernel/random/boot_id"))); }
 
+std::string process_namespaces() {
+    std::error_code unsupported;
+    return std::filesystem::read_symlink("/proc/self/ns/pid", unsupported).native() +
+           std::filesystem::read_symlink("/proc/self/ns/time", unsupported).native();
+}
+
 std::vector<Path> loaded_libraries() {
     std::vector<Path> loaded;
     ::dl_iterate_phdr(
@@ -73,6 +79,16 @@ std::string random_token() {
     std::uint64_t bits = 0;
     ::randombytes_buf(&bits, sizeof bits);
     return fmt::format("{:016x}", bits);
+}
+
+int parse_signal(const std::string& text) {
+    const std::string name = to_upper(text);
+    for (int number = 1; number <= SIGRTMAX; ++number) {
+        if (name == signal_name(number) || name == "SIG" + signal_name(number) ||
+            name == std::to_string(number))
+            return number;
+    }
+    fail("'{}' is not a signal; write a name such as USR1 or CONT, or a number", text);
 }
 
 std::string signal_name(int signal) {

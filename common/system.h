@@ -20,6 +20,8 @@ inline std::string_view short_host_name(std::string_view name) {
 }
 /// Differs each time the host is started.
 std::string boot_id();
+/// Processes of one boot agree on pids and start times only if they have the same text here.
+std::string process_namespaces();
 Path own_executable();
 /// The shared libraries of this process, by the paths that they were found under.
 std::vector<Path> loaded_libraries();
@@ -53,5 +55,7 @@ private:
 
 /// "TERM" for SIGTERM.
 std::string signal_name(int signal);
+/// Reads a name, with or without SIG, or a number.
+int parse_signal(const std::string& text);
 
 }  // namespace pilot

@@ -40,14 +40,16 @@ std::string with_environment(const wire::JobSpec& spec, const std::string& store
 
 }  // namespace
 
-void Catalog::add(wire::JobDefinition definition, wire::TaskList tasks) {
-    const auto [entry, is_new] = jobs_.try_emplace(definition.id());
+void Catalog::add(JobId id, wire::JobSpec spec, std::shared_ptr<const std::string> environment,
+                  wire::TaskList tasks) {
+    const auto [entry, is_new] = jobs_.try_emplace(id);
     if (!is_new) return;
     Job& job = entry->second;
-    job.spec = std::move(*definition.mutable_spec());
-    job.environment = environments_.try_emplace(std::move(*definition.mutable_environment())).first;
-    if (job.environment->second.jobs++ == 0)
-        job.environment->second.context = checksum_of(job.environment->first);
+    job.spec = std::move(spec);
+    job.environment = environments_.try_emplace(*environment).first;
+    Use& use = job.environment->second;
+    if (use.jobs == 0) use = {.context = checksum_of(*environment), .text = std::move(environment)};
+    ++use.jobs;
     job.numbering = numbering_of(tasks);
     job.lines = std::move(*tasks.mutable_lines());
     job.spec.clear_after();
@@ -72,7 +74,8 @@ wire::JobDefinition Catalog::definition(JobId id, BlockId block, Known& known) c
     wire::JobDefinition definition;
     definition.set_id(id);
     *definition.mutable_spec() = job.spec;
-    const auto& [environment, use] = *job.environment;
+    const Use& use = job.environment->second;
+    const std::string& environment = *use.text;
     definition.set_context(use.context);
     const bool is_new = remember(known, environment.size(), definition);
     const auto abroad = abroad_.find(block);

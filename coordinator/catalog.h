@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <memory>
 #include <unordered_map>
 
 #include "common/numbering.h"
@@ -16,7 +17,9 @@ public:
     using Known = std::list<std::pair<std::string, std::size_t>>;
 
     /// Does nothing if the job is there already.
-    void add(wire::JobDefinition definition, wire::TaskList tasks);
+    void add(JobId id, wire::JobSpec spec, std::shared_ptr<const std::string> environment,
+             wire::TaskList tasks);
+    bool contains(JobId id) const { return jobs_.contains(id); }
     void remove(JobId id);
 
     /// Nodes of this block are told these instead of the submitter's.
@@ -33,8 +36,9 @@ private:
     struct Use {
         std::uint64_t jobs = 0;
         std::string context;
+        std::shared_ptr<const std::string> text;  // which its key points to
     };
-    using Environments = std::map<std::string, Use>;
+    using Environments = std::map<std::string_view, Use>;
 
     struct Job {
         wire::JobSpec spec;

@@ -1,15 +1,49 @@
 #include "coordinator/conversions.h"
 
+#include "common/file.h"
+#include "common/text.h"
 #include "proto/protocol.h"
+#include "proto/task_lines.h"
 
 namespace pilot {
 
-core::JobRules rules_of(const wire::JobSpec& spec) {
+namespace {
+
+/// Jobs of one workflow step differ in their arguments, and in the numbers in their scripts' names.
+std::uint64_t program_of(const wire::JobSpec& spec, const wire::TaskList& tasks) {
+    const auto without_digits = [](std::string text) {
+        std::erase_if(text, [](char letter) { return letter >= '0' && letter <= '9'; });
+        return text;
+    };
+    const std::string_view lines = tasks.lines();
+    if (spec.argv().empty())
+        return std::hash<std::string_view>()(lines.substr(0, lines.find_first_of({" \0", 2})));
+    std::string name = without_digits(Path(spec.argv(0)).filename());
+    if (name.ends_with("sh") || name.starts_with("python")) {
+        const auto script =
+            std::find_if(spec.argv().begin() + 1, spec.argv().end(),
+                         [](const std::string& word) { return !word.starts_with('-'); });
+        if (script != spec.argv().end() && name.find(".sh") == std::string::npos)
+            name += without_digits(Path(*script).filename());
+    }
+    return std::hash<std::string>()(name);
+}
+
+}  // namespace
+
+core::JobRules rules_of(const wire::JobSpec& spec, const wire::TaskList& tasks,
+                        std::string_view environment) {
     core::JobRules rules{.priority = spec.priority(),
                          .retries = spec.retries(),
                          .max_fails = spec.max_fails(),
                          .shape = shape_of(spec),
-                         .runs_once = spec.has_visit() || spec.live_input()};
+                         .runs_once = spec.has_visit() || spec.live_input(),
+                         .signal_lead = from_seconds(spec.early_signal().lead_seconds()),
+                         .program = program_of(spec, tasks),
+                         .job_bytes = spec.ByteSizeLong() + environment.size()};
+    for (std::string_view rest = tasks.lines(); !rest.empty();)
+        rules.task_bytes =
+            std::max<std::uint64_t>(rules.task_bytes, take_line(rest, spec.kind()).size());
     if (spec.time_limit_seconds() > 0) rules.time_limit = from_seconds(spec.time_limit_seconds());
     if (spec.has_visit()) {
         const wire::Visit& visit = spec.visit();
@@ -31,7 +65,8 @@ core::Outcome outcome_of(const wire::Outcome& outcome) {
         .ended = outcome.ended(),
         .cpu_seconds = outcome.cpu_seconds(),
         .max_rss_bytes = outcome.max_rss_bytes(),
-        .stderr_tail = outcome.stderr_tail()};
+        .stderr_tail = outcome.stderr_tail(),
+        .warning = static_cast<core::Interruption>(outcome.warning())};
 }
 
 wire::Outcome message_of(const core::Outcome& outcome) {
@@ -45,6 +80,7 @@ wire::Outcome message_of(const core::Outcome& outcome) {
     message.set_cpu_seconds(outcome.cpu_seconds);
     message.set_max_rss_bytes(outcome.max_rss_bytes);
     message.set_stderr_tail(outcome.stderr_tail);
+    message.set_warning(static_cast<wire::Outcome::Interruption>(outcome.warning));
     return message;
 }
 

@@ -6,7 +6,8 @@
 
 namespace pilot {
 
-core::JobRules rules_of(const wire::JobSpec& spec);
+core::JobRules rules_of(const wire::JobSpec& spec, const wire::TaskList& tasks = {},
+                        std::string_view environment = {});
 
 core::Outcome outcome_of(const wire::Outcome& outcome);
 wire::Outcome message_of(const core::Outcome& outcome);

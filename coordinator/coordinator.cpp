@@ -15,10 +15,11 @@
 #include "coordinator/depot.h"
 #include "coordinator/jobs_desk.h"
 #include "coordinator/journal/damage.h"
+#include "coordinator/journal/forget.h"
 #include "coordinator/journal/reports.h"
-#include "coordinator/limbo.h"
 #include "coordinator/ownership.h"
 #include "coordinator/pools.h"
+#include "coordinator/read_only_mode.h"
 #include "proto/protocol.h"
 
 namespace pilot {
@@ -27,22 +28,41 @@ namespace {
 /// How long `stop` tries to get rid of blocks whose scheduler does not answer.
 constexpr Duration kStopPatience = 60s;
 constexpr Duration kTick = 1s;
+/// Clients are told of a commit that takes longer.
+constexpr Duration kStallTime = 3s;
+/// A flood of messages must not keep the rest of a turn waiting.
+constexpr int kMaxMessagesPerTurn = 1024;
+constexpr std::uint64_t kRoomForLog = 64 * kKiB;
+
+/// Ends the process without closing the journal, whose files' names may be another pilot's by now.
+[[noreturn]] void abandon(const std::string& reason, const std::function<void()>& cancel_blocks) {
+    spdlog::error("ending: {}", printable(reason));
+    cancel_blocks();
+    ::_exit(kExitFailure);
+}
 
 class Coordinator {
 public:
-    Coordinator(const CoordinatorOptions& options, Ownership& ownership, Gateway& gateway,
-                Relays& relays)
+    Coordinator(const CoordinatorOptions& options, Ownership& ownership, DiskSpace& disk,
+                Gateway& gateway, Relays& relays)
         : options_(options),
           ownership_(ownership),
+          disk_(disk),
           journal_(options.directory, Journal::Access::kWrite),
           gateway_(gateway),
           relays_(relays) {
         const Time now = current_time();
+        journal_.set_disk_full(disk.is_full());
+        gateway_.set_trouble(disk.trouble());
+        dispatcher_.set_paused(disk.is_full());
         const StoredFleet stored = load_fleet(journal_);
+        const std::optional<bool> stop_cancels = find_stop(journal_);
         pools_.adopt(stored);
         blocks_.adopt(stored, now);
         nodes_.adopt(stored, now);
-        for (LiveJob& job : load_unfinished_jobs(journal_)) jobs_.enqueue(std::move(job));
+        load_unfinished_jobs(journal_, [&](LiveJob job) { jobs_.enqueue(std::move(job)); });
+        if (stop_cancels || options.stops_at_once || gateway.is_stopping())
+            begin_stop("it had been told to before its restart", stop_cancels.value_or(false));
 
         loop_.on_signals(std::array{SIGTERM, SIGINT, SIGHUP},
                          [this](int signal) { begin_stop("signal " + signal_name(signal)); });
@@ -62,35 +82,62 @@ public:
         }
     } catch (const StorageError&) {
         cancel_blocks = blocks_.last_resort();
+        if (const auto loss = ownership_.loss()) abandon(*loss, cancel_blocks);
         throw;
     }
 
 private:
     /// Returns when the next turn is due.
     Time take_turn() {
-        while (serve_next()) {
-        }
+        for (int count = 0; count < kMaxMessagesPerTurn && serve_next();) ++count;
         const Time now = current_time();
-        if (now >= next_tick_) {
-            nodes_.tick(now);
-            dispatcher_.tick(now);
-            jobs_.tethers().tick(now);
-            depot_.sweep();
-            next_tick_ = now + kTick;
-        }
-        pools_.advance(now);
+        if (now >= next_tick_) tick(now);
+        if (!disk_.is_full()) pools_.advance(now);
         nodes_.advance(now);
         blocks_.advance(now);
         if (options_.ends_with_blocks && blocks_.all_ended() && pools_.empty())
             begin_stop("its allocation has ended");
-        if (ownership_.is_orphaned()) {
-            blocks_.last_resort()();
-            ::_exit(0);  // its files' names may be another pilot's by now
-        }
         if (stop_deadline_ && (fleet_.is_released(now) || now >= *stop_deadline_)) finish_stop();
         if (serve_next()) return now;  // a send may have used up the descriptor's signal
         return std::min({next_tick_, fleet_.next_due(), planner_.next_due(), nodes_.next_due(),
-                         inquiries_.expire(now)});
+                         dispatcher_.next_due(), inquiries_.expire(now)});
+    }
+
+    void tick(Time now) {
+        next_tick_ = now + kTick;
+        if (const auto loss = ownership_.loss()) abandon(*loss, blocks_.last_resort());
+        ownership_.set_timeout(gateway_.is_stopping() ? kStopPatience / 10
+                                                      : std::max<Duration>(gateway_.lease(), 1min));
+        nodes_.tick(now);
+        dispatcher_.tick(now);
+        jobs_.tethers().tick(now);
+        depot_.sweep();
+        if (const Time since = journal_thread_.busy_since();
+            since != kNever && now - since >= kStallTime)
+            gateway_.announce_delay(fmt::format("the disk of {} has stalled; waiting for it",
+                                                options_.directory.root.native()));
+        if (!is_tidying_) tidy_journal();
+    }
+
+    /// Completes deletions that were interrupted, and looks for room on a full disk. As any commit
+    /// does, it also notices a journal that has been deleted.
+    void tidy_journal() {
+        is_tidying_ = true;
+        journal_thread_.post(
+            forget_in_steps(journal_thread_, Forgetting(),
+                            [this](const wire::Reply& /*reply*/) { is_tidying_ = false; }));
+        if (!disk_.is_full()) return;
+        journal_thread_.post(
+            [this, has_room = disk_.probe()](Journal& journal) -> JournalThread::Then {
+                if (!has_room()) return nullptr;
+                journal.set_disk_full(false);
+                return [this] {
+                    spdlog::info("there is room again");
+                    disk_.note_room();
+                    gateway_.set_trouble("");
+                    dispatcher_.set_paused(false);
+                };
+            });
     }
 
     /// Returns whether there was a message.
@@ -118,9 +165,10 @@ private:
         auto request = gateway_.parse<wire::Request>(received);
         if (!request) return;
         const std::uint64_t id = request->id();
+        if (!request->has_input()) gateway_.expect_reply(received.route, id);
         try {
             route_request(received.route, std::move(*request));
-        } catch (const Error& error) {
+        } catch (const std::exception& error) {
             gateway_.refuse(received.route, id, error.what());
         }
     }
@@ -133,10 +181,10 @@ private:
         if (request.has_forget()) return jobs_.forget(route, std::move(request));
         if (request.has_input())
             return nodes_.feed(route, request.id(), std::move(*request.mutable_input()));
-        // Submissions that are on their way to the disk count as unfinished too.
-        if (request.has_stop())
-            return journal_thread_.then([this, route, request] { stop(route, request); });
-        if (stopping_) fail("the pilot is stopping; `pilot start` starts it again");
+        if (request.has_stop()) return stop(route, request);
+        if (gateway_.is_stopping()) fail("the pilot is stopping; `pilot start` starts it again");
+        if (disk_.is_full() && !request.has_submit())
+            fail("nothing can be stored just now: {}", disk_.trouble());
         if (request.has_submit()) return jobs_.submit(route, std::move(request));
         if (request.has_retry()) return jobs_.retry(route, std::move(request));
         if (!request.has_add_block()) fail("the coordinator does not know this kind of request");
@@ -151,26 +199,40 @@ private:
 
     void stop(const Route& route, const wire::Request& request) {
         const auto unfinished = request.stop().unfinished();
-        if (unfinished == wire::Request::Stop::REFUSE && !stopping_ &&
-            dispatcher_.unfinished() > 0) {
-            return gateway_.refuse(
-                route, request.id(),
-                fmt::format(
-                    "the pilot has {}; use --drain to finish them, --cancel to cancel them, or "
-                    "--keep to keep them for the next start",
-                    counted(dispatcher_.unfinished(), "unfinished task")));
+        if (unfinished == wire::Request::Stop::REFUSE && !gateway_.is_stopping()) {
+            if (dispatcher_.unfinished() > 0) {
+                return gateway_.refuse(
+                    route, request.id(),
+                    fmt::format(
+                        "the pilot has {}; use --drain to finish them, --cancel to cancel them, or "
+                        "--keep to keep them for the next start",
+                        counted(dispatcher_.unfinished(), "unfinished task")));
+            }
+            if (jobs_.has_unstored_work())
+                return journal_thread_.then([this, route, request] { stop(route, request); });
         }
-        if (unfinished == wire::Request::Stop::CANCEL) {
-            for (const JobId job : dispatcher_.jobs_within(Range::everything()))
-                dispatcher_.cancel(job, Range::everything(), core::CancelCause::kUser);
-        }
-        stoppers_.emplace_back(route, request.id());
-        begin_stop("a client asked");
+        begin_stop("a client asked", unfinished == wire::Request::Stop::CANCEL);
+        journal_thread_.then(
+            [this, route, id = request.id()] { stoppers_.emplace_back(route, id); });
     }
 
-    void begin_stop(const std::string& reason) {
-        if (std::exchange(stopping_, true)) return;
+    /// Submissions are refused from now on. The rest follows when those under way have been stored.
+    void begin_stop(const std::string& reason, bool cancels = false) {
+        if (stopping_ && !cancels) return;
         spdlog::info("stopping: {}", reason);
+        stopping_ = true;
+        gateway_.set_stopping();
+        journal_thread_.post([this, cancels](Journal& journal) {
+            note_stop(journal, cancels);
+            return [this, cancels] { release_all(cancels); };
+        });
+    }
+
+    void release_all(bool cancels) {
+        if (cancels) {
+            for (const JobId job : dispatcher_.jobs_within(Range::everything()))
+                dispatcher_.cancel(job, Range::everything(), jobs_.cause_of_cancelling());
+        }
         stop_deadline_ = current_time() + kStopPatience;
         jobs_.tethers().cancel_calls();
         pools_.close_all();
@@ -188,29 +250,37 @@ private:
                 join(blocks_.scheduler_ids(), ", ")));
             spdlog::error("{}", printable(reply.refusal()));
         }
-        journal_thread_.post([](Journal& journal) {  // whose clients were killed
-            forget_jobs(journal, {kFirstGuestJob, Range::everything().end});
-            return nullptr;
-        });
-        journal_thread_.then([this, reply] {
-            for (const auto& [route, id] : stoppers_) gateway_.reply(route, id, reply);
-            stopped_ = true;
-        });
+        RangeSet guests;  // whose clients were killed
+        guests.insert({kFirstGuestJob, Range::everything().end});
+        journal_thread_.post(
+            forget_in_steps(journal_thread_, Forgetting(guests),
+                            [this, reply](const wire::Reply& /*of_forgetting*/) {
+                                journal_thread_.post([this, reply](Journal& journal) {
+                                    clear_stop(journal);
+                                    return [this, reply] {
+                                        for (const auto& [route, id] : stoppers_)
+                                            gateway_.reply(route, id, reply);
+                                        stopped_ = true;
+                                    };
+                                });
+                            }));
     }
 
     const CoordinatorOptions& options_;
     Ownership& ownership_;
+    DiskSpace& disk_;
     EventLoop loop_;
     Journal journal_;
     Gateway& gateway_;
     Relays& relays_;
-    JournalThread journal_thread_{loop_, journal_, [this] { ownership_.confirm(); }};
+    JournalThread journal_thread_{loop_, journal_,
+                                  [this](bool looks_again) { ownership_.confirm(looks_again); }};
     core::Dispatcher dispatcher_;
     core::Fleet fleet_;
     core::Planner planner_;
     Catalog catalog_;
-    Services services_{options_.directory, loop_,  gateway_, relays_, journal_thread_,
-                       dispatcher_,        fleet_, planner_, catalog_};
+    Services services_{options_.directory, disk_,       loop_,  gateway_, relays_,
+                       journal_thread_,    dispatcher_, fleet_, planner_, catalog_};
     Inquiries inquiries_{services_};
     Nodes nodes_{services_, inquiries_};
     Blocks blocks_{services_, inquiries_};
@@ -221,21 +291,61 @@ private:
     EventLoop::Watch messages_{loop_, gateway_.listener().descriptor()};
     std::optional<EventLoop::Watch> lifeline_;
     Time next_tick_;
+    bool is_tidying_ = false;
     bool stopping_ = false;
     bool stopped_ = false;
     std::optional<Time> stop_deadline_;
     std::vector<std::pair<Route, std::uint64_t>> stoppers_;
 };
 
-/// Nothing if `serve` has returned. A failure that more room would not cure is thrown on.
-std::optional<std::string> trouble_with(const std::function<void()>& serve,
-                                        const bool& has_served) try {
-    serve();
-    return std::nullopt;
-} catch (const StorageError& error) {
-    if (error.kind() != StorageError::Kind::kUnwritable || !has_served) throw;
-    return fmt::format("{}. Work goes on once there is room; `pilot forget` makes some",
-                       error.what());
+/// Serves until the pilot has stopped. After a failed write, all that is in memory is dropped, and
+/// read again from the journal.
+void serve(const CoordinatorOptions& options, Ownership& ownership,
+           const std::function<void()>& on_ready) {
+    check_journal(options.directory);
+    DiskSpace disk(options.directory);
+    Gateway gateway(options.directory);
+    Relays relays(options.directory, gateway.loopback_port());
+    std::function<void()> cancel_blocks;
+    bool has_served = false;
+    while (true) {
+        try {
+            Coordinator coordinator(options, ownership, disk, gateway, relays);
+            spdlog::info("started on {}", host_name());
+            if (!has_served) on_ready();
+            has_served = true;
+            coordinator.run(cancel_blocks);
+            break;
+        } catch (const StorageError& error) {
+            using enum StorageError::Kind;
+            if (error.kind() == kDamaged || error.kind() == kOther) throw;
+            const bool can_go_on = error.kind() == kRestored ||
+                                   (error.kind() == kFull && disk.note_full(error.what()));
+            if (!can_go_on && !has_served) throw;
+            spdlog::error("{}", printable(error.what()));
+            gateway.drop_connections();
+            if (can_go_on) continue;
+            const std::optional<std::string> end =
+                gateway.is_stopping()
+                    ? "it had been told to"
+                    : serve_read_only(
+                          options.directory, ownership, gateway, disk,
+                          fmt::format(
+                              "{}. Work goes on once there is room, and the disk takes writes",
+                              error.what()));
+            if (const auto loss = ownership.loss()) abandon(*loss, cancel_blocks);
+            if (end) {
+                spdlog::info("stopping without the journal: {}", *end);
+                cancel_blocks();
+                break;
+            }
+            disk.note_room();
+            gateway.drop_connections();
+        }
+    }
+    disk.close();
+    relays.close();
+    log_out(options.directory);
 }
 
 }  // namespace
@@ -250,37 +360,18 @@ void run_coordinator(const CoordinatorOptions& options, const std::function<void
     spdlog::set_pattern("%Y-%m-%d %T.%e %l: %v");
     spdlog::flush_on(spdlog::level::info);
 
-    bool has_served = false;
+    preallocate(options.directory.log(),
+                std::filesystem::file_size(options.directory.log()) + kRoomForLog);
+    if (const std::optional<Owner>& former = ownership.predecessor())
+        spdlog::warn("the coordinator with pid {} on {} has ended without stopping",
+                     former->process.pid, printable(former->host));
     try {
-        check_journal(options.directory);
-        Gateway gateway(options.directory);
-        Relays relays(options.directory, gateway.loopback_port());
-        std::function<void()> cancel_blocks = [] {};
-        const auto serve = [&] {
-            Coordinator coordinator(options, ownership, gateway, relays);
-            spdlog::info("started on {}", host_name());
-            if (!std::exchange(has_served, true)) on_ready();
-            keep_space_in_reserve(options.directory);
-            coordinator.run(cancel_blocks);
-        };
-        // After a failed write, all that is in memory is dropped, and read again from the journal.
-        while (const auto trouble = trouble_with(serve, has_served)) {
-            spdlog::error("{}", printable(*trouble));
-            gateway.drop_connections();
-            if (!wait_for_room(options.directory, gateway, *trouble)) {
-                cancel_blocks();
-                break;
-            }
-            gateway.drop_connections();
-        }
-        relays.close();
-        log_out(options.directory);
+        serve(options, ownership, on_ready);
     } catch (const std::exception& error) {
-        spdlog::error("{}", printable(error.what()));
+        spdlog::error("ending: {}", printable(error.what()));
         throw;
     }
     spdlog::info("stopped");
-    ::unlink(options.directory.reserve().c_str());
     ownership.release();
 }
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "coordinator/state_directory.h"
+#include "common/state_directory.h"
 
 namespace pilot {
 
@@ -15,6 +15,8 @@ struct CoordinatorOptions {
     int lifeline = -1;
     /// The process that restarts it, if any.
     int keeper = 0;
+    /// For one whose predecessor was killed after the keeper had been told to stop.
+    bool stops_at_once = false;
 };
 
 /// Takes the directory over and serves it until it is told to stop, by a client or by a signal.

@@ -4,6 +4,23 @@
 
 namespace pilot {
 
+namespace {
+
+/// The files of a task's stdout and stderr that come back with this output, by their names below
+/// it.
+std::vector<Path> logs_within(const Path& output, const wire::JobSpec& spec, const TaskName& task) {
+    std::vector<Path> logs;
+    const Path root = name_in_scratch(output);
+    for (const std::string& pattern : {spec.stdout_path(), spec.stderr_path()}) {
+        const Path log = path_for(pattern, spec, task).lexically_normal();
+        if (pattern.empty() || log.is_absolute() || !lies_within(log, root)) continue;
+        logs.push_back(log == root ? Path() : log.lexically_relative(root.empty() ? "." : root));
+    }
+    return logs;
+}
+
+}  // namespace
+
 Depot::~Depot() {
     if (!thread_.joinable()) return;
     post(nullptr);
@@ -45,10 +62,10 @@ Depot::Work Depot::work_for(BlockId block, wire::Transfer request) {
 
     const wire::Order::Grant task =
         services_.catalog.describe({id.job(), Range::of(id.position()), id.attempt()});
-    Path path = Path(spec.directory()) /
-                path_for(patterns[static_cast<int>(request.path())], spec,
-                         {id.job(), task.numbers(0), task.lines().empty() ? "" : task.lines(0),
-                          request.rank()});
+    const TaskName name{id.job(), task.numbers(0), task.lines().empty() ? "" : task.lines(0),
+                        request.rank()};
+    const Path given = path_for(patterns[static_cast<int>(request.path())], spec, name);
+    Path path = Path(spec.directory()) / given;
     if (!path.has_filename()) path = path.parent_path();
     if (is_input) {
         return [path, request = std::move(request)](wire::TransferReply& reply) {
@@ -62,7 +79,8 @@ Depot::Work Depot::work_for(BlockId block, wire::Transfer request) {
     std::shared_ptr<Delivery>& known = deliveries_[tag];
     const bool is_first = !known;
     if (is_first)
-        known = std::make_shared<Delivery>(Delivery{block, id, {path, tag, spec.umask()}});
+        known = std::make_shared<Delivery>(Delivery{
+            block, id, {path, tag, spec.umask(), id.attempt(), logs_within(given, spec, name)}});
     return
         [delivery = known, is_first, request = std::move(request)](wire::TransferReply& /*reply*/) {
             if (is_first) {  // the path itself may be a link: the user has named it

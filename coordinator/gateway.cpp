@@ -42,13 +42,25 @@ void Gateway::reply(const Route& route, std::uint64_t request, wire::Reply reply
     reply.set_protocol(kProtocolVersion);
     reply.set_id(request);
     reply.set_lease_seconds(to_seconds(lease_));
+    if (reply.trouble().empty()) reply.set_trouble(trouble_);
     listener_.send(route, reply.SerializeAsString());
+    if (const auto latest = unanswered_.find(route);
+        latest != unanswered_.end() && latest->second == request)
+        unanswered_.erase(latest);
+}
+
+void Gateway::announce_delay(const std::string& cause) {
+    wire::Reply notice;
+    notice.set_trouble(cause);
+    for (const auto& [route, request] : std::unordered_map(unanswered_))
+        reply(route, kNoRequest, notice);
 }
 
 void Gateway::reply(const Route& route, const wire::Request& request, wire::Reply reply) {
     if (request.has_blocks() || request.jobs().with_blocks()) {
         reply.mutable_coordinator()->set_host(host_name());
         reply.mutable_coordinator()->set_pid(::getpid());
+        reply.mutable_coordinator()->set_is_stopping(is_stopping_);
         reply.mutable_coordinator()->set_endpoint(
             for_clients_.endpoints.back());  // it reaches furthest
     }
@@ -62,6 +74,7 @@ void Gateway::send(const Route& route, wire::ToAgent message) {
 
 void Gateway::drop_connections() {
     listener_.reset(keys_);
+    unanswered_.clear();
     for (const std::string& endpoint : for_clients_.endpoints)
         listener_.bind(address_of(endpoint), port_of(endpoint));
 }

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
-#include "coordinator/state_directory.h"
+#include "common/state_directory.h"
 #include "proto/client.pb.h"
 #include "proto/listener.h"
 #include "proto/protocol.h"
@@ -34,6 +35,14 @@ public:
     void drop_connections();
     /// Clients are told, so that they wait for an absent coordinator as long as the nodes do.
     void note_lease(Duration lease) { lease_ = std::max(lease_, lease); }
+    Duration lease() const { return lease_; }
+    /// Every reply bears this, until it is cleared.
+    void set_trouble(std::string trouble) { trouble_ = std::move(trouble); }
+    void set_stopping() { is_stopping_ = true; }
+    bool is_stopping() const { return is_stopping_; }
+    void expect_reply(const Route& route, std::uint64_t request) { unanswered_[route] = request; }
+    /// Tells each client whose latest request is unanswered why that is so.
+    void announce_delay(const std::string& cause);
     void refuse(const Route& route, std::uint64_t request, const std::string& reason);
 
     /// Lets a block's agents in, and returns how they reach us. `listen` holds interfaces,
@@ -50,6 +59,9 @@ private:
     Listener listener_;
     Connection for_clients_;
     Duration lease_{};
+    std::string trouble_;
+    bool is_stopping_ = false;
+    std::unordered_map<Route, std::uint64_t> unanswered_;
     std::map<std::string, std::uint16_t> former_ports_;  // by address
 };
 

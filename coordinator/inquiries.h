@@ -20,6 +20,9 @@ public:
     void job_queued();
     void blocks_changed();
 
+    /// Looks at all that are held again, as after jobs have been forgotten.
+    void wake_all() { blocks_changed(); }
+
     /// Answers those whose patience has run out, and returns when the next one's will.
     Time expire(Time now);
 
@@ -29,6 +32,7 @@ private:
         wire::Request request;
         Time deadline;
         std::optional<Selection> selection;
+        JobId last_job = 0;  // what `last` meant at the first look
     };
     using Handle = std::shared_ptr<Inquiry>;
 

@@ -14,7 +14,10 @@ public:
 
     Tethers& tethers() { return tethers_; }
 
-    void enqueue(LiveJob job);
+    /// `route` is that of the client that has submitted it, if one has just done so.
+    void enqueue(LiveJob job, const Route& route = {});
+    /// Whether a submission or a retry is on its way to the disk.
+    bool has_unstored_work() const { return !unstored_bytes_.empty(); }
 
     void submit(const Route& route, wire::Request request);
     void cancel(const Route& route, wire::Request request);
@@ -22,21 +25,25 @@ public:
     void signal(const Route& route, wire::Request request);
     void retry(const Route& route, wire::Request request);
     void forget(const Route& route, wire::Request request);
+    /// The cause for a cancellation that a user asks for now.
+    core::CancelCause cause_of_cancelling() const {
+        return services_.disk.is_full() ? core::CancelCause::kFullDisk : core::CancelCause::kUser;
+    }
 
 private:
     using Step = std::function<JournalThread::Then(Journal&, wire::Request&)>;
 
-    /// Acts on the unfinished jobs that are selected, and answers with the sum of what that
-    /// returns.
-    void act_on_tasks(const Route& route, wire::Request request,
-                      std::function<std::uint64_t(JobId, Range)> act);
-    /// Runs the step on the journal's thread. It may refuse, but only before it has written.
+    /// The unfinished jobs among those that are selected, and the selected tasks.
+    std::vector<wire::TaskRange> ranges_of(const Selection& selection) const;
+    /// Runs the step on the journal's thread. If it throws, it is undone and the request is
+    /// refused.
     void with_journal(const Route& route, wire::Request request, Step step);
 
     Services services_;
     Nodes& nodes_;
     Inquiries& inquiries_;
     Tethers tethers_{services_};
+    std::unordered_map<Route, std::uint64_t> unstored_bytes_;  // of submissions and retries
 };
 
 }  // namespace pilot

@@ -18,7 +18,7 @@ constexpr Duration kRestartWindow = 60s;
 
 }  // namespace
 
-int keep_alive(const std::function<int()>& serve, const std::function<void()>& on_started) {
+int keep_alive(const std::function<int(bool)>& serve, const std::function<void()>& on_started) {
     sigset_t awaited;
     sigset_t previous;
     ::sigemptyset(&awaited);
@@ -26,17 +26,17 @@ int keep_alive(const std::function<int()>& serve, const std::function<void()>& o
     ::pthread_sigmask(SIG_BLOCK, &awaited, &previous);
 
     std::deque<Time> deaths;
+    bool is_stopping = false;
     for (bool is_first = true;; is_first = false) {
         const pid_t child = ::fork();
         if (child < 0) fail_errno("cannot start the coordinator");
         if (child == 0) {
             ::prctl(PR_SET_NAME, "pilot-coord");
             ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-            return serve();
+            return serve(is_stopping);
         }
         ::prctl(PR_SET_NAME, "pilot-keeper");
         if (is_first) on_started();
-        bool is_stopping = false;
         while (!has_exited(child)) {
             const int signal = ::sigwaitinfo(&awaited, nullptr);
             if (signal < 0 || signal == SIGCHLD) continue;
@@ -44,13 +44,14 @@ int keep_alive(const std::function<int()>& serve, const std::function<void()>& o
             ::kill(child, signal);
         }
         const int status = wait_for_child(child);
-        if (status <= 128 || is_stopping) return status;
+        if (status <= 128) return status;
 
         deaths.push_back(current_time());
         while (deaths.back() - deaths.front() > kRestartWindow) deaths.pop_front();
         const bool gives_up = deaths.size() > kMostRestarts;
-        fmt::print(stderr, "the coordinator died of signal {}; {}\n", signal_name(status - 128),
-                   gives_up ? "giving up" : "restarting it");
+        write_to_stderr(fmt::format("the coordinator died of signal {}; {}\n",
+                                    signal_name(status - 128),
+                                    gives_up ? "giving up" : "restarting it"));
         if (gives_up) return status;
     }
 }

@@ -32,11 +32,6 @@ void Nodes::address(const core::Order& order) {
                        *order_about(launch.task.job, order.node).mutable_launch() =
                            describe_launch(launch.task, order.node);
                    },
-                   [&](const core::order::Signal& signal) {
-                       wire::Order::Signal& sent = *message.add_orders()->mutable_signal();
-                       set_range(*sent.mutable_tasks(), signal.job, signal.tasks);
-                       sent.set_number(signal.number);
-                   },
                    [&](const core::order::Recall& recall) {
                        message.add_orders()->set_recall(recall.count);
                    },
@@ -95,6 +90,16 @@ void Nodes::confirm_input(const wire::Input& taken) {
     reply.set_affected(1);
     services_.gateway.reply(feeder->second.route, feeder->second.request, reply);
     feeders_.erase(feeder);
+}
+
+void Nodes::adopt_definitions(NodeId id, const std::map<JobId, RangeSet>& holdings) {
+    for (const auto& [job, tasks] : holdings) {
+        if (services_.catalog.contains(job)) {
+            told_of_[job].insert(id);
+        } else {
+            mail_[nodes_.at(id).route].add_orders()->set_undefine(job);
+        }
+    }
 }
 
 void Nodes::retire(JobId job) {

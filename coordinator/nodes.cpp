@@ -15,6 +15,8 @@ constexpr std::size_t kCommitWeight = 1024;
 constexpr const char* kGivenUp =
     "this node was given up for lost, and its tasks have gone to others";
 constexpr Duration kSignOfLifeInterval = 30s;
+/// So many results that have no output are stored in the reserve of a full disk.
+constexpr std::size_t kMaxResultsOnFullDisk = 1000;
 
 std::size_t weight_of(const wire::Report& report) {
     std::size_t weight = 1 + static_cast<std::size_t>(report.started_size()) +
@@ -42,13 +44,14 @@ std::string supervisor_of(BlockId block, const wire::Hello& hello) {
 
 void Nodes::adopt(const StoredFleet& stored, Time now) {
     last_id_ = stored.last_node;
-    for (const auto& [id, block, hello, last_report] : stored.nodes) {
+    for (const auto& [id, block, hello, last_report, is_set_aside] : stored.nodes) {
         nodes_[id] = {.block = block,
                       .hello = hello,
                       .last_report = last_report,
                       .last_heard = stored.last_sign_of_life};
         by_supervisor_[supervisor_of(block, hello)] = id;
         services_.dispatcher.node_joined(id, traits_of(block, hello, now), now);
+        if (is_set_aside) services_.dispatcher.restore_set_aside(id);
         services_.fleet.node_joined(block);
     }
 }
@@ -68,6 +71,7 @@ void Nodes::receive(const Route& route, BlockId block, wire::FromAgent message, 
         unread_.emplace_back(known->second, std::move(*message.mutable_report()));
     if (message.has_exchange())
         switchboard_.receive(known->second, std::move(*message.mutable_exchange()));
+    if (!message.signal_taken().empty()) signals_.confirm(known->second, message.signal_taken());
     if (message.has_input_taken()) confirm_input(message.input_taken());
     if (message.has_sent_microseconds()) {
         // Not after a commit: a slow disk must not cost a node its lease.
@@ -82,13 +86,14 @@ void Nodes::greet(const Route& route, BlockId block, const wire::Hello& hello, T
     const auto known = by_supervisor_.find(supervisor_of(block, hello));
     for (auto& [sender, report] : unread_) {  // what it has said before comes first
         if (known != by_supervisor_.end() && sender == known->second)
-            apply(sender, std::exchange(report, {}));
+            read(sender, std::exchange(report, {}));
     }
     if (known != by_supervisor_.end() && services_.dispatcher.has_node(known->second)) {
         const wire::Hello& former = nodes_.at(known->second).hello;
         if (std::pair(hello.generation(), hello.conversation()) <=
             std::pair(former.generation(), former.conversation()))
             return;
+        waiting_for_room_.erase(known->second);  // it sends them again
         if (hello.generation() == former.generation()) {
             id = known->second;
         } else {
@@ -127,6 +132,30 @@ NodeId Nodes::enrol(BlockId block, const wire::Hello& hello) {
     return id;
 }
 
+void Nodes::read(NodeId id, wire::Report report) {
+    if (waiting_for_room_.contains(id) || must_wait_for_room(id, report)) {
+        waiting_for_room_[id].push_back(std::move(report));
+    } else {
+        apply(id, std::move(report));
+    }
+}
+
+bool Nodes::must_wait_for_room(NodeId id, const wire::Report& report) {
+    if (!services_.disk.is_full()) {
+        results_on_full_disk_ = 0;
+        return false;
+    }
+    const auto is_wanted = [&](const auto& part) {
+        return services_.dispatcher.wants_output(id, task_of(part.id()), part.id().attempt());
+    };
+    const auto results = static_cast<std::size_t>(std::ranges::count_if(report.ended(), is_wanted));
+    if (std::ranges::any_of(report.output(), is_wanted) ||
+        results_on_full_disk_ + results > kMaxResultsOnFullDisk)
+        return true;
+    results_on_full_disk_ += results;
+    return false;
+}
+
 void Nodes::apply(NodeId id, wire::Report report) {
     core::Dispatcher& dispatcher = services_.dispatcher;
     if (!dispatcher.has_node(id)) return;
@@ -150,7 +179,7 @@ void Nodes::apply(NodeId id, wire::Report report) {
     for (const wire::AttemptId& faulted : report.faulted())
         dispatcher.faulted(id, task_of(faulted), faulted.attempt());
     for (wire::Output& piece : *report.mutable_output()) {
-        if (dispatcher.is_live(id, task_of(piece.id()), piece.id().attempt()))
+        if (dispatcher.wants_output(id, task_of(piece.id()), piece.id().attempt()))
             progress_.output.push_back(std::move(piece));
     }
     for (const wire::Ended& ended : report.ended()) {
@@ -166,6 +195,7 @@ void Nodes::apply(NodeId id, wire::Report report) {
         for (const wire::TaskRange& tasks : report.holdings().tasks())
             holdings[tasks.job()].insert(range_of(tasks));
         dispatcher.reconcile(id, holdings);
+        adopt_definitions(id, holdings);
     }
     if (report.has_info()) {
         *node.hello.mutable_info() = report.info();
@@ -205,6 +235,7 @@ void Nodes::dismiss(NodeId id, const std::string& reason) {
 }
 
 void Nodes::tick(Time now) {
+    signals_.tick(now);
     if (!by_route_.empty() && now >= next_sign_of_life_) {
         next_sign_of_life_ = now + kSignOfLifeInterval;
         services_.journal.post([](Journal& journal) {
@@ -216,6 +247,11 @@ void Nodes::tick(Time now) {
     for (const auto& [id, report] : unread_) {
         if (services_.dispatcher.has_node(id)) services_.dispatcher.node_heard(id, now);
     }
+    // There may be room by now, or the tasks that they tell of may have been cancelled.
+    for (auto& [id, reports] : std::exchange(waiting_for_room_, {})) {
+        for (; !reports.empty(); reports.pop_back())
+            unread_.emplace_front(id, std::move(reports.back()));
+    }
 }
 
 void Nodes::advance(Time now) {
@@ -225,7 +261,7 @@ void Nodes::advance(Time now) {
         for (; may_read() && weight < kCommitWeight; unread_.pop_front()) {
             auto& [id, report] = unread_.front();
             weight += weight_of(report);
-            apply(id, std::move(report));
+            read(id, std::move(report));
         }
         commit(weight, now);
     } while (may_read());

@@ -5,6 +5,7 @@
 #include "coordinator/inquiries.h"
 #include "coordinator/journal/recorder.h"
 #include "coordinator/journal/stored_fleet.h"
+#include "coordinator/signal_relay.h"
 #include "coordinator/switchboard.h"
 
 namespace pilot {
@@ -19,6 +20,8 @@ public:
     void receive(const Route& route, BlockId block, wire::FromAgent message, Time now);
     /// Answers the client once the job's first process has taken the input.
     void feed(const Route& client, std::uint64_t request, wire::Input input);
+    SignalRelay& signals() { return signals_; }
+
     /// Tells every node, present and future, to end its tasks and leave.
     void dismiss_all();
     /// The same for a block that the fleet has released.
@@ -55,7 +58,13 @@ private:
 
     void greet(const Route& route, BlockId block, const wire::Hello& hello, Time now);
     NodeId enrol(BlockId block, const wire::Hello& hello);
+    /// Applies the report, unless it must wait for room on the disk.
+    void read(NodeId id, wire::Report report);
+    bool must_wait_for_room(NodeId id, const wire::Report& report);
     void apply(NodeId id, wire::Report report);
+    /// A node keeps the definitions of the jobs that it holds tasks of, and must be told when they
+    /// end.
+    void adopt_definitions(NodeId id, const std::map<JobId, RangeSet>& holdings);
     /// Has the dispatcher act on the reports that were read, which weigh so much.
     void commit(std::size_t weight, Time now);
     void broadcast(const std::vector<NodeId>& ids, wire::Exchange exchange);
@@ -85,8 +94,14 @@ private:
                              },
                              std::bind_front(&Nodes::broadcast, this)};
     Broadcaster broadcaster_{services_.gateway.listener()};
+    SignalRelay signals_{services_.gateway, services_.dispatcher,
+                         [this](NodeId id, const wire::Order& order) {
+                             *mail_[nodes_.at(id).route].add_orders() = order;
+                         }};
     // Reports wait here, and not in front of the journal, where clients would wait behind them.
     std::deque<std::pair<NodeId, wire::Report>> unread_;
+    std::map<NodeId, std::deque<wire::Report>> waiting_for_room_;
+    std::size_t results_on_full_disk_ = 0;
     std::size_t unstored_weight_ = 0;
     Time next_sign_of_life_;
     NodeId last_id_ = 0;

@@ -1,6 +1,7 @@
 #include "coordinator/ownership.h"
 
 #include <fcntl.h>
+#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,11 +12,15 @@
 #include "common/process_tree.h"
 #include "common/system.h"
 #include "common/text.h"
+#include "coordinator/journal/database.h"
+#include "coordinator/journal/reserve.h"
 
 namespace pilot {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessMark, pid, start_ticks)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Owner, host, boot, process, keeper, released)
+// NOLINTNEXTLINE(misc-const-correctness): within the macro
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Owner, host, boot, namespaces, process, keeper,
+                                                released)
 
 namespace {
 
@@ -55,6 +60,15 @@ Owner read_owner(const Path& record) try {
     fail("{} is damaged ({}); if no coordinator runs, delete it", record.native(), error.what());
 }
 
+bool pulse_changes_within(const StateDirectory& directory, Duration time) {
+    const std::string first = read_tail(pulse_of(directory), kKiB);
+    for (const Time end = current_time() + time; current_time() < end;
+         std::this_thread::sleep_for(kBeatInterval / 10)) {
+        if (read_tail(pulse_of(directory), kKiB) != first) return true;
+    }
+    return false;
+}
+
 /// NFS can report a failure for a link that it has made, so the count of links decides.
 bool try_link(const Path& draft, const Path& record) {
     const int code = ::link(draft.c_str(), record.c_str()) == 0 ? 0 : errno;
@@ -75,7 +89,8 @@ void replace_by_copy(const Path& file) {
     std::error_code error;
     if (!fs::copy_file(file, copy, fs::copy_options::overwrite_existing, error)) {
         fs::remove(copy);
-        fail("a takeover from another host needs a copy of {}: {}", file.native(), error.message());
+        fail("a takeover from a coordinator that cannot be seen needs a copy of {}: {}",
+             file.native(), error.message());
     }
     if (::fsync(open_file(copy, O_WRONLY).get()) != 0) fail_errno("cannot write {}", copy.native());
     fs::rename(copy, file);
@@ -89,12 +104,16 @@ bool ProcessMark::is_alive() const { return pid != 0 && process_start_ticks(pid)
 
 Owner::State Owner::state() const {
     if (released) return State::kStopped;
-    if (host != host_name()) return State::kElsewhere;
-    return has_process() ? State::kRunning : State::kDied;
+    if (has_process()) return State::kRunning;
+    const bool would_be_seen =
+        host == host_name() && boot == boot_id() && namespaces == process_namespaces();
+    return would_be_seen ? State::kDied : State::kElsewhere;
 }
 
 bool Owner::has_process() const {
-    return host == host_name() && boot == boot_id() && (process.is_alive() || keeper.is_alive());
+    return host == host_name() && boot == boot_id() &&
+           (namespaces.empty() || namespaces == process_namespaces()) &&
+           (process.is_alive() || keeper.is_alive());
 }
 
 std::optional<Owner> find_owner(const StateDirectory& directory) {
@@ -110,23 +129,23 @@ Duration time_since_pulse(const StateDirectory& directory) {
                  : std::chrono::round<Duration>(fs::file_time_type::clock::now() - last);
 }
 
+// The file's time may come from another clock, so an old one only shortens the wait.
 bool has_pulse(const StateDirectory& directory) {
-    const std::string first = read_tail(pulse_of(directory), kKiB);
-    for (const Time end = current_time() + kPulsePatience; current_time() < end;
-         std::this_thread::sleep_for(kBeatInterval / 10)) {
-        if (read_tail(pulse_of(directory), kKiB) != first) return true;
-    }
-    return false;
+    return pulse_changes_within(
+        directory, time_since_pulse(directory) > 1min ? 2 * kBeatInterval : kPulsePatience);
 }
 
 Ownership::Ownership(StateDirectory directory, pid_t keeper)
     : directory_(std::move(directory)),
       self_{.host = host_name(),
             .boot = boot_id(),
+            .namespaces = process_namespaces(),
             .process = ProcessMark::of(::getpid()),
             .keeper = ProcessMark::of(keeper)} {
     make_private_directory(directory_.owners());
+    root_ = open_file(directory_.root, O_RDONLY);
     claim();
+    confirmed_at_ = current_time();
     beat();
     heart_ = std::jthread([this](const std::stop_token& stop) {
         std::mutex mutex;
@@ -156,15 +175,18 @@ void Ownership::claim() {
             const bool is_our_turn = self_.keeper.pid != 0 &&
                                      owner.keeper.pid == self_.keeper.pid &&
                                      !owner.process.is_alive();
-            if (is_elsewhere ? has_pulse(directory_) : owner.may_be_alive() && !is_our_turn) {
+            if (is_elsewhere ? pulse_changes_within(directory_, kPulsePatience)
+                             : owner.may_be_alive() && !is_our_turn) {
                 fail("{} belongs to the coordinator with pid {} on {}", directory_.root.native(),
                      owner.process.pid, owner.host);
             }
+            predecessor_ = owner.released ? std::nullopt : std::optional(owner);
         }
-        ::unlink(directory_.reserve().c_str());  // the disk may be full
-        if (is_elsewhere) open_file(takeover_mark(directory_), O_WRONLY | O_CREAT);
         const Path draft = directory_.owners() / ("draft-" + random_token());
-        write_private_file(draft, nlohmann::json(self_).dump());
+        Reserve(directory_).spend_on([&] {
+            if (is_elsewhere) open_file(takeover_mark(directory_), O_WRONLY | O_CREAT);
+            write_private_file(draft, nlohmann::json(self_).dump());
+        });
         // A number that was free only because it is long past wins nothing.
         ++generation_;
         if (try_link(draft, record_of(directory_, generation_)) &&
@@ -173,39 +195,79 @@ void Ownership::claim() {
     }
 }
 
-void Ownership::confirm() {
-    if (current_time() - confirmed_at_.load() > kPulsePatience / 2) beat();
+void Ownership::confirm(bool looks_again) {
+    if (looks_again || current_time() - confirmed_at_.load() > kPulsePatience / 2) beat();
+    while (sight_ == Sight::kOutOfSight) std::this_thread::sleep_for(kBeatInterval / 10);
+    if (const auto reason = loss()) throw StorageError(*reason);
 }
 
-void Ownership::beat() try {
-    const Time now = current_time();
+bool Ownership::is_in_sight() {
+    beat();
+    return sight_ == Sight::kInSight;
+}
+
+std::optional<std::string> Ownership::loss() const {
+    const Sight sight = sight_;
+    if (sight <= Sight::kOutOfSight) return std::nullopt;
+    if (sight == Sight::kGivenUp)
+        return fmt::format("{} has been out of sight for too long", directory_.root.native());
+    return fmt::format("{} has been {}", directory_.root.native(),
+                       sight == Sight::kDeleted ? "deleted" : "replaced by another pilot's");
+}
+
+Ownership::Sight Ownership::look() const try {
     const std::uint64_t latest = latest_generation(directory_);
-    // A directory that is deleted and made again counts its owners afresh.
     const Path record = record_of(directory_, generation_);
+    if (latest == 0) {
+        struct stat held{};
+        struct stat named{};
+        ::fstat(root_.get(), &held);
+        const bool is_emptied = ::stat(directory_.root.c_str(), &named) == 0 &&
+                                named.st_ino == held.st_ino && named.st_dev == held.st_dev;
+        const bool is_removed = held.st_ino != 0 && held.st_nlink == 0;
+        return is_removed || (is_emptied && latest_generation(directory_) == 0)
+                   ? Sight::kDeleted
+                   : Sight::kOutOfSight;
+    }
+    // A directory that is deleted and made again counts its owners afresh.
     if (latest < generation_ ||
         (fs::exists(record) && read_file(record) != nlohmann::json(self_).dump()))
-        is_orphaned_ = true;
-    if (is_orphaned_) return;
-    if (latest > generation_) ::_exit(kExitFailure);  // closing the journal would write to it
-    // In place, so that it needs no new space; and opened afresh, so that NFS passes it on.
-    write_all(open_file(pulse_of(directory_), O_WRONLY | O_CREAT).get(), random_token(),
-              "the pulse");
+        return Sight::kReplaced;
+    if (latest == generation_) return Sight::kInSight;
+    spdlog::error("ending: another coordinator has taken over");
+    ::_exit(kExitFailure);  // closing the journal would write to it
+} catch (const std::exception&) {
+    return Sight::kOutOfSight;
+}
+
+void Ownership::beat() {
+    const std::scoped_lock lock(beating_);
+    if (loss()) return;
+    const Time now = current_time();
+    const Sight before = sight_;
+    const Sight seen = look();
+    if (seen == Sight::kOutOfSight && before == Sight::kInSight)
+        spdlog::warn("{} is out of sight; waiting for it", directory_.root.native());
+    if (seen == Sight::kInSight && before == Sight::kOutOfSight)
+        spdlog::info("the directory is back");
+    const bool is_overdue =
+        before == Sight::kOutOfSight && now - confirmed_at_.load() > timeout_.load();
+    sight_ = seen == Sight::kOutOfSight && is_overdue ? Sight::kGivenUp : seen;
+    if (seen != Sight::kInSight) return;
     confirmed_at_ = now;
-} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next beat tries again
+    try {
+        // In place, so that it needs no new space; and opened afresh, so that NFS passes it on.
+        write_all(open_file(pulse_of(directory_), O_WRONLY | O_CREAT).get(), random_token(),
+                  "the pulse");
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next beat tries again
+    }
 }
 
 void Ownership::release() {
     heart_ = {};
-    beat();
+    if (!is_in_sight()) return;
     self_.released = true;
-    if (is_orphaned_) return;
-    const Path record = record_of(directory_, generation_);
-    const std::string text = nlohmann::json(self_).dump() + " ";  // as long as it was with "false"
-    try {
-        write_private_file(record, text);
-    } catch (const Error&) {
-        write_all(open_file(record, O_WRONLY).get(), text, record.native());  // that needs no room
-    }
+    write_private_json(record_of(directory_, generation_), nlohmann::json(self_).dump());
 }
 
 }  // namespace pilot

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "bootstrap/remote/remote_host.h"
-#include "coordinator/state_directory.h"
+#include "common/state_directory.h"
 
 namespace pilot {
 

@@ -3,6 +3,7 @@
 #include "common/event_loop.h"
 #include "coordinator/catalog.h"
 #include "coordinator/core/planner.h"
+#include "coordinator/disk_space.h"
 #include "coordinator/gateway.h"
 #include "coordinator/journal/journal_thread.h"
 #include "coordinator/relays.h"
@@ -12,6 +13,7 @@ namespace pilot {
 /// What the parts of the coordinator share. All of it belongs to the event loop's thread.
 struct Services {
     const StateDirectory& directory;
+    DiskSpace& disk;
     EventLoop& loop;
     Gateway& gateway;
     Relays& relays;

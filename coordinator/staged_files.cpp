@@ -116,6 +116,11 @@ void Arrival::check() const {
 
 void Arrival::commit() const {
     check();
+    for (const Path& log : logs) {
+        const Path arrived = below(draft(), log);  // after a restart it may arrive a second time
+        if (fs::is_regular_file(arrived))
+            keep_earlier_output(below(destination, log), attempt, fs::file_size(arrived));
+    }
     if (fs::is_directory(destination)) return merge_folder(draft(), destination);
     put_in_place(draft(), destination);
     sync_folder(destination.parent_path());

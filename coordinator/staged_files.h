@@ -14,6 +14,8 @@ struct Arrival {
     Path destination;
     std::string tag;  // that no other arrival has
     unsigned umask = 0;
+    std::uint32_t attempt = 1;
+    std::vector<Path> logs;  // the task's stdout and stderr, by their names below the destination
 
     void write(const wire::Transfer& request) const;
     /// Throws if something is in its way.

@@ -33,9 +33,13 @@ void Switchboard::node_rejoined(NodeId node) {
 void Switchboard::part_ended(TaskId task) {
     const core::Gang* const gang = dispatcher_.gang_of(task);
     if (gang == nullptr || !subjobs_.contains(task)) return;
+    settle(task, *gang);
     const Subjob& subjob = subjobs_.at(task);
     for (const auto& [key, rounds] : subjob.fences) {
         const Round& latest = rounds.rbegin()->second;
+        // Parts that merely repeat what they have completed wait for no one.
+        const auto waits = [&](const auto& sent) { return !latest.confirmed.contains(sent.first); };
+        if (std::ranges::none_of(latest.data, waits)) continue;
         for (const std::uint32_t part : latest.parts) {
             if (gang->parts[part].is_done && !latest.data.contains(part)) return blame(task, part);
         }
@@ -56,19 +60,50 @@ void Switchboard::join_fence(const core::Gang& gang, std::uint32_t part, wire::E
     auto& rounds = subjobs_[task_of(exchange.id())].fences[fence.key()];
     Round& round = rounds[fence.round()];
     round.parts.assign(fence.parts().begin(), fence.parts().end());
-    const bool is_new = round.data.emplace(part, std::move(*exchange.mutable_data())).second;
+    const bool is_new = !fence.is_confirmation() &&
+                        round.data.emplace(part, std::move(*exchange.mutable_data())).second;
+    if (fence.is_confirmation() || fence.is_repetition()) {
+        round.confirmed.insert(part);
+        round.is_settled = false;  // a part that repeats itself may have missed that
+        if (!is_new) return;
+    }
     if (!round.is_complete()) return;
+    exchange.mutable_fence()->clear_is_repetition();
 
     exchange.clear_data();
     for (const auto& [member, data] : round.data) exchange.mutable_data()->append(data);
     std::vector<NodeId> waiting;
     for (const std::uint32_t member : round.parts) {
-        if ((is_new || member == part) && !gang.parts[member].is_done)
+        if ((is_new || member == part) && !gang.parts[member].is_done &&
+            !round.confirmed.contains(member))
             waiting.push_back(gang.parts[member].node);
     }
     // All have joined this round, so all have had the result of the one before.
     rounds.erase(rounds.begin(), rounds.find(fence.round()));
     broadcast_(waiting, std::move(exchange));
+}
+
+// A part that has ended was told that the round is settled, or has failed the subjob.
+void Switchboard::settle(TaskId task, const core::Gang& gang) {
+    for (auto& [key, rounds] : subjobs_.at(task).fences) {
+        for (auto& [number, round] : rounds) {
+            const auto has_result = [&, &confirmed = round.confirmed](std::uint32_t member) {
+                return confirmed.contains(member) || gang.parts[member].is_done;
+            };
+            if (round.is_settled || !std::ranges::all_of(round.parts, has_result)) continue;
+            round.is_settled = true;
+            std::vector<NodeId> nodes;
+            for (const std::uint32_t member : round.parts) {
+                if (!gang.parts[member].is_done) nodes.push_back(gang.parts[member].node);
+            }
+            wire::Exchange exchange;
+            set_attempt(*exchange.mutable_id(), task, gang.attempt);
+            exchange.mutable_fence()->set_key(key);
+            exchange.mutable_fence()->set_round(number);
+            exchange.mutable_fence()->set_is_settled(true);
+            broadcast_(nodes, std::move(exchange));
+        }
+    }
 }
 
 void Switchboard::pass_fetch(const core::Gang& gang, wire::Exchange exchange) {

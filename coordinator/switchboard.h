@@ -20,7 +20,8 @@ public:
     void receive(NodeId node, wire::Exchange exchange);
     /// Asks the node again for what it owes.
     void node_rejoined(NodeId node);
-    /// Fails the gang if a fence waits for a part that has ended.
+    /// Fails the gang if a fence waits for a part that has ended, and settles those that all others
+    /// have had.
     void part_ended(TaskId task);
     void forget(TaskId task) { subjobs_.erase(task); }
 
@@ -28,6 +29,8 @@ private:
     struct Round {
         std::vector<std::uint32_t> parts;
         std::map<std::uint32_t, std::string> data;  // by part
+        std::set<std::uint32_t> confirmed;          // these have the result
+        bool is_settled = false;
 
         bool is_complete() const { return data.size() == parts.size(); }
     };
@@ -39,6 +42,8 @@ private:
     };
 
     void join_fence(const core::Gang& gang, std::uint32_t part, wire::Exchange exchange);
+    /// Tells the parts of each round whose data none of them can need again.
+    void settle(TaskId task, const core::Gang& gang);
     void pass_fetch(const core::Gang& gang, wire::Exchange exchange);
     void send(const core::Gang& gang, std::uint32_t part, const wire::Exchange& exchange) const;
     void blame(TaskId task, std::uint32_t part);

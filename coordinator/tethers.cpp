@@ -1,6 +1,8 @@
 #include "coordinator/tethers.h"
 
+#include "coordinator/journal/forget.h"
 #include "coordinator/journal/jobs.h"
+#include "proto/protocol.h"
 
 namespace pilot {
 namespace {
@@ -8,11 +10,15 @@ namespace {
 // How long each has to come back.
 constexpr Duration kGuestPatience = 3s;
 constexpr Duration kOwnerPatience = 10s;
+constexpr Duration kGuestPatienceAtRestart = 20s;
 constexpr Duration kOwnerPatienceAtRestart = 60s;
 
 }  // namespace
 
-void Tethers::tie(JobId job, const wire::JobSpec& spec, Time now) {
+void Tethers::tie(JobId job, const wire::JobSpec& spec, const Route& route, Time now) {
+    if (spec.has_visit())
+        of_guests_[job] = {
+            route, now + (route.empty() ? kGuestPatienceAtRestart : kGuestPatience), {job}};
     if (spec.owner() == 0) return;
     of_owners_.try_emplace(spec.owner(), Tether{.breaks_at = now + kOwnerPatienceAtRestart})
         .first->second.jobs.insert(job);
@@ -41,10 +47,10 @@ void Tethers::tick(Time now) {
             ++next;
             continue;
         }
-        services_.journal.post([owner = next->first](Journal& journal) {
-            forget_jobs_of(journal, owner);
-            return nullptr;
-        });
+        services_.journal.post(
+            [&thread = services_.journal, owner = next->first](Journal& journal) {
+                return forget_in_steps(thread, Forgetting(jobs_of(journal, owner)))(journal);
+            });
         next = of_owners_.erase(next);
     }
 }
@@ -66,7 +72,7 @@ std::set<std::uint64_t> Tethers::owners_besides(const Route& route) const {
 
 bool Tethers::pull(Tether& tether, Duration patience, Time now) {
     wire::Reply probe;  // to no request, so the client ignores it
-    probe.set_id(std::numeric_limits<std::uint64_t>::max());
+    probe.set_id(kNoRequest);
     if (!tether.route.empty() &&
         services_.gateway.listener().send(tether.route, probe.SerializeAsString()))
         tether.breaks_at = now + patience;

@@ -11,8 +11,8 @@ class Tethers {
 public:
     explicit Tethers(const Services& services) : services_(services) {}
 
-    /// For each job that enters the queue.
-    void tie(JobId job, const wire::JobSpec& spec, Time now);
+    /// For each job that enters the queue. After a restart its client's route is not known.
+    void tie(JobId job, const wire::JobSpec& spec, const Route& route, Time now);
     /// For each request.
     void note(const Route& route, const wire::Request& request, Time now);
     /// Cancels the jobs of clients that are gone, and then forgets the calls among them.

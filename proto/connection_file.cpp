@@ -56,7 +56,7 @@ std::string text_of(const Connection& connection) {
 }
 
 void write_connection_file(const Path& path, const Connection& connection) {
-    write_private_file(path, text_of(connection));
+    write_private_json(path, text_of(connection));
 }
 
 std::uint16_t port_of(std::string_view endpoint) {

@@ -1,6 +1,7 @@
 // Constants of the protocol, and conversions between its messages and the common types.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdint>
@@ -12,6 +13,7 @@
 #include "common/shape.h"
 #include "common/size.h"
 #include "proto/agent.pb.h"
+#include "proto/client.pb.h"
 #include "proto/job.pb.h"
 
 namespace pilot {
@@ -30,6 +32,9 @@ inline constexpr std::size_t kLongestLine = 128'000;
 /// Schedulers end a job with one of these, or warn of its end. Each makes a node leave.
 inline constexpr std::array kStopSignals{SIGTERM, SIGINT,  SIGHUP, SIGUSR1,
                                          SIGUSR2, SIGALRM, SIGXCPU};
+/// The id of a reply that answers no request.
+inline constexpr std::uint64_t kNoRequest = ~std::uint64_t{0};
+
 /// Between TERM and KILL.
 inline constexpr Duration kKillGrace = 5s;
 /// An agent that has nothing to report says so this often.
@@ -56,6 +61,11 @@ inline Shape shape_of(const wire::Shape& shape) {
 
 inline Shape shape_of(const wire::JobSpec& spec) { return shape_of(spec.shape()); }
 
+/// What must be left of a block for one of the job's tasks to start there.
+inline Duration time_needed_by(const wire::JobSpec& spec) {
+    return from_seconds(std::max(spec.time_limit_seconds(), spec.early_signal().lead_seconds()));
+}
+
 inline Capacity capacity_of(const wire::NodeInfo& info) {
     return {.total = {static_cast<std::uint64_t>(info.workers_size()), info.gpus(), info.memory()},
             .cores = info.cores()};
@@ -73,6 +83,18 @@ inline void set_range(wire::TaskRange& message, JobId job, Range range) {
     message.set_job(job);
     message.set_begin(range.begin);
     message.set_end(range.end);
+}
+
+/// Makes a request that is asked again mean the same jobs as it did the first time.
+inline void pin_selection(wire::Request& request, JobId last_job,
+                          std::optional<std::uint64_t> since) {
+    if (since) request.set_since(*since);
+    for (wire::Selector& selector : *request.mutable_selectors()) {
+        if (selector.kind() != wire::Selector::LAST || last_job == 0) continue;
+        selector.set_kind(wire::Selector::JOBS);
+        selector.set_first(last_job);
+        selector.set_last(last_job);
+    }
 }
 
 inline Numbering numbering_of(const wire::TaskList& tasks) {

@@ -59,6 +59,19 @@ Path path_for(const std::string& pattern, const wire::JobSpec& spec, const TaskN
                              {"{rank}", std::to_string(task.rank)}});
 }
 
+void keep_earlier_output(const Path& file, std::uint32_t attempt, std::uint64_t own_size) {
+    std::error_code error;
+    if (attempt <= 1 || !std::filesystem::is_regular_file(file, error) ||
+        std::filesystem::is_empty(file, error))
+        return;
+    const Path real = std::filesystem::canonical(file, error);  // a link is to stay as it is
+    const Path kept = fmt::format("{}.attempt-{}", real.native(), attempt - 1);
+    if (std::filesystem::file_size(real, error) == own_size && std::filesystem::exists(kept, error))
+        return;
+    if (::rename(real.c_str(), kept.c_str()) != 0)
+        fail_errno("cannot keep the earlier attempt's output as {}", kept.native());
+}
+
 bool stays_below(const Path& name) {
     return name.is_relative() && name.native().find('\0') == std::string::npos &&
            std::ranges::none_of(name, [](const Path& part) { return part == ".."; });

@@ -27,6 +27,10 @@ struct TaskName {
 };
 Path path_for(const std::string& pattern, const wire::JobSpec& spec, const TaskName& task);
 
+/// Before this attempt's output replaces the file: renames what an earlier attempt has left in it
+/// to PATH.attempt-N. If that exists, a file of `own_size` is taken for this attempt's own.
+void keep_earlier_output(const Path& file, std::uint32_t attempt, std::uint64_t own_size = 0);
+
 /// Whether it is relative and never leads upward. The empty path is.
 bool stays_below(const Path& name);
 /// Whether `path` is `root`, or below it, going by their names alone.

@@ -136,6 +136,19 @@ class Pilot:
         """The rows of `ps`, once there are so many."""
         return until(lambda: len(rows := self.rows("ps")) == count and rows)
 
+    def preload(self, source, *flags):
+        """Has all that is started from now on use these C functions in place of the library's."""
+        need("cc")
+        library = self.home / "preloaded.so"
+        self.execute(
+            "cc", "-w", "-shared", "-fPIC", *flags, "-xc", "-", "-o", library, input=source
+        )
+        self.env["LD_PRELOAD"] = library
+        self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + " verify_asan_link_order=0"
+
+    def log(self):
+        return (self.dir / "coordinator.log").read_text()
+
     def kill_coordinator(self):
         """And its keeper, so that it stays dead."""
         pid = self.status()["coordinator"]["pid"]

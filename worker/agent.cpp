@@ -3,11 +3,12 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <deque>
+#include <set>
 #include <thread>
 
 #include "common/spawn.h"
 #include "common/system.h"
-#include "common/walltime.h"
 #include "proto/protocol.h"
 #include "worker/definitions.h"
 #include "worker/parts.h"
@@ -26,11 +27,7 @@ constexpr Duration kShortestNap = 500us;
 /// Tasks that have been warned are killed this long before the walltime, so that it can be said.
 constexpr Duration kTimeToReport = 2s;
 
-Time time_to_leave(const NodeSettings& settings, Time now) {
-    if (settings.deadline == kNever) return kNever;
-    const Duration left = std::max<Duration>(settings.deadline - now, 0s);
-    return settings.deadline - warning_time(left, settings.warn_before);
-}
+constexpr std::size_t kSignalsRemembered = 10'000;
 
 wire::AttemptId attempt_of(const node::Task& task) {
     wire::AttemptId id;
@@ -49,7 +46,8 @@ public:
                      [this](WorkerIndex worker) {
                          if (worker < size_) roster_.worker_down(worker);
                      },
-                 .on_gone = [this](WorkerIndex worker) { note_gone(worker); },
+                 .on_gone = [this](WorkerIndex worker,
+                                   const WorkerWatch& watch) { note_gone(worker, watch); },
                  .on_supervisor_gone =
                      [this] {
                          leave(wire::Outcome::LOST,
@@ -58,14 +56,14 @@ public:
           uplink_(commission.settings, *this, lease, current_time()) {
         for (WorkerIndex worker = 0; worker < size_; ++worker) roster_.worker_up(worker);
         loop_.on_signals(kStopSignals, [this](int signal) {
-            leave(wire::Outcome::LOST,
+            leave(wire::Outcome::EVICTED,
                   fmt::format("{} was sent signal {}", name(), signal_name(signal)));
         });
     }
 
     void run() {
         for (Time now = take_turn(); !is_done(now); now = take_turn()) {
-            if (uplink_.takes_output(now)) crew_.listen();
+            crew_.listen([&](WorkerIndex worker) { return uplink_.takes_output(worker, now); });
             coordinator_.when_readable([this] { may_have_mail_ = true; });
             // Waking for each result would take a twentieth of the workers' cores.
             if (const Duration nap = roster_.slack() / 2; nap >= kShortestNap)
@@ -81,9 +79,14 @@ private:
 
     Time take_turn() {
         const Time now = current_time();
+        uplink_.check_lease(now);
+        if (now >= next_watch_) {
+            crew_.kill_stuck_workers(commission_.statuses, now);
+            next_watch_ = now + (kHeartbeat * 9 / 10);  // the heartbeat wakes the agent
+        }
         if (now >= leave_at_) {
             const Duration left = commission_.settings.deadline - now;
-            leave(wire::Outcome::LOST, "it reached its walltime",
+            leave(wire::Outcome::EVICTED, "it reached its walltime",
                   std::max(left - kTimeToReport, left / 2));
         }
         do {
@@ -102,7 +105,7 @@ private:
             *run.mutable_id() = attempt_of(task);
             run.set_number(task.number);
             run.set_line(std::move(task.line));
-            crew_.run(worker, std::move(run), *jobs_.at(task.id.job));
+            crew_.run(worker, std::move(run), jobs_.at(task.id.job));
         }
         crew_.flush();
         if (!effects.returned.empty()) {
@@ -126,6 +129,7 @@ private:
         farewell_ = reason;
         give_up_at_ = current_time() + std::max(grace, kKillGrace) + kGoodbyePatience;
         crew_.set_grace(grace);
+        if (cause == wire::Outcome::EVICTED) outbox().note_eviction();
         for (const auto& [worker, task] : roster_.close())
             crew_.interrupt(worker, attempt_of(task), cause, reason);
         parts_.close(cause, reason);
@@ -145,10 +149,10 @@ private:
     }
 
     void list_holdings(Time now) override {
-        jobs_.begin_conversation();
         advance(now);  // a task that is left out must not be returned again later
         node::TaskSets holdings = roster_.holdings();
         parts_.add_holdings(holdings);
+        jobs_.begin_conversation(holdings);
         wire::Report& report = outbox().draft();
         add_ranges(holdings, *report.mutable_holdings()->mutable_tasks());
         report.set_leaving(farewell_.has_value());
@@ -194,7 +198,7 @@ private:
 
     void accept(const wire::Order::Grant& grant) {
         const wire::JobSpec& spec = jobs_.at(grant.job())->spec();
-        const node::JobTerms terms{.time_limit = from_seconds(spec.time_limit_seconds()),
+        const node::JobTerms terms{.time_limit = time_needed_by(spec),
                                    .counts_failures = spec.max_fails() > 0};
         // A grant that has crossed the report of a failure may be one that the failure cancels.
         const bool is_outdated =
@@ -227,6 +231,17 @@ private:
     }
 
     void pass_signal(const wire::Order::Signal& order) {
+        wire::FromAgent confirmation;
+        confirmation.set_signal_taken(order.token());
+        uplink_.pass_on(std::move(confirmation));
+        const auto [known, is_new] = signals_.insert(order.SerializeAsString());
+        if (!is_new) return;
+        signals_by_age_.push_back(known);
+        if (signals_by_age_.size() > kSignalsRemembered) {
+            signals_.erase(signals_by_age_.front());
+            signals_by_age_.pop_front();
+        }
+
         wire::ToWorker message;
         *message.mutable_signal() = order;
         for (WorkerIndex worker = 0; worker < size_; ++worker) {
@@ -261,7 +276,8 @@ private:
             started_[worker] = news.started().time();
             *outbox().draft().add_started() = std::move(*news.mutable_started());
         }
-        for (wire::Output& piece : *news.mutable_output()) outbox().add_output(std::move(piece));
+        for (wire::Output& piece : *news.mutable_output())
+            outbox().add_output(worker, std::move(piece));
         if (news.declined() > 0) roster_.declined(worker, news.declined());
         if (news.has_ended()) finish(worker, std::move(*news.mutable_ended()));
     }
@@ -275,18 +291,23 @@ private:
         roster_.ended(
             worker, has_failed,
             was_short ? from_seconds(outcome.ended() - outcome.started()) : Duration::max());
-        *outbox().draft().add_ended() = std::move(ended);
+        outbox().add_ended(std::move(ended));
         if (roster_.is_short_of_work()) outbox().hurry();
     }
 
-    void note_gone(WorkerIndex worker) {
-        parts_.worker_gone(worker);
+    void note_gone(WorkerIndex worker, const WorkerWatch& watch) {
+        const auto outcome_of = [&](const wire::AttemptId& id) {
+            wire::Outcome lost;
+            lost.set_interruption(wire::Outcome::LOST);
+            lost.set_reason(fmt::format("its worker on {} died", name()));
+            return watch.outcome_of(id).value_or(lost);
+        };
+        parts_.worker_gone(worker, outcome_of);
         if (worker >= size_) return;
         if (const auto& task = roster_.task_of(worker)) {
             wire::Ended ended;
             *ended.mutable_id() = attempt_of(*task);
-            ended.mutable_outcome()->set_interruption(wire::Outcome::LOST);
-            ended.mutable_outcome()->set_reason(fmt::format("its worker on {} died", name()));
+            *ended.mutable_outcome() = outcome_of(ended.id());
             ended.mutable_outcome()->set_started(started_[worker]);
             if (started_[worker] > 0) ended.mutable_outcome()->set_ended(unix_time());
             finish(worker, std::move(ended));
@@ -298,7 +319,8 @@ private:
     const Commission& commission_;
     WorkerIndex size_ = static_cast<WorkerIndex>(commission_.hardware.workers.size());
     EventLoop loop_;
-    Time leave_at_ = time_to_leave(commission_.settings, current_time());
+    Time leave_at_ = commission_.leave_at;
+    Time next_watch_;
     node::Roster roster_{size_, leave_at_};
     Crew crew_;
     Uplink uplink_;
@@ -308,6 +330,8 @@ private:
     std::vector<double> started_ = std::vector<double>(size_);  // each worker's plain task
     std::optional<std::string> farewell_;                       // why it is leaving
     std::uint64_t last_counted_failure_ = 0;                    // the report that tells of it
+    std::set<std::string> signals_;  // the orders that have been carried out
+    std::deque<std::set<std::string>::iterator> signals_by_age_;
     bool may_have_mail_ = true;
     bool has_said_goodbye_ = false;
     Time give_up_at_ = kNever;

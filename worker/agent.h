@@ -3,6 +3,7 @@
 #include "worker/core/seating.h"
 #include "worker/lease.h"
 #include "worker/node.h"
+#include "worker/worker_watch.h"
 
 namespace pilot {
 
@@ -12,6 +13,8 @@ struct Commission {
     std::string supervisor;  // a token
     std::uint32_t generation;
     const node::Hardware& hardware;
+    const SharedArray<WorkerStatus>& statuses;
+    Time leave_at;  // when its tasks are warned of the walltime
 };
 
 /// Serves the coordinator with the workers that arrive on `channel`. Returns once it has said

@@ -88,7 +88,8 @@ void Attempt::advance_staging(Time now) {
         has_courier_succeeded();
     } else if (phase_ == Phase::kTask) {
         try {
-            have_all_succeeded = staging.leave(has_succeeded(outcome_));
+            have_all_succeeded =
+                staging.leave(has_succeeded(outcome_) && outcome_.warning() == wire::Outcome::NONE);
         } catch (const Error& error) {
             outcome_.set_interruption(wire::Outcome::FAULT);
             outcome_.set_reason(error.what());
@@ -107,6 +108,13 @@ void Attempt::advance_staging(Time now) {
 }
 
 void Attempt::start_task(Time now) {
+    if (current_time() >= recipe_.post().lease.end()) {  // the task may have run elsewhere by now
+        outcome_.set_interruption(wire::Outcome::LOST);
+        outcome_.set_reason("its node lost touch with the coordinator");
+        return;
+    }
+    const Duration limit = from_seconds(recipe_.spec().time_limit_seconds());
+    if (limit > 0s) recipe_.post().status.set_deadline(now + limit, wire::Outcome::TIME_LIMIT);
     Launch launch;
     started_at_ = now;
     try {
@@ -129,8 +137,7 @@ void Attempt::start_task(Time now) {
     }
     has_processes_ = true;
     announce_at_ = run_.has_role() || staging_ ? now : now + kAnnounceAfter;
-    if (const double limit = recipe_.spec().time_limit_seconds(); limit > 0)
-        limit_at_ = now + from_seconds(limit);
+    if (limit > 0s) limit_at_ = now + limit;
     if (run_.role().has_rank() && !run_.role().is_alone()) {
         program_ = Path(launch.directory) / launch.program;
         look_for_mpi(now);
@@ -157,7 +164,11 @@ void Attempt::reap(Time now) {
     int status = 0;
     rusage usage{};
     pid_t child = 0;
-    while ((child = ::wait4(-1, &status, WNOHANG, &usage)) > 0) {
+    while ((child = ::wait4(-1, &status, WNOHANG | WCONTINUED, &usage)) > 0) {
+        if (WIFCONTINUED(status)) {
+            if (child == pid_) resume_limit(now);
+            continue;
+        }
         if (interpreters_.forget(child)) continue;
         outcome_.set_cpu_seconds(outcome_.cpu_seconds() + seconds_in(usage.ru_utime) +
                                  seconds_in(usage.ru_stime));
@@ -196,11 +207,17 @@ void Attempt::forewarn(Time now) {
     if (doubt_until_ != kNever) doubt_until_ = now + kLongestDoubt;
 }
 
-void Attempt::lose(const std::string& reason, Time now, Duration grace) {
-    interrupt(wire::Outcome::LOST, reason, now, grace);
-    if (std::exchange(doubt_until_, kNever) == kNever) return;
-    outcome_.set_interruption(wire::Outcome::LOST);
+void Attempt::lose(wire::Outcome::Interruption cause, const std::string& reason, Time now,
+                   Duration grace) {
+    interrupt(cause, reason, now, grace);
+    if (doubt_until_ == kNever) return;
+    doubt_until_ = kNever;
+    outcome_.set_interruption(cause);
     outcome_.set_reason(reason);
+}
+
+void Attempt::await_agents_signal(Time now) {
+    if (outcome_.interruption() == wire::Outcome::LOST) doubt_until_ = now + kLongestDoubt;
 }
 
 void Attempt::interrupt(wire::Outcome::Interruption cause, const std::string& reason, Time now,
@@ -218,13 +235,45 @@ void Attempt::interrupt(wire::Outcome::Interruption cause, const std::string& re
     }
     if (is_ending) return;
     limit_at_ = kNever;
+    time_left_.reset();
     terminate(now, grace);
+    post_deadline();
 }
 
-void Attempt::signal(int number) const {
+void Attempt::signal(int number, Time now) {
+    if (pid_ == 0 || phase_ != Phase::kTask) return;
     // Stopping only a wrapper script would stop nothing, and most other signals would kill it.
     const bool is_job_control = number == SIGSTOP || number == SIGTSTP || number == SIGCONT;
-    if (pid_ != 0 && phase_ == Phase::kTask) ::kill(is_job_control ? -pid_ : pid_, number);
+    ::kill(is_job_control ? -pid_ : pid_, number);
+    if (number == SIGCONT) resume_limit(now);
+    if (number != SIGSTOP || limit_at_ == kNever) return;
+    time_left_ = limit_at_ - now;
+    limit_at_ = kNever;
+}
+
+void Attempt::resume_limit(Time now) {
+    if (time_left_) limit_at_ = now + *time_left_;
+    time_left_.reset();
+}
+
+void Attempt::extend_limit(Duration time) {
+    if (limit_at_ != kNever) limit_at_ += time;
+    post_deadline();
+}
+
+Time Attempt::early_signal_due() const {
+    const Time end = std::min(limit_at_, recipe_.post().leave_at);
+    const bool is_pending = recipe_.spec().has_early_signal() &&
+                            outcome_.warning() == wire::Outcome::NONE && pid_ != 0 &&
+                            phase_ == Phase::kTask && kill_at_ == kNever && end != kNever;
+    return is_pending ? end - from_seconds(recipe_.spec().early_signal().lead_seconds()) : kNever;
+}
+
+void Attempt::post_deadline() const {
+    WorkerStatus& status = recipe_.post().status;
+    if (outcome_.interruption() == wire::Outcome::NONE)
+        return status.set_deadline(limit_at_, wire::Outcome::TIME_LIMIT);
+    status.set_deadline(kill_at_, outcome_.interruption());
 }
 
 void Attempt::terminate(Time now, Duration grace) {
@@ -251,7 +300,12 @@ void Attempt::advance(Time now, wire::FromWorker& news) {
         *news.mutable_exited() = outcome_;
     if (!has_processes_) {
         terminate_at_ = kill_at_ = look_at_ = kNever;
-        return;
+        return post_deadline();
+    }
+    if (now >= early_signal_due()) {
+        outcome_.set_warning(limit_at_ <= recipe_.post().leave_at ? wire::Outcome::TIME_LIMIT
+                                                                  : wire::Outcome::EVICTED);
+        signal(recipe_.spec().early_signal().number(), now);
     }
     if (now >= look_at_) look_for_mpi(now);
     if (now >= limit_at_) {
@@ -267,10 +321,12 @@ void Attempt::advance(Time now, wire::FromWorker& news) {
         signal_descendants({SIGKILL}, interpreters_.pids());
         kill_at_ = now + kKillAgainAfter;
     }
+    post_deadline();
 }
 
 Time Attempt::next_due() const {
-    return std::min({announce_at_, limit_at_, terminate_at_, kill_at_, look_at_, doubt_until_});
+    return std::min({announce_at_, limit_at_, terminate_at_, kill_at_, look_at_, doubt_until_,
+                     early_signal_due()});
 }
 
 void Attempt::announce(wire::FromWorker& news) {

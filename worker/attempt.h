@@ -16,7 +16,7 @@ public:
             Interpreters& interpreters, Time now);
     Attempt(const Attempt&) = delete;
     Attempt& operator=(const Attempt&) = delete;
-    ~Attempt() = default;
+    ~Attempt() { recipe_.post().status.set_deadline(kNever, wire::Outcome::NONE); }
 
     TaskId task() const { return task_of(run_.id()); }
     /// Whether it has been reported as running. Until then, or its end, its output is held back.
@@ -32,10 +32,17 @@ public:
     void interrupt(wire::Outcome::Interruption cause, const std::string& reason, Time now,
                    Duration grace = kKillGrace);
     /// The node is being ended. This also overrules an exit that is still in doubt.
-    void lose(const std::string& reason, Time now, Duration grace = kKillGrace);
+    void lose(wire::Outcome::Interruption cause, const std::string& reason, Time now,
+              Duration grace = kKillGrace);
+    /// The worker was signalled. Holds a loss back until the agent has had its own signal, if the
+    /// scheduler is ending the block, and so reports it as an eviction.
+    void await_agents_signal(Time now);
     /// The node may be about to be ended.
     void forewarn(Time now);
-    void signal(int number) const;
+    /// The time limit stands still from STOP until the task continues.
+    void signal(int number, Time now);
+    /// The node was suspended for this long.
+    void extend_limit(Duration time);
 
     /// Does what has fallen due. Once the attempt has ended, adds its remaining output and its end.
     void advance(Time now, wire::FromWorker& news);
@@ -55,6 +62,9 @@ private:
     void announce(wire::FromWorker& news);
     void terminate(Time now, Duration grace = kKillGrace);
     void look_for_mpi(Time now);
+    void resume_limit(Time now);
+    Time early_signal_due() const;
+    void post_deadline() const;
     void conclude(wire::FromWorker& news);
 
     const Recipe& recipe_;
@@ -79,6 +89,7 @@ private:
     Time started_at_;
     Time announce_at_ = kNever;
     Time limit_at_ = kNever;
+    std::optional<Duration> time_left_;  // while it is stopped, in place of the limit
     Time terminate_at_ = kNever;
     Time kill_at_ = kNever;
     Time look_at_ = kNever;

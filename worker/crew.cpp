@@ -1,10 +1,15 @@
 #include "worker/crew.h"
 
+#include <csignal>
+
+#include "common/system.h"
+
 namespace pilot {
 
 Crew::Crew(EventLoop& loop, Fd supervisor, Index size, Handlers handlers)
     : loop_(loop),
       supervisor_(std::move(supervisor)),
+      size_(size),
       next_helper_(size),
       handlers_(std::move(handlers)) {
     while (members_.size() < size) {
@@ -23,21 +28,23 @@ Crew::Index Crew::hire() {
 
 void Crew::dismiss(Index index) {
     const auto member = members_.find(index);
-    if (member != members_.end() && member->second->job == 0) member->second->peer.hang_up();
+    if (member != members_.end() && member->second->context.empty()) member->second->peer.hang_up();
 }
 
 Fd Crew::start_pmix_server() {
     return request_helper(Handover::Kind::kStartPmixServer, next_helper_++);
 }
 
-void Crew::run(Index index, wire::ToWorker::Run run, const wire::JobDefinition& job) {
+void Crew::run(Index index, wire::ToWorker::Run run,
+               const std::shared_ptr<const wire::JobDefinition>& job) {
     const auto member = members_.find(index);
     if (member == members_.end()) return;
     wire::ToWorker message;
-    if (std::exchange(member->second->job, job.id()) != job.id()) {
-        *message.mutable_job() = job;
-        if (std::exchange(member->second->context, job.context()) == job.context())
-            message.mutable_job()->clear_environment();
+    if (Member& worker = *member->second; worker.job.lock() != job) {
+        *message.mutable_job() = *job;
+        if (worker.context == job->context()) message.mutable_job()->clear_environment();
+        worker.job = job;
+        worker.context = job->context();
     }
     *message.mutable_run() = std::move(run);
     member->second->peer.add(message);
@@ -59,6 +66,8 @@ void Crew::interrupt(Index index, const wire::AttemptId& id, wire::Outcome::Inte
     message.mutable_interrupt()->set_grace_seconds(to_seconds(grace_));
     message.mutable_interrupt()->set_cause(cause);
     message.mutable_interrupt()->set_reason(reason);
+    if (const auto member = members_.find(index); member != members_.end())
+        member->second->watch.note_interrupt(message.interrupt(), current_time());
     send(index, message);
 }
 
@@ -67,12 +76,22 @@ void Crew::send(Index index, const wire::ToWorker& message) {
         member->second->peer.send(message);
 }
 
-void Crew::listen() {
-    for (const Index index : heard_) {
-        if (const auto member = members_.find(index); member != members_.end())
-            member->second->peer.when_readable([this, index] { hear(index); });
+void Crew::listen(const std::function<bool(Index)>& may_speak) {
+    std::erase_if(heard_, [&](Index index) {
+        const auto member = members_.find(index);
+        if (member == members_.end()) return true;
+        if (!may_speak(index)) return false;
+        member->second->peer.when_readable([this, index] { hear(index); });
+        return true;
+    });
+}
+
+void Crew::kill_stuck_workers(const SharedArray<WorkerStatus>& statuses, Time now) {
+    for (Index index = 0; index < size_; ++index) {
+        Member& worker = *members_.at(index);
+        if (!worker.peer.is_gone() && worker.watch.check(statuses[index], now))
+            ::kill(worker.pid, SIGKILL);
     }
-    heard_.clear();
 }
 
 void Crew::enlist(Index index, Fd socket, pid_t pid) {
@@ -93,10 +112,11 @@ void Crew::watch_supervisor() {
         watch_supervisor();
         if (!members_.contains(news->index)) return;  // a PMIx server
         while (!members_.at(news->index)->peer.is_gone()) hear(news->index);
+        const WorkerWatch watch = members_.at(news->index)->watch;
         members_.erase(news->index);
         if (news->kind == Handover::Kind::kNewWorker)
             enlist(news->index, std::move(news->socket), news->pid);
-        handlers_.on_gone(news->index);
+        handlers_.on_gone(news->index, watch);
     });
 }
 

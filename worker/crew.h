@@ -8,6 +8,7 @@
 #include "worker/core/roster.h"
 #include "worker/handover.h"
 #include "worker/peer.h"
+#include "worker/worker_watch.h"
 
 namespace pilot {
 
@@ -21,7 +22,7 @@ public:
         /// Its link has closed. Its processes may still be there.
         std::function<void(Index)> on_silence;
         /// Nothing of its processes is left. One of the node's own workers has been replaced.
-        std::function<void(Index)> on_gone;
+        std::function<void(Index, const WorkerWatch&)> on_gone;
         std::function<void()> on_supervisor_gone;
     };
 
@@ -37,7 +38,8 @@ public:
     Fd start_pmix_server();
 
     /// It goes out with the next flush().
-    void run(Index index, wire::ToWorker::Run run, const wire::JobDefinition& job);
+    void run(Index index, wire::ToWorker::Run run,
+             const std::shared_ptr<const wire::JobDefinition>& job);
     void flush();
     void interrupt(Index index, const wire::AttemptId& id, wire::Outcome::Interruption cause,
                    const std::string& reason);
@@ -46,8 +48,10 @@ public:
     /// To a worker that is gone, nothing is sent.
     void send(Index index, const wire::ToWorker& message);
 
-    /// Listens again to those that have been heard. Until then they wait.
-    void listen();
+    /// Listens again to those that have been heard, and that `may_speak`. The others wait.
+    void listen(const std::function<bool(Index)>& may_speak);
+    /// To be called each second.
+    void kill_stuck_workers(const SharedArray<WorkerStatus>& statuses, Time now);
 
 private:
     struct Member {
@@ -56,8 +60,10 @@ private:
 
         Peer peer;
         pid_t pid;
-        JobId job = 0;        // the one that it knows
-        std::string context;  // likewise
+        // What it knows. A job that is retried is defined afresh, with other paths for its input.
+        std::weak_ptr<const wire::JobDefinition> job;
+        std::string context;
+        WorkerWatch watch;
     };
 
     void enlist(Index index, Fd socket, pid_t pid);
@@ -69,6 +75,7 @@ private:
     Fd supervisor_;
     EventLoop::Watch supervisor_watch_{loop_, supervisor_.get()};
     std::unordered_map<Index, std::unique_ptr<Member>> members_;
+    Index size_;
     Index next_helper_;
     Duration grace_ = kKillGrace;
     Handlers handlers_;

@@ -6,6 +6,7 @@
 #include "common/file.h"
 #include "common/ids.h"
 #include "proto/job.pb.h"
+#include "worker/core/roster.h"
 
 namespace pilot {
 
@@ -15,8 +16,11 @@ class Definitions {
 public:
     void define(const wire::JobDefinition& definition);
     void undefine(JobId id) { jobs_.erase(id); }
-    /// The coordinator then counts on no context being here.
-    void begin_conversation() { contexts_.clear(); }
+    /// The coordinator then counts on no context being here, and on no job but those that are held.
+    void begin_conversation(const node::TaskSets& holdings) {
+        contexts_.clear();
+        std::erase_if(jobs_, [&](const auto& job) { return !holdings.contains(job.first); });
+    }
 
     const std::shared_ptr<const wire::JobDefinition>& at(JobId id) const { return jobs_.at(id); }
 

@@ -10,6 +10,8 @@ namespace {
 constexpr Duration kPace = 50ms;
 constexpr std::size_t kLargeReport = kMiB;
 constexpr std::size_t kMostInMemory = 8 * kMiB;
+/// Each worker may have so much output waiting, however full the outbox is.
+constexpr std::size_t kWorkersShare = 2 * kMiB;
 /// More on its way would keep heartbeats waiting behind it.
 constexpr std::size_t kMostInFlight = 4 * kMiB;
 constexpr std::uint64_t kMostInSpool = 512 * kMiB;
@@ -25,7 +27,15 @@ bool continues(const wire::Output& first, const wire::Output& second) {
 
 wire::Report& Outbox::draft() { return draft_ ? *draft_ : draft_.emplace(); }
 
-void Outbox::add_output(wire::Output piece) {
+void Outbox::add_ended(wire::Ended ended) {
+    if (is_evicted_ && ended.outcome().interruption() == wire::Outcome::LOST)
+        ended.mutable_outcome()->set_interruption(wire::Outcome::EVICTED);
+    *draft().add_ended() = std::move(ended);
+}
+
+void Outbox::add_output(std::uint32_t worker, wire::Output piece) {
+    draft_output_[worker] += piece.data().size();
+    unstored_output_[worker] += piece.data().size();
     draft_bytes_ += piece.data().size();
     is_urgent_ |= draft_bytes_ >= kLargeReport;
     auto& pieces = *draft().mutable_output();
@@ -49,7 +59,8 @@ void Outbox::seal(Time now) {
     is_urgent_ = false;
     last_sealed_ = now;
 
-    Sealed& sealed = sealed_.emplace_back(Sealed{.sequence = ++sequence_});
+    Sealed& sealed = sealed_.emplace_back(
+        Sealed{.sequence = ++sequence_, .output = std::exchange(draft_output_, {})});
     if (report.has_holdings()) sealed.holdings = report.holdings();
     report.clear_holdings();
     report.set_sequence(sequence_);
@@ -79,6 +90,9 @@ void Outbox::acknowledge(std::uint64_t sequence) {
     for (; !sealed_.empty() && sealed_.front().sequence <= sequence; sealed_.pop_front()) {
         const Sealed& stored = sealed_.front();
         bytes_in_memory_ -= stored.bytes.size();
+        for (const auto& [worker, bytes] : stored.output) {
+            if ((unstored_output_[worker] -= bytes) == 0) unstored_output_.erase(worker);
+        }
         if (sent_ > 0) {
             --sent_;
             bytes_in_flight_ -= stored.size;
@@ -96,8 +110,10 @@ void Outbox::rewind() {
     for (Sealed& sealed : sealed_) sealed.holdings.reset();
 }
 
-bool Outbox::is_full(bool may_spool) const {
+bool Outbox::is_full_for(std::uint32_t worker, bool may_spool) const {
     if (bytes_in_memory_ + draft_bytes_ < kMostInMemory) return false;
+    if (!unstored_output_.contains(worker) || unstored_output_.at(worker) < kWorkersShare)
+        return false;
     // Memory goes past its limit only where the spool has failed.
     return !may_spool || spool_directory_.empty() || spool_size_ >= kMostInSpool ||
            bytes_in_memory_ >= 2 * kMostInMemory;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 
 #include "common/duration.h"
@@ -19,7 +20,10 @@ public:
 
     /// The report that is being written.
     wire::Report& draft();
-    void add_output(wire::Output piece);
+    void add_output(std::uint32_t worker, wire::Output piece);
+    void add_ended(wire::Ended ended);
+    /// The node's block is ending, so an attempt that is lost from now on is reported as evicted.
+    void note_eviction() { is_evicted_ = true; }
     /// The draft is not to wait for its pace.
     void hurry() { is_urgent_ = true; }
 
@@ -38,22 +42,29 @@ public:
         return sequence < (sealed_.empty() ? next_sequence() : sealed_.front().sequence);
     }
     bool is_empty() const { return !draft_ && sealed_.empty(); }
-    /// Whether the tasks' output must wait.
-    bool is_full(bool may_spool) const;
+    /// Whether this worker's output must wait. One that has written little is never held up by
+    /// what others have written.
+    bool is_full_for(std::uint32_t worker, bool may_spool) const;
 
 private:
+    using BytesByWorker = std::map<std::uint32_t, std::size_t>;
+
     struct Sealed {
         std::uint64_t sequence;
         std::size_t size;
         std::string bytes;  // empty if it is in the spool
         std::uint64_t offset = 0;
         std::optional<wire::Report::Holdings> holdings;
+        BytesByWorker output;
     };
 
     void spool(Sealed& report);
 
     std::optional<wire::Report> draft_;
     std::size_t draft_bytes_ = 0;
+    BytesByWorker draft_output_;
+    BytesByWorker unstored_output_;  // that of the draft too
+    bool is_evicted_ = false;
     bool is_urgent_ = false;
     Time last_sealed_;
     std::uint64_t sequence_ = 0;

@@ -164,7 +164,7 @@ void Part::start_process(std::uint32_t local) {
     if (!launch_.task().lines().empty()) run.set_line(launch_.task().lines(0));
     *run.mutable_role() = std::move(process.role);
     if (world_) *run.mutable_role()->mutable_variables() += world_->pmix_variables(local);
-    context_.crew.run(process.worker, std::move(run), *job_);
+    context_.crew.run(process.worker, std::move(run), job_);
     if (local == 0 && early_input_) feed(*std::exchange(early_input_, std::nullopt));
 }
 
@@ -175,7 +175,8 @@ void Part::hear(std::uint32_t local, wire::FromWorker& news) {
         *outbox.draft().add_started() = news.started();
         if (std::exchange(awaits_files_, false)) meet_for_files();
     }
-    for (wire::Output& piece : *news.mutable_output()) outbox.add_output(std::move(piece));
+    for (wire::Output& piece : *news.mutable_output())
+        outbox.add_output(processes_[local].worker, std::move(piece));
     // Someone is likely to be waiting for it, as a debugger is for its server.
     if (spec().has_visit() && !world_ && !news.output().empty()) outbox.hurry();
     if (news.has_input_taken()) {
@@ -188,10 +189,9 @@ void Part::hear(std::uint32_t local, wire::FromWorker& news) {
     if (news.has_ended()) note_end(local, news.ended());
 }
 
-void Part::worker_gone(std::uint32_t local) {
+void Part::worker_gone(std::uint32_t local, const wire::Outcome& outcome) {
     wire::Ended ended;
-    *ended.mutable_outcome() = interrupted(
-        wire::Outcome::LOST, fmt::format("its worker on {} died", context_.settings.name));
+    *ended.mutable_outcome() = outcome;
     if (processes_.at(local).state == Process::State::kWaiting) return decide(ended.outcome());
     if (processes_[local].state != Process::State::kEnded) note_end(local, ended);
 }
@@ -224,6 +224,7 @@ void Part::note_end(std::uint32_t local, const wire::Ended& ended) {
         decide(outcome);
     }
     loaded_mpi_ |= ended.loaded_mpi();
+    totals_.set_warning(std::max(totals_.warning(), outcome.warning()));
     if (totals_.started() == 0 || (outcome.started() > 0 && outcome.started() < totals_.started()))
         totals_.set_started(outcome.started());
     totals_.set_ended(std::max(totals_.ended(), outcome.ended()));
@@ -247,6 +248,7 @@ void Part::blame(std::uint32_t local, wire::Outcome outcome) {
 }
 
 void Part::interrupt(wire::Outcome::Interruption cause, const std::string& reason) {
+    is_called_off_ = true;
     if (!is_ending()) decide(interrupted(cause, reason));
 }
 

@@ -41,7 +41,7 @@ public:
     void start(const std::vector<Place>& places, const Subjob* host);
 
     void hear(std::uint32_t local, wire::FromWorker& news);
-    void worker_gone(std::uint32_t local);
+    void worker_gone(std::uint32_t local, const wire::Outcome& outcome);
     void interrupt(wire::Outcome::Interruption cause, const std::string& reason);
     void signal(std::int32_t number);
     void feed(wire::Input input);
@@ -51,8 +51,11 @@ public:
     /// Does what has fallen due, and returns when more will.
     Time advance(Time now) { return world_ ? world_->advance(now) : kNever; }
 
-    /// Whether none of its processes is left, or will come.
-    bool is_finished() const { return is_ending() && unfinished_ == 0; }
+    /// Whether none of its processes is left, or will come, and the other parts can do without it.
+    bool is_finished() const {
+        return is_ending() && unfinished_ == 0 &&
+               (verdict_ || is_called_off_ || meetings_.is_settled());
+    }
     bool is_ending() const { return verdict_ || (!processes_.empty() && unfinished_ == 0); }
     wire::Ended result() const;
 
@@ -85,6 +88,7 @@ private:
     std::vector<Process> processes_;
     std::size_t unfinished_ = 0;
     bool awaits_files_ = false;
+    bool is_called_off_ = false;
     std::optional<wire::Input> early_input_;
     std::optional<wire::Outcome> verdict_;
     std::optional<std::uint32_t> culprit_;

@@ -90,9 +90,12 @@ bool Parts::hear(Crew::Index worker, wire::FromWorker& news) {
     return duty != duties_.end() || guests_.contains(worker);
 }
 
-void Parts::worker_gone(Crew::Index worker) {
-    if (const auto duty = duties_.extract(worker))
-        entries_.at(duty.mapped().task).part->worker_gone(duty.mapped().local);
+void Parts::worker_gone(Crew::Index worker,
+                        const std::function<wire::Outcome(const wire::AttemptId&)>& outcome_of) {
+    if (const auto duty = duties_.extract(worker)) {
+        Part& part = *entries_.at(duty.mapped().task).part;
+        part.worker_gone(duty.mapped().local, outcome_of(part.id()));
+    }
     const auto guest = guests_.extract(worker);
     if (guest && guest.mapped().host) entries_.at(*guest.mapped().host).guests.erase(worker);
 }
@@ -202,7 +205,7 @@ void Parts::dismiss_guests(Entry& host) {
 
 void Parts::retire(Entry& entry) {
     const TaskId task = task_of(entry.part->id());
-    *context_.uplink.outbox().draft().add_ended() = entry.part->result();
+    context_.uplink.outbox().add_ended(entry.part->result());
     context_.uplink.outbox().hurry();
     std::erase_if(duties_, [&](const auto& duty) {
         if (duty.second.task != task) return false;

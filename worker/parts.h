@@ -27,7 +27,8 @@ public:
 
     /// False if the worker serves no part.
     bool hear(Crew::Index worker, wire::FromWorker& news);
-    void worker_gone(Crew::Index worker);
+    void worker_gone(Crew::Index worker,
+                     const std::function<wire::Outcome(const wire::AttemptId&)>& outcome_of);
 
     /// Reports the parts that are over, and starts those for which there is room.
     void advance(Time now);

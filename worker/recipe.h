@@ -3,8 +3,10 @@
 #include "common/ids.h"
 #include "common/spawn.h"
 #include "proto/worker.pb.h"
+#include "worker/lease.h"
 #include "worker/node.h"
 #include "worker/topology.h"
+#include "worker/worker_watch.h"
 
 namespace pilot {
 
@@ -15,6 +17,9 @@ struct Post {
     const node::Hardware& hardware;
     std::optional<std::uint32_t> index;  // none for a guest's worker
     pid_t supervisor;
+    const Lease& lease;
+    WorkerStatus& status;
+    Time leave_at;  // when the node's tasks are warned of the walltime
 };
 
 /// How one worker starts the tasks of one job. What they share is worked out once.
@@ -29,6 +34,7 @@ public:
     ~Recipe() = default;
 
     const wire::JobSpec& spec() const { return spec_; }
+    const Post& post() const { return post_; }
     const NodeSettings& node() const { return post_.node; }
 
     /// Completes `launch`, which holds the descriptors, and starts the process. Throws a

@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "proto/staging.h"
+
 namespace pilot {
 namespace {
 
@@ -13,7 +15,9 @@ constexpr std::size_t kAnswerHeadBytes = 9;
 /// A rank's longer line is passed on in pieces, between which other ranks' lines may come.
 constexpr std::size_t kLongestWholeLine = 4 * kMiB;
 
-Fd open_output(const Path& path, bool truncates, int flags) {
+/// With `truncates` the file starts afresh, and what an earlier attempt has left in it is kept.
+Fd open_output(const Path& path, bool truncates, std::uint32_t attempt, int flags) {
+    if (truncates) keep_earlier_output(path, attempt);
     std::error_code ignored;  // opening the file says it better
     std::filesystem::create_directories(path.parent_path(), ignored);
     // A pipe without a reader must not hold up the worker.
@@ -65,6 +69,8 @@ void Streams::connect(Launch& launch, int null_device) {
 void Streams::connect_output(wire::Stream stream, Launch& launch) {
     Capture& capture = capture_of(stream);
     int& task_end = launch.stdio.at(stream == wire::STDOUT ? 1 : 2);
+    const bool appends = recipe_.spec().append();
+    const std::uint32_t attempt = run_.id().attempt();
     const Path path = recipe_.path_of(stream, run_);
     if (!path.empty()) check_directory(recipe_.base_of(run_));  // or it would be created
     if (path.empty()) {
@@ -74,14 +80,15 @@ void Streams::connect_output(wire::Stream stream, Launch& launch) {
         if (std::error_code absent; std::filesystem::is_fifo(path, absent))
             fail("ranks cannot share the pipe {}; put {{rank}} in the path", path.native());
         capture.pipe = make_pipe();
-        capture.shared_file = open_output(path, run_.role().rank() == 0, O_APPEND);
+        capture.shared_file =
+            open_output(path, run_.role().rank() == 0 && !appends, attempt, O_APPEND);
     } else if (std::error_code absent;
                stream == wire::STDERR &&
                std::filesystem::equivalent(path, recipe_.path_of(wire::STDOUT, run_), absent)) {
         task_end = launch.stdio[1];
         return;
     } else {
-        capture.pipe.write = open_output(path, true, 0);
+        capture.pipe.write = open_output(path, !appends, attempt, appends ? O_APPEND : 0);
     }
     task_end = capture.pipe.write.get();
 }

@@ -15,6 +15,7 @@
 #include "common/process_tree.h"
 #include "common/system.h"
 #include "common/text.h"
+#include "common/walltime.h"
 #include "proto/protocol.h"
 #include "worker/agent.h"
 #include "worker/handover.h"
@@ -29,6 +30,19 @@ constexpr std::uint32_t kMostGenerations = 20;
 constexpr Duration kSweepInterval = 20ms;
 /// A process can be stuck in the kernel, as on a dead file server.
 constexpr Duration kLongestSweep = 60s;
+
+/// An agent that is still there this long after the lease has ended is stuck.
+constexpr Duration kTimeToGiveUp = 2s;
+
+Time time_to_leave(const NodeSettings& settings) {
+    if (settings.deadline == kNever) return kNever;
+    const Duration left = std::max<Duration>(settings.deadline - current_time(), 0s);
+    return settings.deadline - warning_time(left, settings.warn_before);
+}
+
+void complain(const NodeSettings& settings, std::string_view message) {
+    write_to_stderr(fmt::format("pilot: {}: {}\n", printable(settings.name), printable(message)));
+}
 
 Fd take_signals() {
     sigset_t signals;
@@ -48,9 +62,11 @@ public:
         for (std::uint32_t generation = 1;; ++generation) {
             const int status = serve(generation);
             if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
-            fmt::print(stderr, "pilot: {}: the agent died of signal {}\n",
-                       printable(settings_.name), signal_name(WTERMSIG(status)));
-            if (is_stopping_ || generation == kMostGenerations) return kExitFailure;
+            complain(settings_, has_outlived_lease_
+                                    ? "lost touch with the coordinator"
+                                    : "the agent died of signal " + signal_name(WTERMSIG(status)));
+            if (is_stopping_ || has_outlived_lease_ || generation == kMostGenerations)
+                return kExitFailure;
         }
     }
 
@@ -63,14 +79,20 @@ private:
         while (agent_ != 0) {
             pollfd channel{.fd = channel_.get(),
                            .events = static_cast<short>(POLLIN | (gone_.empty() ? 0 : POLLOUT))};
-            await(channel, 1h);
+            await(channel, 1s);
+            has_outlived_lease_ = current_time() - kTimeToGiveUp >= lease_.end();
+            if (has_outlived_lease_ && agent_ != 0) {
+                ::kill(agent_, SIGKILL);
+                agent_status_ = SIGKILL;
+                break;
+            }
             if ((channel.revents & ~POLLOUT) != 0) start_helper();
             while (has_orphans_ && agent_ != 0) sweep();
             if ((channel.revents & POLLOUT) != 0 && agent_ != 0 && channel_) report_one_gone();
         }
         // Without their agent, the workers end their tasks and exit.
         channel_.reset();
-        const Time deadline = current_time() + kKillGrace + 1s;
+        const Time deadline = std::min(current_time(), lease_.end()) + kKillGrace + 1s;
         while (!children_.empty() && current_time() < deadline) await_signal();
         children_.clear();
         sweep();
@@ -85,16 +107,19 @@ private:
         channel_ = std::move(ends.first);
         lease_.renew_until(kNever);
         agent_ = fork_child("pilot-agent", [&] {
-            run_agent({settings_, token_, generation, hardware_}, std::move(ends.second), lease_);
+            run_agent({settings_, token_, generation, hardware_, statuses_, leave_at_},
+                      std::move(ends.second), lease_);
         });
     }
 
     void start_worker(std::uint32_t index) {
         auto ends = make_socket_pair();
+        std::construct_at(&statuses_[index]);
         const pid_t child = fork_child("pilot-worker", [&] {
             ends.first.reset();
-            run_worker({settings_, topology_, hardware_, index, pid_}, std::move(ends.second),
-                       lease_);
+            run_worker(
+                {settings_, topology_, hardware_, index, pid_, lease_, statuses_[index], leave_at_},
+                std::move(ends.second));
         });
         children_[child] = index;
         ends.second.reset();
@@ -108,8 +133,10 @@ private:
         const bool is_server = request->kind == Handover::Kind::kStartPmixServer;
         const pid_t child = fork_child(is_server ? "pilot-pmix" : "pilot-worker", [&] {
             if (is_server) return run_pmix_server(settings_, topology_, std::move(request->socket));
-            run_worker({settings_, topology_, hardware_, std::nullopt, pid_},
-                       std::move(request->socket), lease_);
+            WorkerStatus unwatched;
+            run_worker(
+                {settings_, topology_, hardware_, std::nullopt, pid_, lease_, unwatched, leave_at_},
+                std::move(request->socket));
         });
         children_[child] = request->index;
     }
@@ -131,8 +158,7 @@ private:
             signals_.reset();
             body();
         } catch (const std::exception& error) {
-            fmt::print(stderr, "pilot: {}: {}\n", printable(settings_.name),
-                       printable(error.what()));
+            complain(settings_, error.what());
             ::_exit(kExitFailure);
         }
         ::_exit(0);
@@ -188,6 +214,8 @@ private:
         settings_, current_environment());
     std::string token_ = random_token();
     Lease lease_;
+    SharedArray<WorkerStatus> statuses_{hardware_.workers.size()};
+    Time leave_at_ = time_to_leave(settings_);
     Fd channel_;  // to the agent
     pid_t agent_ = 0;
     int agent_status_ = 0;
@@ -195,6 +223,7 @@ private:
     std::deque<std::uint32_t> gone_;           // the agent has yet to be told
     bool has_orphans_ = false;
     bool is_stopping_ = false;
+    bool has_outlived_lease_ = false;
 };
 
 }  // namespace

@@ -10,6 +10,9 @@ namespace {
 /// A node that cannot join at all should not idle through a whole lease.
 constexpr Duration kJoinPatience = 20s;
 
+/// When no report has been stored for this long, the coordinator's disk is full or has stalled.
+constexpr Duration kStallTime = 5s;
+
 /// After this long without a word, a new connection is likelier to work than the old one.
 Duration silence_limit(Duration lease) {
     return std::clamp<Duration>(lease / 3, 2500ms, kJoinPatience);
@@ -66,6 +69,7 @@ bool Uplink::send(Time now) {
     }
     if (is_beat && dialer_.connected())
         passing_.emplace_back().set_sent_microseconds(now.time_since_epoch().count());
+    if (outbox_.is_stored(outbox_.next_sequence() - 1)) stored_at_ = now;
     outbox_.seal(now);
     while (auto report = is_welcome_ ? outbox_.take_unsent() : std::nullopt)
         *passing_.emplace_back().mutable_report() = std::move(*report);
@@ -76,8 +80,10 @@ bool Uplink::send(Time now) {
 
 Time Uplink::next_due() const { return std::min(beat_at_, outbox_.next_due()); }
 
-bool Uplink::takes_output(Time now) const {
-    return !outbox_.is_full(!is_welcome_ || now - heard_at_ > 2 * kHeartbeat);
+bool Uplink::takes_output(std::uint32_t worker, Time now) const {
+    const bool may_spool =
+        !is_welcome_ || now - heard_at_ > 2 * kHeartbeat || now - stored_at_ > kStallTime;
+    return !outbox_.is_full_for(worker, may_spool);
 }
 
 Path Uplink::spool_directory() {
@@ -104,6 +110,7 @@ void Uplink::greet(Time now) {
 }
 
 void Uplink::handle(const wire::ToAgent& message, Time now) {
+    if (!outbox_.is_stored(message.stored())) stored_at_ = now;
     outbox_.acknowledge(message.stored());
     if (!message.refusal().empty()) fail("{}", message.refusal());
     if (message.has_renewed_microseconds() && now < give_up_at_) {
@@ -126,14 +133,15 @@ void Uplink::transmit(wire::FromAgent message) {
     dialer_.send(message.SerializeAsString());
 }
 
+void Uplink::check_lease(Time now) const {
+    if (now < give_up_at_) return;
+    fail(
+        "{} the coordinator; tried {}. Check that it still runs and that nodes can reach its host, "
+        "or name an address with --listen",
+        has_joined() ? "lost touch with" : "cannot reach", dialer_.describe_attempts());
+}
+
 void Uplink::check_connection(Time now) {
-    if (now >= give_up_at_) {
-        fail(
-            "{} the coordinator; tried {}. Check that it still runs and that nodes can reach its "
-            "host, or name an address "
-            "with --listen",
-            has_joined() ? "lost touch with" : "cannot reach", dialer_.describe_attempts());
-    }
     bool has_moved = false;
     if (!dialer_.connected()) {
         try {

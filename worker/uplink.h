@@ -42,12 +42,14 @@ public:
     /// For what is not stored. It is lost if there is no conversation.
     void pass_on(wire::FromAgent message);
 
+    /// Throws once it has ended.
+    void check_lease(Time now) const;
     void receive(Time now);
     /// Returns whether it sent anything, after which receive() must be called again.
     bool send(Time now);
     Time next_due() const;
-    /// False while the tasks' writes must block.
-    bool takes_output(Time now) const;
+    /// False while the writes of this worker's task must block.
+    bool takes_output(std::uint32_t worker, Time now) const;
 
 private:
     static Path spool_directory();
@@ -69,6 +71,7 @@ private:
     std::vector<wire::FromAgent> passing_;
     Time give_up_at_;  // unless the lease is renewed
     Time heard_at_;
+    Time stored_at_;  // when a report was last stored, or none was waiting for that
     Time beat_at_;
 };
 

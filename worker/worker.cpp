@@ -20,11 +20,13 @@ namespace {
 
 /// poll() does not count time for which the machine was suspended, and the lease does.
 constexpr Duration kLongestSleep = 1s;
+/// A task with a time limit is looked at this often. Waking twice as late shows a suspension.
+constexpr Duration kSuspensionCheck = 250ms;
 
 class Worker {
 public:
-    Worker(const Post& post, Fd socket, const Lease& lease)
-        : post_(post), lease_(lease), agent_(std::move(socket)) {
+    Worker(const Post& post, Fd socket)
+        : post_(post), lease_(post.lease), agent_(std::move(socket)) {
         go_home();
     }
 
@@ -59,13 +61,18 @@ private:
         int timeout = interpreters_.next_due() == kNever
                           ? -1
                           : poll_timeout(interpreters_.next_due() - current_time());
+        const Time now = current_time();
+        const bool is_timed = attempt_ && recipe_->spec().time_limit_seconds() > 0;
         if (attempt_) {
-            const Time now = current_time();
             const Time due =
                 std::min(attempt_->next_due(), lease_.end() > now ? lease_.end() : kNever);
-            timeout = poll_timeout(std::min(due - now, kLongestSleep));
+            timeout =
+                poll_timeout(std::min(due - now, is_timed ? kSuspensionCheck : kLongestSleep));
         }
         ::poll(sources.data(), sources.size(), timeout);
+        if (const Duration slept = is_timed ? current_time() - now : 0s;
+            slept > 2 * kSuspensionCheck)
+            attempt_->extend_limit(slept);
         return sources;
     }
 
@@ -75,8 +82,9 @@ private:
         for (const signalfd_siginfo& info : received) {
             const auto signal = static_cast<int>(info.ssi_signo);
             if (signal == SIGCONT) attempt_->forewarn(now);  // Slurm sends it to all, before TERM
-            if (signal != 0 && signal != SIGCHLD && signal != SIGCONT)
-                give_up(fmt::format("its worker was sent signal {}", signal_name(signal)), now);
+            if (signal == 0 || signal == SIGCHLD || signal == SIGCONT) continue;
+            give_up(fmt::format("its worker was sent signal {}", signal_name(signal)), now);
+            attempt_->await_agents_signal(now);
         }
         attempt_->reap(now);
     }
@@ -98,7 +106,7 @@ private:
             if (message.has_interrupt()) interrupt(message.interrupt(), now);
             if (!attempt_) continue;
             if (message.has_signal() && holds(message.signal().tasks(), attempt_->task()))
-                attempt_->signal(message.signal().number());
+                attempt_->signal(message.signal().number(), now);
             if (message.has_input())
                 attempt_->streams().feed(std::move(*message.mutable_input()), news_);
             if (!message.pmi().empty()) attempt_->streams().answer_pmi(message.pmi());
@@ -117,7 +125,9 @@ private:
                 attempt_->is_announced() || news_.has_ended() || news_.declined() > 0;
             if (is_due && (news_.has_ended() || news_.ByteSizeLong() > 0))
                 agent_.send(std::exchange(news_, {}));
-            if (!attempt_->is_over()) return;
+            // If the next began unreported and this worker died, the agent would take it for
+            // unstarted.
+            if (!attempt_->is_over() || (!followers_.empty() && agent_.is_backed_up())) return;
             attempt_.reset();
             if (std::exchange(is_away_, false)) go_home();
             has_served_guest_ = !post_.index;
@@ -144,19 +154,21 @@ private:
     }
 
     void interrupt(const wire::ToWorker::Interrupt& order, Time now) {
+        ++post_.status.interrupts_read;
         const auto is_meant = [&](const Errand& errand) {
             return task_of(errand.run.id()) == task_of(order.id());
         };
         if (std::ranges::any_of(followers_, is_meant)) decline_followers();
         if (!attempt_ || attempt_->task() != task_of(order.id())) return;
         const Duration grace = from_seconds(order.grace_seconds());
-        if (order.cause() == wire::Outcome::LOST) return attempt_->lose(order.reason(), now, grace);
+        if (order.cause() == wire::Outcome::LOST || order.cause() == wire::Outcome::EVICTED)
+            return attempt_->lose(order.cause(), order.reason(), now, grace);
         attempt_->interrupt(order.cause(), order.reason(), now, grace);
     }
 
     void give_up(const std::string& reason, Time now) {
         decline_followers();
-        if (attempt_) attempt_->lose(reason, now);
+        if (attempt_) attempt_->lose(wire::Outcome::LOST, reason, now);
     }
 
     const Post& post_;
@@ -178,10 +190,10 @@ private:
 
 }  // namespace
 
-void run_worker(const Post& post, Fd socket, const Lease& lease) {
+void run_worker(const Post& post, Fd socket) {
     use_default_signal_handling();
     become_subreaper();
-    Worker(post, std::move(socket), lease).run();
+    Worker(post, std::move(socket)).run();
 }
 
 }  // namespace pilot

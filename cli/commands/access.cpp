@@ -35,7 +35,7 @@ void admit_workers(const Target& target, const Path& file, const Settings& given
     if (!std::filesystem::exists(file)) write_private_file(file, "");  // before there is a block
     if (!std::filesystem::is_regular_file(file)) fail("{} is not a file", file.native());
 
-    launch_coordinator(target.directory());
+    ensure_coordinator(target.directory());
     Remote pilot(target);
     const BlockId block = add_block(pilot, spec).id();
     write_private_file(file, read_file(BlockFiles{target.directory().block(block)}.connection()));

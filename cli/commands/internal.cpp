@@ -33,10 +33,10 @@ int coordinator(Options& options) {
     options.parse();
 
     const StateDirectory directory = target.directory();
-    const CoordinatorOptions settings{.directory = directory,
-                                      .ends_with_blocks = is_inside_allocation(),
-                                      .lifeline = is_tethered ? STDIN_FILENO : -1,
-                                      .keeper = ::getpid()};
+    CoordinatorOptions settings{.directory = directory,
+                                .ends_with_blocks = is_inside_allocation(),
+                                .lifeline = is_tethered ? STDIN_FILENO : -1,
+                                .keeper = ::getpid()};
     directory.create();
     make_private_directory(directory.owners());
     // Whoever has started us reads our stderr until it is closed, by both processes.
@@ -44,8 +44,14 @@ int coordinator(Options& options) {
         ::dup2(open_file(directory.log(), O_WRONLY | O_APPEND | O_CREAT).get(), STDERR_FILENO);
     };
     return keep_alive(
-        [&] {
-            run_coordinator(settings, write_to_log);
+        [&](bool stops_at_once) {
+            settings.stops_at_once = stops_at_once;
+            try {
+                run_coordinator(settings, write_to_log);
+            } catch (const std::logic_error&) {
+                std::abort();  // a defect of ours, which a restart from the journal may well get
+                               // past
+            }
             return 0;
         },
         write_to_log);

@@ -1,7 +1,13 @@
+#include <unistd.h>
+
+#include <limits>
+
+#include "cli/attempt_joiner.h"
 #include "cli/commands.h"
 #include "cli/line_keeper.h"
 #include "cli/remote.h"
 #include "cli/terminal.h"
+#include "common/text.h"
 
 namespace pilot::commands {
 
@@ -13,17 +19,37 @@ int output(Options& options) {
     add_selectors(options, 1, Options::kAnyNumber, request);
     options.flag("--stderr", "Print the tasks' stderr instead of their stdout", of_stderr);
     options.flag("--follow", "Stay with each task until it has ended", follows);
+    options.value("--attempt", "N|all",
+                  "Print that attempt's output, or that of all (default: the last)",
+                  [&](const std::string& text) {
+                      if (text == "all") return request.mutable_output()->set_all_attempts(true);
+                      request.mutable_output()->set_attempt(static_cast<std::uint32_t>(
+                          parse_integer(text, 1, std::numeric_limits<std::uint32_t>::max())));
+                  });
     options.parse();
 
     request.mutable_output()->add_streams(of_stderr ? wire::STDERR : wire::STDOUT);
     request.mutable_output()->set_follow(follows);
     set_patience(request, kLongPoll);
+    Remote pilot(target);
     LineKeeper lines;
-    Remote(target).for_each_page(request, [&](const wire::Reply& reply) {
-        std::string page;
-        for (const wire::OutputPiece& piece : reply.output()) lines.append(piece, page);
-        print(page);
+    std::string page;
+    const auto show = [&](const wire::OutputPiece& piece) { lines.append(piece, page); };
+    AttemptJoiner joiner(pilot, show);
+    const bool may_mix = follows && request.output().attempt() == 0 &&
+                         !request.output().all_attempts() && ::isatty(STDOUT_FILENO) == 0;
+    pilot.for_each_page(request, [&](const wire::Reply& reply) {
+        for (const wire::OutputPiece& piece : reply.output())
+            may_mix ? joiner.add(piece) : show(piece);
+        print(std::exchange(page, {}));
     });
+    joiner.finish();
+    print(page);
+    if (!joiner.mixed().empty())
+        fail(
+            "task {0} ran again, and wrote something else, so this holds the output of several "
+            "attempts; `pilot output {0}` prints the last",
+            joiner.mixed());
     return 0;
 }
 

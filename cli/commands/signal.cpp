@@ -7,19 +7,6 @@
 #include "common/text.h"
 
 namespace pilot::commands {
-namespace {
-
-int parse_signal(const std::string& text) {
-    const std::string name = to_upper(text);
-    for (int number = 1; number <= SIGRTMAX; ++number) {
-        if (name == signal_name(number) || name == "SIG" + signal_name(number) ||
-            name == std::to_string(number))
-            return number;
-    }
-    fail("'{}' is not a signal; write a name such as USR1 or CONT, or a number", text);
-}
-
-}  // namespace
 
 int signal(Options& options) {
     const Target target(options);
@@ -31,6 +18,7 @@ int signal(Options& options) {
     options.flag("--json", "Print JSON", as_json);
     options.parse();
 
+    request.set_token(random_token());
     const std::uint64_t count = Remote(target).ask(request).affected();
     if (count == 0) fail("none of those tasks is running; `pilot ps` lists those that are");
     if (as_json) print(fmt::format("{{\"signalled\":{}}}\n", count));

@@ -127,7 +127,7 @@ int start(Options& options) {
 
     std::future<void> coordinator;
     if (in_foreground) coordinator = coordinate_in_this_process(directory);
-    bool stops_on_failure = in_foreground || launch_coordinator(directory);
+    bool stops_on_failure = in_foreground || ensure_coordinator(directory);
     try {
         const Site site = site_of(spec);
         if (site.pilot.max_blocks) {

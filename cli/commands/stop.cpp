@@ -39,6 +39,8 @@ int stop(Options& options) {
     if (target.connection_file().empty()) {
         const auto owner = pilot.owner();
         if (!owner || (owner->released && !cancels)) {
+            wire::Request everything;
+            if (owner && drains) refuse_if_stranded(await_tasks(pilot, everything), pilot);
             tell(fmt::format("no pilot runs in {}", target.directory().root.native()));
             return 0;
         }

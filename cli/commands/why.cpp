@@ -111,11 +111,20 @@ int why(Options& options) {
         wire::Request request = selection;
         if (!is_one_task) *request.mutable_selectors(0) = select_job(job.id());
         request.mutable_progress();
-        const wire::Counts counts = pilot.ask(request).counts();
+        const wire::Reply progress = pilot.ask(request);
+        const wire::Counts& counts = progress.counts();
         say(counts.waiting() > 0 ? fmt::format("{} ({}) waits because {}", name, describe(counts),
                                                explain_wait(job, everything, pilot))
                                  : fmt::format("{}: {}.", name, describe(counts)));
+        if (!job.awaits().empty() && !progress.obstacle().empty())
+            say(fmt::format("And {}.", progress.obstacle()));
+        if (!job.remark().empty()) say(job.remark() + ".");
         for (const wire::BlockRow& block : everything.blocks.blocks()) {
+            if (counts.waiting() > 0 && !block.set_aside().empty())
+                say(
+                    fmt::format("Block {}: {} is set aside, since tasks keep failing there, and "
+                                "gets only trials.",
+                                block.id(), block.set_aside()));
             if (counts.waiting() > 0 && block.state() == wire::BlockRow::RUNNING &&
                 !block.reason().empty())
                 say(fmt::format("Block {}: {}", block.id(), block.reason()));

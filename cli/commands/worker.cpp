@@ -38,7 +38,7 @@ int worker(Options& options) {
     const TemporaryDirectory own;
     const BlockFiles files{own.path()};
     std::filesystem::create_symlink(own_executable(), files.remote_shell());
-    prepare_briefing(briefing, enclosing_scheduler(current_environment()), own.path() / "setup");
+    prepare_briefing(briefing, enclosing_scheduler(current_environment()), unix_time());
     return be_node(briefing, "", file, files.remote_shell());
 }
 

@@ -6,13 +6,14 @@
 #include "client/selector.h"
 #include "client/submitter.h"
 #include "common/environment.h"
+#include "common/state_directory.h"
 #include "common/system.h"
 #include "proto/protocol.h"
 
 namespace pilot::api {
 namespace {
 
-constexpr std::uint32_t kPollMilliseconds = 30'000;
+constexpr std::uint32_t kPollMilliseconds = 5000;
 
 wire::Request about(std::uint64_t job) {
     wire::Request request;
@@ -26,7 +27,7 @@ struct Session::Connection {
     wire::Reply ask(const wire::Request& request) {
         for (Time deadline = kNever;; std::this_thread::sleep_for(50ms)) {
             try {
-                if (!client) client.emplace(read_connection_file(file));
+                if (!client) connect();
                 wire::Reply reply = client->call(request);
                 lease = from_seconds(reply.lease_seconds());
                 if (!reply.trouble().empty())
@@ -40,6 +41,13 @@ struct Session::Connection {
         }
     }
 
+    void connect() {
+        if (!directory.root.empty()) directory.check();
+        if (lease > 0s && !std::filesystem::exists(file))
+            throw Unreachable(file.native() + " is missing");
+        client.emplace(read_connection_file(file));
+    }
+
     void for_each_page(wire::Request request, const std::function<void(const wire::Reply&)>& use) {
         for (bool has_more = true; has_more;) {
             const wire::Reply reply = ask(request);
@@ -49,6 +57,7 @@ struct Session::Connection {
         }
     }
 
+    StateDirectory directory;  // empty with a connection file
     Path file;
     std::optional<Client> client;
     Duration lease{};
@@ -57,8 +66,13 @@ struct Session::Connection {
 Session::Session(const Path& place) : connection_(std::make_unique<Connection>()) {
     Path found = place.empty() ? Path(value_of(current_environment(), "PILOT_DIR")) : place;
     if (found.empty()) found = state_home() / "default";
-    connection_->file =
-        absolute_path(std::filesystem::is_regular_file(found) ? found : found / "connection.json");
+    if (std::filesystem::is_regular_file(found)) {
+        connection_->file = absolute_path(found);
+    } else {
+        connection_->directory = {absolute_path(found)};
+        connection_->directory.check();
+        connection_->file = connection_->directory.connection();
+    }
     if (!std::filesystem::exists(connection_->file))
         fail("there is no pilot in {}; `pilot start` starts one", found.native());
 }
@@ -85,6 +99,13 @@ std::uint64_t Session::submit(const Job& job) {
     spec.set_time_limit_seconds(to_seconds(job.time));
     spec.set_retries(job.retries);
     spec.set_priority(job.priority);
+    spec.set_stdout_path(job.stdout_path);
+    spec.set_stderr_path(job.stderr_path);
+    spec.set_append(job.append);
+    if (job.signal != 0 || job.signal_lead != 0s) {
+        spec.mutable_early_signal()->set_number(job.signal);
+        spec.mutable_early_signal()->set_lead_seconds(to_seconds(job.signal_lead));
+    }
     wire::Shape& shape = *spec.mutable_shape();
     shape.set_cores(job.cores);
     shape.set_gpus(job.gpus);
@@ -98,9 +119,11 @@ std::uint64_t Session::submit(const Job& job) {
 bool Session::wait(std::uint64_t job) {
     wire::Request request = about(job);
     request.mutable_progress();
+    name_caller(request, connection_->directory.root);
     request.set_patience_milliseconds(kPollMilliseconds);
     while (true) {
         const wire::Reply reply = connection_->ask(request);
+        request.set_since(reply.since());
         const wire::Counts& counts = reply.counts();
         if (counts.waiting() + counts.running() == 0)
             return counts.failed() + counts.cancelled() == 0;

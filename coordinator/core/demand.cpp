@@ -27,7 +27,8 @@ struct Ages {
 }  // namespace
 
 void Dispatcher::Timing::add(const Outcome& outcome) {
-    was_cut |= outcome.interruption == Interruption::kLost;
+    was_cut |= outcome.interruption == Interruption::kLost ||
+               outcome.interruption == Interruption::kEvicted;
     if (!outcome.is_success()) return;
     const Duration taken = from_seconds(std::clamp(outcome.ended - outcome.started, 0.0, 1e8));
     mean += (taken - mean) / std::min(++samples, 64);
@@ -54,7 +55,7 @@ std::vector<Demand> Dispatcher::demand(Time now) const {
         if (job.blockers > 0) continue;
         if (job.rules.visit || ++surveyed > kMostJobsSurveyed) break;  // guests come last
         const Ages own = ages[id];
-        Demand one{.shape = job.rules.shape, .time_limit = job.rules.time_limit.value_or(0s)};
+        Demand one{.shape = job.rules.shape, .time_limit = job.rules.time_needed()};
         if (job.timing.samples > 0) {
             one.usual = std::max(job.timing.mean, own.implied() / 2);
             if (!job.timing.was_cut) one.longest = 2 * std::max(job.timing.longest, own.implied());
@@ -62,6 +63,7 @@ std::vector<Demand> Dispatcher::demand(Time now) const {
             one.usual = job.rules.time_limit.value_or(
                 std::max(kFirstGuess, (own.count > 0 ? own : of_all).implied()));
         }
+        if (one.longest) *one.longest += job.rules.signal_lead;
         if (job.rules.time_limit) one.longest = job.rules.time_limit;
         Demand& sum = alike.try_emplace({one.shape, one.time_limit, one.usual, one.longest}, one)
                           .first->second;

@@ -1,4 +1,8 @@
 // Jobs that wait for others. Their tasks lie in a queue of their own, which nothing is taken from.
+//
+// A dependency on a range of jobs costs the same for any size. It watches only the last unfinished
+// job of the range, and moves on when that ends. An index of the ranges finds those whom a failure
+// of any other concerns.
 #include <algorithm>
 
 #include "coordinator/core/dispatcher.h"
@@ -10,18 +14,31 @@ void Dispatcher::await(JobId id, const Backlog& backlog) {
     const std::uint64_t round = job.round = ++last_round_;
     std::uint64_t blockers = 0;
     bool is_hopeless = backlog.is_hopeless;
-    for (const auto& [on, needs_success] : backlog.after) {
-        const Range tasks = on.position == kWholeJob ? Range::everything() : Range::of(on.position);
-        is_hopeless |= needs_success && std::ranges::any_of(setbacks_, [&](const Ending& setback) {
-                           return setback.job == on.job && setback.tasks.begin < tasks.end &&
-                                  tasks.begin < setback.tasks.end;
-                       });
-        if (!is_unfinished(on)) continue;
+    needed_ranges_.remove(id);
+    for (const Dependency& on : backlog.after) {
+        const auto concerns = [&](const Ending& setback) {
+            return on.jobs.contains(setback.job) &&
+                   (on.position == kWholeJob || setback.tasks.contains(on.position));
+        };
+        is_hopeless |= on.needs_success && std::ranges::any_of(setbacks_, concerns);
+        if (!watch({id, round, on})) continue;
         ++blockers;
-        watchers_.emplace(on, Watcher{id, round, needs_success});
+        if (on.needs_success && on.position == kWholeJob) needed_ranges_.add(id, on.jobs);
     }
     set_blockers(id, blockers + (is_hopeless ? 1 : 0));
     if (is_hopeless) cancel(id, Range::everything(), CancelCause::kDependency);
+}
+
+bool Dispatcher::watch(const Watcher& watcher) {
+    const Dependency& on = watcher.on;
+    const auto first = jobs_.lower_bound(on.jobs.begin);
+    for (auto job = jobs_.lower_bound(on.jobs.end); job != first;) {
+        const TaskId task{(--job)->first, on.position};
+        if (!is_unfinished(task)) continue;
+        watchers_.emplace(task, watcher)->second.on.jobs.end = task.job + 1;
+        return true;
+    }
+    return false;
 }
 
 void Dispatcher::rebind(const Backlog& backlog) {
@@ -37,8 +54,7 @@ bool Dispatcher::is_unfinished(TaskId task) const {
     const auto waits_in = [&](const Queue* queue) {
         return queue->contains(job.rules.priority, task);
     };
-    return gangs_.contains(task) ||
-           std::ranges::any_of(std::array{&queue_, &gang_queue_, &blocked_}, waits_in) ||
+    return gangs_.contains(task) || std::ranges::any_of(all_queues(*this), waits_in) ||
            std::ranges::any_of(job.holders, [&](NodeId node) {
                return nodes_.at(node).tasks.at(task.job).contains(task.position);
            });
@@ -46,37 +62,58 @@ bool Dispatcher::is_unfinished(TaskId task) const {
 
 void Dispatcher::set_blockers(JobId id, std::uint64_t count) {
     Job& job = jobs_.at(id);
-    Queue& before = queue_of(job);
+    const bool was_blocked = job.blockers > 0;
     job.blockers = count;
-    if (count == 0) effects_.records.emplace_back(record::Released{id});
-    if (&queue_of(job) == &before) return;
-    for (const Range& tasks : before.extract(job.rules.priority, id, Range::everything()))
-        queue_of(job).push(job.rules, id, tasks);
+    if (count == 0) {
+        effects_.records.emplace_back(record::Released{id});
+        needed_ranges_.remove(id);
+    }
+    if (was_blocked == (count > 0)) return;
+    for (const Range& tasks : dequeue(id, Range::everything()).ranges()) enqueue(id, tasks);
     if (count == 0) recall_below(job.rules.priority);
 }
 
-// A cancellation adds to the endings, so a chain of any length is dealt with here at once.
+// All failures come first, or a job could be released by a success in a range that also holds a
+// failure. A cancellation adds to the endings, so a chain of any length is dealt with at once.
 void Dispatcher::tell_watchers() {
+    std::vector<Ending> told;
     for (; !endings_.empty(); endings_.pop_front()) {
-        const Ending ending = endings_.front();
-        const auto tell = [&](Position from, Position to, bool is_over) {
-            for (auto next = watchers_.lower_bound({ending.job, from});
-                 next != watchers_.end() && next->first.job == ending.job &&
-                 next->first.position <= to;) {
-                const Watcher watcher = next->second;
-                const bool is_let_down = watcher.needs_success && !ending.is_success;
-                next = is_over || is_let_down ? watchers_.erase(next) : std::next(next);
-                const auto job = jobs_.find(watcher.job);
-                if (job == jobs_.end() || job->second.round != watcher.round) continue;
-                if (is_let_down) {
-                    cancel(watcher.job, Range::everything(), CancelCause::kDependency);
-                } else if (is_over) {
-                    set_blockers(watcher.job, job->second.blockers - 1);
-                }
-            }
-        };
-        tell(ending.tasks.begin, ending.tasks.end - 1, true);
-        if (ending.is_last || !ending.is_success) tell(kWholeJob, kWholeJob, ending.is_last);
+        told.push_back(endings_.front());
+        if (!told.back().is_success) cancel_dependents(told.back());
+    }
+    for (const Ending& ending : told) unblock_dependents(ending);
+}
+
+void Dispatcher::cancel_dependents(const Ending& failure) {
+    std::vector<JobId> dependents = needed_ranges_.dependents_of(failure.job);
+    const auto end = watchers_.lower_bound({failure.job, failure.tasks.end});
+    for (auto next = watchers_.lower_bound({failure.job, failure.tasks.begin}); next != end;
+         ++next) {
+        const Watcher& watcher = next->second;
+        if (watcher.on.needs_success && jobs_.contains(watcher.job) &&
+            jobs_.at(watcher.job).round == watcher.round)
+            dependents.push_back(watcher.job);
+    }
+    for (const JobId dependent : dependents) {
+        jobs_.at(dependent).round = 0;  // none of its watchers counts any more
+        needed_ranges_.remove(dependent);
+        cancel(dependent, Range::everything(), CancelCause::kDependency);
+    }
+}
+
+void Dispatcher::unblock_dependents(const Ending& ending) {
+    std::vector<Watcher> woken;
+    const auto wake = [&](TaskId from, TaskId to) {
+        const auto end = watchers_.lower_bound(to);
+        for (auto next = watchers_.lower_bound(from); next != end; next = watchers_.erase(next))
+            woken.push_back(next->second);
+    };
+    wake({ending.job, ending.tasks.begin}, {ending.job, ending.tasks.end});
+    if (ending.is_last) wake({ending.job, kWholeJob}, {ending.job + 1, 0});
+    for (const Watcher& watcher : woken) {
+        const auto job = jobs_.find(watcher.job);
+        if (job != jobs_.end() && job->second.round == watcher.round && !watch(watcher))
+            set_blockers(watcher.job, job->second.blockers - 1);
     }
 }
 

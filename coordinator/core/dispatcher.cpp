@@ -10,39 +10,72 @@ namespace {
 /// The weight of the latest task in a node's mean.
 constexpr double kSmoothing = 0.125;
 
-/// What becomes of a task after an attempt, which is added to its history.
-TaskState judge(Outcome& outcome, History& history, const JobRules& rules, bool doomed) {
-    ++history.attempts;
-    if (outcome.is_success()) return TaskState::kSucceeded;
-    if (rules.runs_once)
-        return doomed && outcome.interruption == Interruption::kCancelled ? TaskState::kCancelled
-                                                                          : TaskState::kFailed;
+constexpr Duration kFirstBackoff = 500ms;
+constexpr Duration kMaxBackoff = 1min;
+
+Duration backoff_after(std::uint32_t failures) {
+    return std::min(kFirstBackoff * (1 << std::min(failures - 1, 16U)), kMaxBackoff);
+}
+
+/// A task that was told of its end may have saved its state and left, so its exit proves nothing.
+void apply_warning(Outcome& outcome) {
+    if (outcome.warning == Interruption::kNone) return;
+    if (outcome.interruption != Interruption::kNone && outcome.interruption != Interruption::kFault)
+        return;
+    outcome.interruption = outcome.warning;
+    outcome.reason =
+        fmt::format("it ended after --signal had warned it of {}",
+                    outcome.warning == Interruption::kEvicted ? "the walltime" : "its time limit");
+}
+
+/// Adds an attempt that has not succeeded to the count of its kind. Returns whether that was one
+/// too many, and then says so in the outcome.
+bool charge(Outcome& outcome, History& history, const JobRules& rules) {
     switch (outcome.interruption) {
         case Interruption::kNone:
         case Interruption::kFault:
         case Interruption::kTimeLimit:
-            if (++history.failures > rules.retries) return TaskState::kFailed;
-            break;
+            return ++history.failures > rules.retries;
         case Interruption::kLost:
-            if (++history.losses >= kMostLosses && !doomed) {
-                outcome.reason = fmt::format("interrupted {} times, the last because {}",
-                                             kMostLosses, outcome.reason);
-                return TaskState::kFailed;
-            }
-            break;
+            if (++history.losses < kMostLosses) return false;
+            outcome.reason = fmt::format("interrupted {} times, the last because {}", kMostLosses,
+                                         outcome.reason);
+            return true;
+        case Interruption::kEvicted:
+            // A shell exits with 128 plus the signal that has killed its command.
+            if (outcome.exit_code.value_or(128) < 128 || ++history.evictions < kMostEvictions)
+                return false;
+            outcome.reason = fmt::format(
+                "{} blocks ended before it did, and it never caught their warning; it needs a "
+                "longer walltime, or to save its state on TERM",
+                kMostEvictions);
+            return true;
         case Interruption::kCancelled:
         case Interruption::kReleased:
             break;
     }
-    return doomed ? TaskState::kCancelled : TaskState::kWaiting;
+    return false;
+}
+
+/// What becomes of a task after an attempt, which is added to its history.
+TaskState judge(Outcome& outcome, History& history, const JobRules& rules, CancelCause cancellation,
+                bool is_nodes_fault) {
+    ++history.attempts;
+    if (cancellation == CancelCause::kFullDisk) return TaskState::kCancelled;
+    if (outcome.is_success()) return TaskState::kSucceeded;
+    const bool is_cancelled = cancellation != CancelCause::kNone;
+    if (rules.runs_once)
+        return is_cancelled && outcome.interruption == Interruption::kCancelled
+                   ? TaskState::kCancelled
+                   : TaskState::kFailed;
+    const bool has_lost_its_node = outcome.interruption == Interruption::kLost ||
+                                   outcome.interruption == Interruption::kEvicted;
+    const bool is_excused = is_nodes_fault || (is_cancelled && has_lost_its_node);
+    if (!is_excused && charge(outcome, history, rules)) return TaskState::kFailed;
+    return is_cancelled ? TaskState::kCancelled : TaskState::kWaiting;
 }
 
 }  // namespace
-
-History Dispatcher::Job::history_of(Position position) const {
-    const auto found = history.find(position);
-    return found == history.end() ? History{} : found->second;
-}
 
 bool Dispatcher::Job::is_doomed(Position position) const {
     return std::ranges::any_of(doomed,
@@ -61,12 +94,13 @@ void Dispatcher::add(const Backlog& backlog) {
     tell_watchers();  // before a retry can make old news untrue
     const std::int32_t priority = backlog.rules.priority;
     lowest_priority_ = jobs_.empty() ? priority : std::min(lowest_priority_, priority);
-    Job& job = jobs_[backlog.job];
-    job.rules = backlog.rules;
+    const auto [entry, is_new] = jobs_.try_emplace(backlog.job);
+    Job& job = entry->second;
+    if (is_new) job.rules = backlog.rules;
     job.failed = backlog.failed;
-    job.history.insert(backlog.history.begin(), backlog.history.end());
+    job.history.update(backlog.history);
     for (const Range& tasks : backlog.waiting) {
-        queue_of(job).push(job.rules, backlog.job, tasks);
+        enqueue(backlog.job, tasks);
         job.unfinished += tasks.size();
     }
     for (const auto& [position, gang] : backlog.gangs) book({backlog.job, position}, gang, Time());
@@ -89,8 +123,11 @@ std::uint64_t Dispatcher::cancel(JobId id, Range tasks, CancelCause cause) {
     const auto found = jobs_.find(id);
     if (found == jobs_.end()) return 0;
     Job& job = found->second;
+    if (cause == CancelCause::kFullDisk) {  // it replaces any earlier cause
+        for (auto& [earlier_cause, doomed] : job.doomed) doomed.extract(tasks);
+    }
     std::uint64_t concerned = cancel_gangs(id, tasks, cause);
-    for (const Range& waiting : queue_of(job).extract(job.rules.priority, id, tasks)) {
+    for (const Range& waiting : dequeue(id, tasks).ranges()) {
         effects_.records.emplace_back(record::Cancelled{id, waiting, cause});
         settle(id, waiting, false);
         concerned += waiting.size();
@@ -111,25 +148,22 @@ std::uint64_t Dispatcher::cancel(JobId id, Range tasks, CancelCause cause) {
     return concerned;
 }
 
-std::uint64_t Dispatcher::signal(JobId id, Range tasks, std::int32_t number) {
+std::uint64_t Dispatcher::find_running(JobId id, Range tasks, std::set<NodeId>& nodes) const {
     if (!jobs_.contains(id)) return 0;
     std::uint64_t count = 0;
-    std::set<NodeId> concerned;
     for (const NodeId holder : jobs_.at(id).holders) {
         const auto& running = nodes_.at(holder).running;
         const auto here = std::distance(running.lower_bound({id, tasks.begin}),
                                         running.lower_bound({id, tasks.end}));
         count += static_cast<std::uint64_t>(here);
-        concerned.insert(holder);
+        if (here > 0) nodes.insert(holder);
     }
     for (const TaskId task : gangs_within(id, tasks)) {
         ++count;
         for (const Gang::Part& part : gang_of(task)->parts) {
-            if (!part.is_done) concerned.insert(part.node);
+            if (!part.is_done) nodes.insert(part.node);
         }
     }
-    for (const NodeId node : concerned)
-        effects_.orders.push_back({node, order::Signal{id, tasks, number}});
     return count;
 }
 
@@ -138,6 +172,7 @@ void Dispatcher::node_joined(NodeId id, const NodeTraits& traits, Time now) {
     workers_ = workers_ - node.traits.capacity.total.workers + traits.capacity.total.workers;
     blocks_[traits.block].add(id, traits);
     node.traits = traits;
+    node.is_leaving = false;
     node.open = false;
     node.recalling = false;
     node_heard(id, now);
@@ -161,6 +196,7 @@ void Dispatcher::reconcile(NodeId id, const std::map<JobId, RangeSet>& holdings)
         }
     }
     reconcile_parts(id, holdings);
+    sound_room_.clear();
     node.open = true;
     node.recalling = false;
     classify(id);
@@ -179,7 +215,14 @@ bool Dispatcher::is_live(NodeId id, TaskId task, std::uint32_t attempt) const {
     if (node->second.parts.contains(task)) return gang_of(task)->attempt == attempt;
     const auto held = node->second.tasks.find(task.job);
     return held != node->second.tasks.end() && held->second.contains(task.position) &&
-           jobs_.at(task.job).history_of(task.position).attempts + 1 == attempt;
+           jobs_.at(task.job).history.at(task.position).attempts + 1 == attempt;
+}
+
+bool Dispatcher::wants_output(NodeId id, TaskId task, std::uint32_t attempt) const {
+    if (!is_live(id, task, attempt)) return false;
+    const auto& doomed = jobs_.at(task.job).doomed;
+    const auto dropped = doomed.find(CancelCause::kFullDisk);
+    return dropped == doomed.end() || !dropped->second.contains(task.position);
 }
 
 bool Dispatcher::is_live_in(BlockId block, TaskId task, std::uint32_t attempt) const {
@@ -220,35 +263,52 @@ void Dispatcher::ended(NodeId id, TaskId task, std::uint32_t attempt, Outcome ou
     conclude(id, task, std::move(outcome), was_started);
 }
 
-void Dispatcher::lose(NodeId id, TaskId task, const std::string& reason) {
+void Dispatcher::lose(NodeId id, TaskId task, Interruption cause, const std::string& reason) {
     const auto& running = nodes_.at(id).running;
     const double started = running.contains(task) ? running.at(task).started : 0;
-    ended(id, task, jobs_.at(task.job).history_of(task.position).attempts + 1,
-          {.interruption = Interruption::kLost, .reason = reason, .started = started});
+    ended(id, task, jobs_.at(task.job).history.at(task.position).attempts + 1,
+          {.interruption = cause, .reason = reason, .started = started});
 }
 
-void Dispatcher::conclude(NodeId id, TaskId task, Outcome outcome, bool was_started) {
-    note_result(id, task, outcome);
+void Dispatcher::conclude(NodeId id, TaskId task, Outcome outcome, bool was_started,
+                          std::span<const Gang::Part> parts) {
+    apply_warning(outcome);
     Job& job = jobs_.at(task.job);
     job.timing.add(outcome);
     // The launcher would fail over it, and that would be counted against the user.
-    if (const auto& visit = job.rules.visit;
-        visit && visit->host && outcome.interruption == Interruption::kLost) {
+    if (const auto& visit = job.rules.visit; visit && visit->host &&
+                                             (outcome.interruption == Interruption::kLost ||
+                                              outcome.interruption == Interruption::kEvicted)) {
         faulted(id, *visit->host, visit->attempt,
-                Outcome{.interruption = Interruption::kLost, .reason = outcome.reason});
+                Outcome{.interruption = outcome.interruption, .reason = outcome.reason});
     }
-    History history = job.history_of(task.position);
+    bool is_nodes_fault = false;
+    if (outcome.is_success()) {
+        note_success(id, job.rules);
+        for (const Gang::Part& part : parts) clear_failures(part.node);
+    } else if (outcome.interruption != Interruption::kTimeLimit) {
+        is_nodes_fault =
+            is_to_blame(id, job.rules) || std::ranges::any_of(parts, [&](const Gang::Part& part) {
+                return is_to_blame(part.node, job.rules);
+            });
+        note_failure(id, task, outcome);
+    }
+
+    const History before = job.history.at(task.position);
+    History history = before;
     const CancelCause doom = job.take_doom(task.position);
-    const TaskState state = judge(outcome, history, job.rules, doom != CancelCause::kNone);
+    const TaskState state = judge(outcome, history, job.rules, doom, is_nodes_fault);
     effects_.records.emplace_back(
         record::Ended{task, history, id, std::move(outcome), state,
                       state == TaskState::kCancelled ? doom : CancelCause::kNone, was_started});
     if (state == TaskState::kWaiting) {
-        job.history[task.position] = history;
+        job.history.set(Range::of(task.position), history);
         requeue(task.job, Range::of(task.position));
+        if (history.failures > before.failures && has_node(id))
+            back_off(task, nodes_.at(id).heard + backoff_after(history.failures));
         return;
     }
-    job.history.erase(task.position);
+    job.history.erase(Range::of(task.position));
     job.failed_on.erase(task.position);
     settle(task.job, Range::of(task.position), state == TaskState::kSucceeded);
     if (state == TaskState::kFailed && job.rules.max_fails > 0 &&
@@ -262,7 +322,7 @@ void Dispatcher::returned(NodeId id, JobId job, Range tasks) {
     auto& running = nodes_.at(id).running;
     for (auto run = running.lower_bound({job, tasks.begin});
          run != running.end() && run->first < TaskId{job, tasks.end};) {
-        lose(id, (run++)->first, "its node lost track of it");
+        lose(id, (run++)->first, Interruption::kLost, "its node lost track of it");
     }
     for (const Range& range : release(id, job, tasks)) requeue(job, range);
 }
@@ -271,6 +331,7 @@ void Dispatcher::recall_answered(NodeId id) { nodes_.at(id).recalling = false; }
 
 void Dispatcher::close_node(NodeId id) {
     nodes_.at(id).open = false;
+    nodes_.at(id).is_leaving = true;
     classify(id);
 }
 
@@ -279,28 +340,18 @@ void Dispatcher::close_block(BlockId block) {
     for (const auto& [name, id] : blocks_.at(block).members()) close_node(id);
 }
 
-// A task that kills its node at once is never reported as started. So a sudden death counts against
-// all that the node held, though as no attempt until it is the last that is allowed.
-void Dispatcher::suspect_unstarted(NodeId id, const std::string& reason) {
-    for (const auto& [job, held] : std::map(nodes_.at(id).tasks)) {
-        for (auto position = held.first_from(0); position;
-             position = held.first_from(*position + 1)) {
-            History& history = jobs_.at(job).history[*position];
-            if (history.losses + 1 < kMostLosses) {
-                ++history.losses;
-            } else {
-                lose(id, {job, *position}, reason);
-            }
-        }
-    }
-}
-
 void Dispatcher::node_gone(NodeId id, const std::string& reason, bool said_goodbye) {
+    const Node& node = nodes_.at(id);
+    const bool was_due_to_end = node.is_leaving || node.traits.deadline - node.heard < kSilence;
+    const Interruption cause = was_due_to_end ? Interruption::kEvicted : Interruption::kLost;
     close_node(id);
-    Node& node = nodes_.at(id);
-    while (!node.running.empty()) lose(id, node.running.begin()->first, reason);
-    while (!node.parts.empty()) lose(id, *node.parts.begin(), reason);
-    if (!said_goodbye) suspect_unstarted(id, reason);
+    while (!node.running.empty()) lose(id, node.running.begin()->first, cause, reason);
+    while (!node.parts.empty()) lose(id, *node.parts.begin(), cause, reason);
+    // Any other task may have started unreported, so its next execution needs another number.
+    while (!said_goodbye && !node.tasks.empty()) {
+        const auto& [job, tasks] = *node.tasks.begin();
+        lose(id, {job, tasks.front().begin}, cause, reason);
+    }
     ailing_.erase(id);
     while (!node.tasks.empty()) returned(id, node.tasks.begin()->first, Range::everything());
     workers_ -= node.traits.capacity.total.workers;
@@ -319,7 +370,7 @@ void Dispatcher::block_gone(BlockId block, Time now) {
 }
 
 void Dispatcher::tick(Time now) {
-    acquit_steady_nodes(now);
+    review_health(now);
     std::set<NodeId> expired;
     for (auto& [id, node] : nodes_) {
         if (now - node.heard < kSilence) continue;
@@ -333,13 +384,22 @@ void Dispatcher::tick(Time now) {
 
 Effects Dispatcher::advance(Time now) {
     tell_watchers();
-    place(now);
+    for (; now >= next_due(); retry_times_.erase(retry_times_.begin())) {
+        const TaskId task = retry_times_.begin()->second;
+        if (!jobs_.contains(task.job)) continue;  // it has been cancelled
+        for (const Range& tasks : backing_off_.extract(jobs_.at(task.job).rules.priority, task.job,
+                                                       Range::of(task.position)))
+            enqueue(task.job, tasks);
+    }
+    sound_programs_.reset();
+    if (!is_paused_) place(now);
 
     for (const TaskId task : std::exchange(changed_gangs_, {}))
         effects_.records.emplace_back(record::GangChanged{task, *gang_of(task)});
     for (const JobId id : std::exchange(finished_, {})) {
         if (jobs_.at(id).unfinished > 0) continue;  // retried meanwhile
         jobs_.erase(id);
+        needed_ranges_.remove(id);
         effects_.retired.push_back(id);
     }
     return std::exchange(effects_, {});
@@ -358,14 +418,40 @@ std::uint64_t Dispatcher::unfinished() const {
     return count;
 }
 
-Queue& Dispatcher::queue_of(const Job& job) {
-    if (job.rules.visit) return guest_queue_;
-    if (job.blockers > 0) return blocked_;
-    return job.rules.shape.is_plain() ? queue_ : gang_queue_;
+void Dispatcher::enqueue(JobId id, Range tasks) {
+    const Job& job = jobs_.at(id);
+    if (job.rules.visit) return guest_queue_.push(job.rules, id, tasks);
+    if (job.blockers > 0) return blocked_.push(job.rules, id, tasks);
+    Queue& usual = job.rules.shape.is_plain() ? queue_ : gang_queue_;
+    while (!tasks.empty()) {
+        const Range alike{tasks.begin, std::min(tasks.end, job.history.end_of_run(tasks.begin))};
+        const bool is_suspect = job.history.at(alike.begin).losses >= kLossesOfSuspect;
+        (is_suspect ? suspects_ : usual).push(job.rules, id, alike);
+        tasks.begin = alike.end;
+    }
+}
+
+RangeSet Dispatcher::dequeue(JobId id, Range tasks) {
+    RangeSet taken;
+    const std::int32_t priority = jobs_.at(id).rules.priority;
+    for (Queue* const queue : all_queues(*this)) {
+        for (const Range& range : queue->extract(priority, id, tasks)) taken.insert(range);
+    }
+    return taken;
+}
+
+void Dispatcher::back_off(TaskId task, Time until) {
+    dequeue(task.job, Range::of(task.position));
+    backing_off_.push(jobs_.at(task.job).rules, task.job, Range::of(task.position));
+    retry_times_.emplace(until, task);
 }
 
 void Dispatcher::hold(NodeId id, JobId job, Range tasks) {
     Node& node = nodes_.at(id);
+    const JobRules& rules = jobs_.at(job).rules;
+    if (!node.tasks.contains(job)) node.job_bytes += rules.job_bytes;
+    node.task_bytes += rules.task_bytes * tasks.size();
+    note_suspects(node, job, tasks);
     node.tasks[job].insert(tasks);
     node.held += tasks.size();
     ++node.grants;
@@ -378,8 +464,15 @@ std::vector<Range> Dispatcher::release(NodeId id, JobId job, Range tasks) {
     const auto held = node.tasks.find(job);
     if (held == node.tasks.end()) return {};
     std::vector<Range> released = held->second.extract(tasks);
-    for (const Range& range : released) node.held -= range.size();
+    const JobRules& rules = jobs_.at(job).rules;
+    for (const Range& range : released) {
+        node.held -= range.size();
+        node.task_bytes -= rules.task_bytes * range.size();
+    }
+    node.suspects.erase(node.suspects.lower_bound({job, tasks.begin}),
+                        node.suspects.lower_bound({job, tasks.end}));
     if (held->second.empty()) {
+        node.job_bytes -= rules.job_bytes;
         node.tasks.erase(held);
         jobs_.at(job).holders.erase(id);
     }
@@ -399,7 +492,7 @@ void Dispatcher::requeue(JobId id, Range tasks) {
         }
     }
     for (const Range& range : spared.ranges()) {
-        queue_of(job).push(job.rules, id, range);
+        enqueue(id, range);
         effects_.records.emplace_back(record::Queued{id, range});
     }
 }

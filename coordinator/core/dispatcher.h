@@ -5,21 +5,28 @@
 // only when the node says so, or is known to be gone.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <functional>
 #include <map>
 #include <set>
+#include <span>
 #include <unordered_map>
 
 #include "coordinator/core/block_index.h"
 #include "coordinator/core/demand.h"
 #include "coordinator/core/effects.h"
 #include "coordinator/core/queue.h"
+#include "coordinator/core/range_index.h"
 
 namespace pilot::core {
 
 /// After this many attempts were lost with their worker or node, a task is to blame itself.
 inline constexpr std::uint32_t kMostLosses = 5;
+/// From so many losses on, a task is suspected of killing its node, and is kept apart from others.
+inline constexpr std::uint32_t kLossesOfSuspect = 2;
+/// A task fails once so many blocks have ended under it without its catching the warning.
+inline constexpr std::uint32_t kMostEvictions = 100;
 /// A node that has been silent this long is given no more work.
 inline constexpr Duration kSilence = 4s;
 /// Beyond its lease, the time a node needs to notice and to end its tasks.
@@ -34,8 +41,8 @@ public:
     void rebind(const Backlog& backlog);
     /// Returns how many tasks this newly concerns.
     std::uint64_t cancel(JobId id, Range tasks, CancelCause cause);
-    /// Signals those that run, and their guests. Returns how many run.
-    std::uint64_t signal(JobId id, Range tasks, std::int32_t number);
+    /// While it is paused, no task is given to a node.
+    void set_paused(bool is_paused) { is_paused_ = is_paused; }
 
     // From nodes. News of a task that the node does not hold is stale, and is ignored.
 
@@ -43,6 +50,8 @@ public:
     void node_joined(NodeId id, const NodeTraits& traits, Time now);
     void reconcile(NodeId id, const std::map<JobId, RangeSet>& holdings);
     void node_heard(NodeId id, Time now);
+    /// For a node that was set aside before a restart.
+    void restore_set_aside(NodeId id);
     void seated(NodeId id, TaskId task, std::uint32_t attempt, std::vector<std::uint32_t> workers);
     void started(NodeId id, TaskId task, std::uint32_t attempt, const Process& process);
     /// The node's part of a gang has gone wrong. Without a verdict, its own outcome will follow.
@@ -66,6 +75,8 @@ public:
     void tick(Time now);
 
     Effects advance(Time now);
+    /// When a retry has waited long enough, and advance() should be called.
+    Time next_due() const { return retry_times_.empty() ? kNever : retry_times_.begin()->first; }
     void setbacks_stored(std::size_t count);
 
     // For the planner.
@@ -75,6 +86,10 @@ public:
     bool has_node(NodeId id) const { return nodes_.contains(id); }
     bool is_live(NodeId id, TaskId task, std::uint32_t attempt) const;
     bool is_live_in(BlockId block, TaskId task, std::uint32_t attempt) const;
+    /// Whether the attempt is live, and what it writes is still to be stored.
+    bool wants_output(NodeId id, TaskId task, std::uint32_t attempt) const;
+    /// Returns how many of these tasks are known to run, and adds their nodes to the set.
+    std::uint64_t find_running(JobId id, Range tasks, std::set<NodeId>& nodes) const;
     /// Null unless the task is a gang just now.
     const Gang* gang_of(TaskId task) const;
     std::vector<JobId> jobs_within(Range ids) const;
@@ -107,12 +122,10 @@ private:
         std::uint64_t unfinished = 0;
         std::uint64_t failed = 0;
         std::set<NodeId> holders;
-        std::map<Position, History> history;
-        std::map<CancelCause, RangeSet> doomed;  // held, and to be cancelled
-
+        Histories history;
+        std::map<CancelCause, RangeSet> doomed;                 // held, and to be cancelled
         std::map<Position, std::pair<NodeId, Time>> failed_on;  // of tasks that may be retried
 
-        History history_of(Position position) const;
         bool is_doomed(Position position) const;
         CancelCause take_doom(Position position);
     };
@@ -120,7 +133,7 @@ private:
     struct Watcher {
         JobId job;
         std::uint64_t round;
-        bool needs_success;
+        Dependency on;
     };
 
     struct Ending {
@@ -148,16 +161,26 @@ private:
         bool has_overtaken = false;  // older plain tasks
     };
 
+    /// A node's current streak of failures, and what has been made of it. See health.cpp.
     struct Health {
-        std::uint32_t failures = 0;  // in a row
+        std::uint32_t failures = 0;
+        /// From so many failures on, the node is ailing.
+        std::uint32_t threshold = 5;
         bool has_succeeded = false;
-        JobId last_job = 0;  // that has failed
-        bool is_named = false;
-        Duration pause = 1s;
-        Time probe_at;
+        std::vector<std::uint64_t> programs;  // the latest that have failed
+        Time since;
+        Duration longest_failure{};
 
-        bool is_ailing() const { return failures >= 5; }
+        bool is_set_aside = false;
+        bool has_had_trial = false;
+        Time last_trial;
+        Duration pause = 2s;  // from the last trial to the next
+
+        bool is_ailing() const { return failures >= threshold; }
         bool is_proven() const { return failures == 0 || (has_succeeded && !is_ailing()); }
+        bool has_failed(std::uint64_t program) const {
+            return std::ranges::count(programs, program) > 0;
+        }
     };
 
     struct Node {
@@ -167,10 +190,17 @@ private:
         bool open = false;
         bool silent = false;
         bool recalling = false;
+        bool is_leaving = false;
         std::uint64_t grants = 0;
+
+        /// The suspects among its tasks and parts, with their losses. See isolation.cpp.
+        std::map<TaskId, std::uint32_t> suspects;
+        bool is_kept_for_suspect = false;
         // Plain tasks.
         std::map<JobId, RangeSet> tasks;
         std::uint64_t held = 0;
+        std::uint64_t task_bytes = 0;
+        std::uint64_t job_bytes = 0;
         std::map<TaskId, Run> running;
         std::optional<double> mean_task_seconds;
         // Gangs.
@@ -183,7 +213,12 @@ private:
         bool is_with_room = false;
         bool is_holding_ahead = false;
 
-        bool takes_work() const { return open && !silent; }
+        bool is_up() const { return open && !silent; }
+        bool is_empty() const { return held == 0 && parts.empty(); }
+        bool is_isolating() const {
+            return suspects.size() == 1 && suspects.begin()->second + 1 >= kMostLosses;
+        }
+        bool takes_work() const { return is_up() && !is_kept_for_suspect && !is_isolating(); }
         Resources free() const {
             return traits.capacity.total - booked - Resources{.workers = held};
         }
@@ -210,12 +245,21 @@ private:
         Time deadline = kNever;  // of its nodes; past, once one of them takes no work
     };
 
-    Queue& queue_of(const Job& job);
+    static auto all_queues(auto& self) {
+        return std::array{&self.queue_,   &self.gang_queue_, &self.guest_queue_,
+                          &self.blocked_, &self.suspects_,   &self.backing_off_};
+    }
+    /// Puts the tasks in the queue that they belong in.
+    void enqueue(JobId id, Range tasks);
+    /// Takes those that wait out of their queues, and returns them.
+    RangeSet dequeue(JobId id, Range tasks);
     void hold(NodeId id, JobId job, Range tasks);
     std::vector<Range> release(NodeId id, JobId job, Range tasks);
-    void lose(NodeId id, TaskId task, const std::string& reason);
-    void suspect_unstarted(NodeId id, const std::string& reason);
-    void conclude(NodeId id, TaskId task, Outcome outcome, bool was_started);
+    void lose(NodeId id, TaskId task, Interruption cause, const std::string& reason);
+    /// `parts` are the other nodes that a gang has run on.
+    void conclude(NodeId id, TaskId task, Outcome outcome, bool was_started,
+                  std::span<const Gang::Part> parts = {});
+    void back_off(TaskId task, Time until);
     void requeue(JobId id, Range tasks);
     void settle(JobId id, Range tasks, bool is_success);
     /// Keeps the sets of nodes that placement looks at in step with the node.
@@ -224,6 +268,10 @@ private:
     // In dependencies.cpp.
     void await(JobId id, const Backlog& backlog);
     bool is_unfinished(TaskId task) const;
+    /// Returns false if nothing is left to wait for.
+    bool watch(const Watcher& watcher);
+    void cancel_dependents(const Ending& failure);
+    void unblock_dependents(const Ending& ending);
     void set_blockers(JobId id, std::uint64_t count);
     void tell_watchers();
 
@@ -237,6 +285,8 @@ private:
     void place(Time now);
     void fill_idle_workers(Time now);
     void grant_ahead(Time now);
+    /// How many more tasks of the job the node's memory should be asked to hold.
+    std::uint64_t room_in_bytes(const Node& node, JobId job) const;
     void rebalance(Time now);
     void recall_below(std::int32_t priority);
     void recall(NodeId id, std::uint64_t count);
@@ -248,8 +298,12 @@ private:
     std::vector<Gang::Part> find_vacancy(const JobRules& rules, Resources Vacancy::* what, Time now,
                                          std::optional<TaskId> task = {}) const;
 
-    static std::uint64_t room_for(const JobRules& rules, const Node& node, const Resources& free,
-                                  Time now);
+    /// How many ranks fit in `free`. None do on a node that the job avoids, except as a trial.
+    std::uint64_t room_for(const JobRules& rules, const Node& node, const Resources& free, Time now,
+                           bool is_trial = false) const;
+    /// Looks at every node of every block, so it is for rare cases.
+    std::vector<Gang::Part> lay_on_any_block(const JobRules& rules, Time now,
+                                             const RoomOn& room_on) const;
     std::vector<Gang::Part> lay_on(const Shape& shape, const BlockIndex& block,
                                    const BlockIndex::Members& candidates,
                                    const RoomOn& room_on) const;
@@ -265,11 +319,26 @@ private:
     bool ends_before_reservation(const JobRules& rules, Time now) const;
     void backfill_plain_tasks(Time now);
 
+    // In isolation.cpp.
+    void place_suspects(Time now);
+    std::vector<Gang::Part> find_place_apart(TaskId task, bool may_wait, Time now) const;
+    void keep_for_suspect(std::vector<Gang::Part> parts);
+    void note_suspects(Node& node, JobId job, Range tasks);
+
     // In health.cpp.
-    void note_result(NodeId id, TaskId task, const Outcome& outcome);
-    void acquit(NodeId id);
-    void acquit_steady_nodes(Time now);
-    bool shuns(const Node& node, JobId job) const;
+    void note_success(NodeId id, const JobRules& rules);
+    void note_failure(NodeId id, TaskId task, const Outcome& outcome);
+    /// Whether a failure on this node is to be blamed on the node, and not on the task.
+    bool is_to_blame(NodeId id, const JobRules& rules) const;
+    void note_trial(Node& node, const JobRules& rules, Time now);
+    void set_aside(NodeId id);
+    void clear_failures(NodeId id);
+    void review_health(Time now);
+    /// For each program that sound nodes hold tasks of, when the oldest of those began.
+    std::map<std::uint64_t, Time> programs_on_sound_nodes() const;
+    bool has_room_on_sound_nodes(const JobRules& rules, Time now) const;
+    /// Whether the node gets the job's tasks only as trials.
+    bool avoids(const JobRules& rules, const Node& node, Time now) const;
     bool will_try(NodeId id, TaskId task, Time now) const;
     /// The first of a job's waiting tasks that the node may have.
     std::optional<Range> offer(NodeId id, JobId job, const RangeSet& waiting, Time now) const;
@@ -297,15 +366,27 @@ private:
     Queue gang_queue_;
     Queue guest_queue_;
     Queue blocked_;
+    Queue suspects_;
+    Queue backing_off_;
+    std::multimap<Time, TaskId> retry_times_;
     std::multimap<TaskId, Watcher> watchers_;
+    RangeIndex needed_ranges_;  // in which any failure cancels the dependent
     std::uint64_t last_round_ = 0;
     std::deque<Ending> setbacks_;  // that the journal may not know of yet
     std::optional<Reservation> reservation_;
     bool plain_tasks_turn_ = false;
+    bool is_paused_ = false;
+    std::vector<Gang::Part> kept_for_suspect_;
     std::set<NodeId> with_idle_workers_;
     std::set<NodeId> with_room_;
     std::set<NodeId> holding_ahead_;
     std::set<NodeId> ailing_;
+    /// Where and when each program has last succeeded, for those that did so lately.
+    std::unordered_map<std::uint64_t, std::pair<NodeId, Time>> successes_;
+    // Answers that take a look at all nodes. The first lasts one advance(), and the second one
+    // tick().
+    mutable std::optional<std::map<std::uint64_t, Time>> sound_programs_;
+    mutable std::map<std::pair<Shape, Duration>, bool> sound_room_;
     std::uint64_t workers_ = 0;
     std::int32_t lowest_priority_ = 0;  // no unfinished job's is lower
     // For the next advance().

@@ -100,17 +100,11 @@ struct Launch {
     TaskId task;
 };
 
-struct Signal {
-    JobId job;
-    Range tasks;
-    std::int32_t number;
-};
-
 }  // namespace order
 
 struct Order {
     NodeId node;
-    std::variant<order::Grant, order::Recall, order::Cancel, order::Launch, order::Signal> what;
+    std::variant<order::Grant, order::Recall, order::Cancel, order::Launch> what;
 };
 
 struct Effects {

@@ -37,6 +37,7 @@ void Dispatcher::book(TaskId task, Gang gang, Time since) {
         Node& node = nodes_.at(part.node);
         node.booked = node.booked + part.booked;
         node.parts.insert(task);
+        note_suspects(node, task.job, Range::of(task.position));
         ++node.grants;
         classify(part.node);
     }
@@ -45,12 +46,14 @@ void Dispatcher::book(TaskId task, Gang gang, Time since) {
 
 void Dispatcher::launch(TaskId task, std::vector<Gang::Part> parts, Time now) {
     const Job& job = jobs_.at(task.job);
-    queue_of(job).extract(job.rules.priority, task.job, Range::of(task.position));
+    dequeue(task.job, Range::of(task.position));
     effects_.records.emplace_back(record::Granted{task.job, Range::of(task.position),
                                                   parts.front().node, CancelCause::kNone});
-    for (const Gang::Part& part : parts)
+    for (const Gang::Part& part : parts) {
+        note_trial(nodes_.at(part.node), job.rules, now);
         effects_.orders.push_back({part.node, order::Launch{task}});
-    book(task, {.attempt = job.history_of(task.position).attempts + 1, .parts = std::move(parts)},
+    }
+    book(task, {.attempt = job.history.at(task.position).attempts + 1, .parts = std::move(parts)},
          now);
     changed_gangs_.insert(task);
 }
@@ -107,6 +110,7 @@ void Dispatcher::end_part(NodeId id, TaskId task, Outcome outcome, Gang::MpiSign
     Node& node = nodes_.at(id);
     node.booked = node.booked - gang.parts[part].booked;
     node.parts.erase(task);
+    node.suspects.erase(task);
     classify(id);
     if (!gang.is_over()) {
         if (gang.is_decided() && !was_decided) call_off(task);
@@ -116,7 +120,8 @@ void Dispatcher::end_part(NodeId id, TaskId task, Outcome outcome, Gang::MpiSign
     changed_gangs_.erase(task);
     plain_tasks_turn_ |= over.has_overtaken;
     effects_.records.emplace_back(record::Disbanded{task});
-    conclude(over.gang.answering_node(), task, over.gang.outcome(), over.gang.has_started);
+    conclude(over.gang.answering_node(), task, over.gang.outcome(), over.gang.has_started,
+             over.gang.parts);
 }
 
 }  // namespace pilot::core

@@ -58,25 +58,45 @@ bool Dispatcher::place_job(Urgency job, bool is_backfill, bool overtakes, Time n
 
 std::vector<Gang::Part> Dispatcher::find_vacancy(const JobRules& rules, Resources Vacancy::* what,
                                                  Time now, std::optional<TaskId> task) const {
-    const RoomOn room_on = [&](NodeId id) {
-        const bool is_willing = !task || rules.shape.has_ranks() || will_try(id, *task, now);
-        const Node& node = nodes_.at(id);
-        return is_willing ? room_for(rules, node, node.vacancy.*what, now) : 0;
+    const auto search = [&](const RoomOn& room_on) {
+        std::vector<Gang::Part> parts;
+        for (auto next = blocks_.begin(); next != blocks_.end() && parts.empty(); ++next) {
+            const BlockIndex& block = next->second;
+            if (block.might_hold(rules, now))
+                parts = lay_on(rules.shape, block, block.shortlist(rules.shape, what, room_on),
+                               room_on);
+        }
+        return parts;
     };
-    for (const auto& [id, block] : blocks_) {
-        if (!block.might_hold(rules, now)) continue;
-        auto parts =
-            lay_on(rules.shape, block, block.shortlist(rules.shape, what, room_on), room_on);
-        if (!parts.empty()) return parts;
-    }
-    return {};
+    const bool has_failed = task && jobs_.at(task->job).failed_on.contains(task->position);
+    const NodeId failed_on =
+        has_failed ? jobs_.at(task->job).failed_on.at(task->position).first : 0;
+    std::vector<Gang::Part> parts = search([&](NodeId id) {
+        return id == failed_on ? 0
+                               : room_for(rules, nodes_.at(id), nodes_.at(id).vacancy.*what, now);
+    });
+    if (!parts.empty() || !task || (ailing_.empty() && !has_failed)) return parts;
+    return search([&](NodeId id) {
+        const Node& node = nodes_.at(id);
+        return will_try(id, *task, now) ? room_for(rules, node, node.vacancy.*what, now, true) : 0;
+    });
 }
 
 std::uint64_t Dispatcher::room_for(const JobRules& rules, const Node& node, const Resources& free,
-                                   Time now) {
-    return node.takes_work() && fits(rules, node, now)
+                                   Time now, bool is_trial) const {
+    return node.takes_work() && fits(rules, node, now) && (is_trial || !avoids(rules, node, now))
                ? ranks_fitting(rules.shape, node.traits.capacity, free)
                : 0;
+}
+
+std::vector<Gang::Part> Dispatcher::lay_on_any_block(const JobRules& rules, Time now,
+                                                     const RoomOn& room_on) const {
+    for (const auto& [id, block] : blocks_) {
+        if (!block.might_hold(rules, now)) continue;
+        auto parts = lay_on(rules.shape, block, block.members(), room_on);
+        if (!parts.empty()) return parts;
+    }
+    return {};
 }
 
 std::vector<Gang::Part> Dispatcher::lay_on(const Shape& shape, const BlockIndex& block,

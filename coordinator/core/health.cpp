@@ -1,99 +1,213 @@
 // Nodes on which tasks keep failing. Such a node fails fast, so it would be first in line for
-// every task. It is held back only from jobs that a sound node is running, so a job that fails
-// everywhere goes on at full speed; and it is tried again from time to time.
+// every task. But a streak of failures may as well be the tasks' fault, so there are two stages.
+//
+// After five failures in a row a node is ailing. The programs that failed avoid it while a sound
+// node is running them too, since that will show whose fault it is. A job that fails everywhere
+// soon makes all nodes ailing, and goes on at full speed.
+//
+// An ailing node is set aside once such a program has succeeded elsewhere, or has lasted much
+// longer there, or once many different programs have failed. Every job that can do without the node
+// then avoids it. It gets a trial now and then, whose failure is not charged to the task.
 #include <algorithm>
 #include <utility>
 
 #include "coordinator/core/dispatcher.h"
+#include "coordinator/core/layout.h"
 
 namespace pilot::core {
 namespace {
 
+constexpr Duration kShortestPause = 2s;
 constexpr Duration kLongestPause = 5min;
+/// A node that keeps a task running for this long is at least not eating the queue.
 constexpr Duration kSteady = 10s;
 /// How long a retry waits for another node than the one that it failed on.
 constexpr Duration kRetryPatience = 10s;
+/// A success on another node is evidence if it came at most this long before the streak.
+constexpr Duration kRecent = 1s;
+constexpr std::size_t kProgramsRemembered = 8;
+constexpr std::size_t kManyPrograms = 3;
+constexpr std::uint32_t kMaxThreshold = 80;
 
 }  // namespace
 
-void Dispatcher::note_result(NodeId id, TaskId task, const Outcome& outcome) {
-    if (!has_node(id) || outcome.interruption != Interruption::kNone) return;
+void Dispatcher::note_success(NodeId id, const JobRules& rules) {
+    if (!has_node(id) || rules.visit) return;
     Node& node = nodes_.at(id);
-    Job& job = jobs_.at(task.job);
-    if (job.rules.visit) return;
-    if (outcome.is_success()) {
-        acquit(id);
-        for (const NodeId other : ailing_) {
-            Health& health = nodes_.at(other).health;
-            if (health.last_job == task.job && !std::exchange(health.is_named, true))
-                effects_.records.emplace_back(record::SetAside{other, true});
-        }
-    } else {
-        Health& health = node.health;
-        // What another job did here says nothing, unless that job has succeeded elsewhere.
-        if (health.last_job != task.job && !health.is_named) {
-            health = {.has_succeeded = health.has_succeeded};
-            ailing_.erase(id);
-        }
-        ++health.failures;
-        health.last_job = task.job;
-        if (job.rules.retries > 0) job.failed_on[task.position] = {id, node.heard};
-        if (health.is_ailing() && node.heard >= health.probe_at) {
-            health.pause = std::min(health.pause * 2, kLongestPause);
-            health.probe_at = node.heard + health.pause;
-        }
-        if (health.is_ailing() && ailing_.insert(id).second && node.held_ahead() > 0)
-            recall(id, node.held);
+    clear_failures(id);
+    successes_[rules.program] = {id, node.heard};
+    for (const NodeId other : ailing_) {
+        if (nodes_.at(other).health.has_failed(rules.program)) set_aside(other);
     }
+}
+
+void Dispatcher::note_failure(NodeId id, TaskId task, const Outcome& outcome) {
+    Job& job = jobs_.at(task.job);
+    const bool may_be_the_nodes = outcome.interruption == Interruption::kNone ||
+                                  outcome.interruption == Interruption::kFault ||
+                                  outcome.interruption == Interruption::kLost;
+    if (!may_be_the_nodes || !has_node(id) || nodes_.at(id).is_leaving || job.rules.visit) return;
+    Node& node = nodes_.at(id);
+    Health& health = node.health;
+    const std::uint64_t program = job.rules.program;
+
+    // A task that fails here too has not failed for the sake of the node that it came from.
+    const auto last = job.failed_on.find(task.position);
+    if (last != job.failed_on.end() && !health.is_set_aside && last->second.first != id &&
+        ailing_.contains(last->second.first) && nodes_.at(last->second.first).health.is_set_aside &&
+        nodes_.at(last->second.first).health.programs == std::vector{program})
+        clear_failures(last->second.first);
+    job.failed_on[task.position] = {id, node.heard};
+
+    if (health.failures++ == 0) health.since = node.heard;
+    if (outcome.ended > 0)
+        health.longest_failure =
+            std::max(health.longest_failure,
+                     from_seconds(std::clamp(outcome.ended - outcome.started, 0.0, 1e8)));
+    if (!health.has_failed(program)) health.programs.push_back(program);
+    if (health.programs.size() > kProgramsRemembered)
+        health.programs.erase(health.programs.begin());
+
+    if (health.is_ailing() && ailing_.insert(id).second) {
+        health.last_trial = node.heard;
+        sound_room_.clear();
+        if (node.held_ahead() > 0) recall(id, node.held);
+    }
+    const auto success = successes_.find(program);
+    const bool succeeds_elsewhere = success != successes_.end() && success->second.first != id &&
+                                    success->second.second + kRecent >= health.since;
+    const bool fails_at_everything = health.programs.size() >= kManyPrograms &&
+                                     health.failures >= 2 * health.threshold &&
+                                     ailing_.size() < nodes_.size();
+    if (health.is_ailing() && (succeeds_elsewhere || fails_at_everything)) set_aside(id);
     classify(id);
 }
 
-void Dispatcher::acquit(NodeId id) {
+// What the node was given before it was set aside is excused only in a long streak. Short ones
+// happen by chance where many tasks fail, and those tasks should not run twice.
+bool Dispatcher::is_to_blame(NodeId id, const JobRules& rules) const {
+    if (!ailing_.contains(id)) return false;
+    const Node& node = nodes_.at(id);
+    const Health& health = node.health;
+    return health.is_set_aside &&
+           (health.has_had_trial || health.failures >= 2 * health.threshold) &&
+           avoids(rules, node, node.heard);
+}
+
+void Dispatcher::note_trial(Node& node, const JobRules& rules, Time now) {
+    if (!avoids(rules, node, now)) return;
+    node.health.has_had_trial = true;
+    node.health.last_trial = now;
+    node.health.pause = std::min(node.health.pause * 2, kLongestPause);
+}
+
+void Dispatcher::set_aside(NodeId id) {
     Health& health = nodes_.at(id).health;
-    if (health.is_named) effects_.records.emplace_back(record::SetAside{id, false});
-    health = {.has_succeeded = true};
-    ailing_.erase(id);
+    if (health.is_set_aside) return;
+    health.is_set_aside = true;
+    effects_.records.emplace_back(record::SetAside{id, true});
+}
+
+void Dispatcher::restore_set_aside(NodeId id) {
+    Health& health = nodes_.at(id).health;
+    health = {.failures = health.threshold, .is_set_aside = true, .has_had_trial = true};
+    ailing_.insert(id);
+}
+
+// Each false alarm doubles the streak that the next one takes.
+void Dispatcher::clear_failures(NodeId id) {
+    if (!has_node(id)) return;
+    Health& health = nodes_.at(id).health;
+    health.has_succeeded = true;
+    if (health.failures == 0) return;
+    if (health.is_set_aside) effects_.records.emplace_back(record::SetAside{id, false});
+    health = {
+        .threshold = std::min(health.threshold * (health.is_set_aside ? 2 : 1), kMaxThreshold),
+        .has_succeeded = true};
+    if (ailing_.erase(id) > 0) sound_room_.clear();
     classify(id);
 }
 
-// A node that keeps a task running is at least not eating the queue.
-void Dispatcher::acquit_steady_nodes(Time now) {
+void Dispatcher::review_health(Time now) {
+    sound_room_.clear();
+    std::erase_if(successes_,
+                  [&](const auto& success) { return now - success.second.second > kSteady; });
+    if (ailing_.empty()) return;
+    const std::map<std::uint64_t, Time> sound_programs = programs_on_sound_nodes();
     for (const NodeId id : std::set(ailing_)) {
         const Node& node = nodes_.at(id);
-        const auto is_steady = [&](Time since) { return now - since >= kSteady; };
+        const auto has_outlasted = [&](Time since, Duration least) {
+            return since != kNever &&
+                   now - since >= std::max(least, 2 * node.health.longest_failure);
+        };
+        // A task from before the streak shows nothing about what has gone wrong since.
+        const auto is_steady = [&](Time since) {
+            return since >= node.health.since && has_outlasted(since, kSteady);
+        };
         if (std::ranges::any_of(node.running, is_steady,
                                 [](const auto& run) { return run.second.since; }) ||
-            std::ranges::any_of(node.parts, is_steady,
-                                [&](TaskId task) { return gangs_.at(task).since; })) {
-            acquit(id);
+            std::ranges::any_of(node.parts, [&](TaskId task) {
+                return !jobs_.at(task.job).rules.visit && is_steady(gangs_.at(task).since);
+            })) {
+            clear_failures(id);
+        } else if (std::ranges::any_of(node.health.programs, [&](std::uint64_t program) {
+                       return sound_programs.contains(program) &&
+                              has_outlasted(sound_programs.at(program), kRecent);
+                   })) {
+            set_aside(id);
         }
     }
 }
 
-bool Dispatcher::shuns(const Node& node, JobId job) const {
-    if (!node.health.is_ailing() || (node.health.last_job != job && !node.health.is_named))
-        return false;
-    const auto is_sound = [&](NodeId other) {
-        return has_node(other) && nodes_.at(other).takes_work() &&
-               !nodes_.at(other).health.is_ailing();
+std::map<std::uint64_t, Time> Dispatcher::programs_on_sound_nodes() const {
+    std::map<std::uint64_t, Time> programs;
+    const auto note = [&](JobId job, Time since) {
+        Time& oldest = programs.try_emplace(jobs_.at(job).rules.program, kNever).first->second;
+        oldest = std::min(oldest, since);
     };
-    const auto runs_on_sound_node = [&](TaskId task) {
-        return is_sound(gang_of(task)->parts.front().node);
+    for (const auto& [id, node] : nodes_) {
+        if (!node.is_up() || node.health.is_ailing()) continue;
+        for (const auto& [job, tasks] : node.tasks) note(job, kNever);
+        for (const auto& [task, run] : node.running) note(task.job, run.since);
+        for (const TaskId task : node.parts) note(task.job, gangs_.at(task).since);
+    }
+    return programs;
+}
+
+bool Dispatcher::has_room_on_sound_nodes(const JobRules& rules, Time now) const {
+    const auto [answer, is_new] = sound_room_.try_emplace({rules.shape, rules.time_needed()});
+    if (!is_new) return answer->second;
+    const RoomOn room_when_empty = [&](NodeId id) -> std::uint64_t {
+        const Node& node = nodes_.at(id);
+        if (!node.is_up() || node.health.is_ailing() || !fits(rules, node, now)) return 0;
+        return ranks_fitting(rules.shape, node.traits.capacity, node.traits.capacity.total);
     };
-    return std::ranges::any_of(jobs_.at(job).holders, is_sound) ||
-           std::ranges::any_of(gangs_within(job, Range::everything()), runs_on_sound_node);
+    answer->second = !lay_on_any_block(rules, now, room_when_empty).empty();
+    return answer->second;
+}
+
+bool Dispatcher::avoids(const JobRules& rules, const Node& node, Time now) const {
+    const Health& health = node.health;
+    if (!health.is_ailing() || rules.visit || !has_room_on_sound_nodes(rules, now)) return false;
+    if (health.is_set_aside) return true;
+    if (!health.has_failed(rules.program)) return false;
+    if (!sound_programs_) sound_programs_ = programs_on_sound_nodes();
+    return sound_programs_->contains(rules.program);
 }
 
 bool Dispatcher::will_try(NodeId id, TaskId task, Time now) const {
     const Node& node = nodes_.at(id);
-    if (node.health.failures == 0) return true;
+    const Health& health = node.health;
+    if (health.failures == 0) return true;
     const Job& job = jobs_.at(task.job);
-    if (shuns(node, task.job)) {
-        const bool is_empty = node.held == 0 && node.parts.empty();
-        return now >= node.health.probe_at && is_empty && !job.history.contains(task.position);
+    if (avoids(job.rules, node, now)) {
+        // A program that has not failed here need not wait long to show that the node is sound.
+        const Duration pause = health.has_failed(job.rules.program) ? health.pause : kShortestPause;
+        return now >= health.last_trial + pause && !job.rules.runs_once &&
+               job.history.at(task.position).attempts == 0;
     }
     const auto last = job.failed_on.find(task.position);
-    if (last == job.failed_on.end() || last->second.first != id ||
+    if (last == job.failed_on.end() || last->second.first != id || job.rules.shape.has_ranks() ||
         now >= last->second.second + kRetryPatience)
         return true;
     return std::ranges::none_of(nodes_, [&](const auto& other) {
@@ -105,18 +219,18 @@ bool Dispatcher::will_try(NodeId id, TaskId task, Time now) const {
 std::optional<Range> Dispatcher::offer(NodeId id, JobId job, const RangeSet& waiting,
                                        Time now) const {
     const Node& node = nodes_.at(id);
-
-    const bool is_shunned = shuns(node, job);
-    if (is_shunned && (now < node.health.probe_at || node.held > 0)) return std::nullopt;
-    // Only tasks that have run before are ever passed over, and those come first.
-    for (auto position = waiting.first_from(0); position;
-         position = waiting.first_from(*position + 1)) {
-        if (!will_try(id, {job, *position}, now)) continue;
-        Range tasks = Range::of(*position);
-        while (!is_shunned && tasks.size() < window(node) && waiting.contains(tasks.end) &&
-               will_try(id, {job, tasks.end}, now))
-            ++tasks.end;
-        return tasks;
+    const Histories& history = jobs_.at(job).history;
+    const bool is_trial = avoids(jobs_.at(job).rules, node, now);
+    for (auto position = waiting.first_from(0); position;) {
+        if (will_try(id, {job, *position}, now)) {
+            Range tasks = Range::of(*position);
+            while (!is_trial && tasks.size() < window(node) && waiting.contains(tasks.end) &&
+                   will_try(id, {job, tasks.end}, now))
+                ++tasks.end;
+            return tasks;
+        }
+        if (history.at(*position).attempts == 0) break;  // no other would be taken either
+        position = waiting.first_from(is_trial ? history.end_of_run(*position) : *position + 1);
     }
     return std::nullopt;
 }

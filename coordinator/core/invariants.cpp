@@ -69,8 +69,7 @@ void Dispatcher::check_invariants() const {
                 require(placed[id].within(range) == std::vector{range}, "a doomed task is held");
         }
     }
-    for (const Queue* const queue : {&queue_, &gang_queue_, &guest_queue_, &blocked_})
-        add_waiting(placed, *queue);
+    for (const Queue* const queue : all_queues(*this)) add_waiting(placed, *queue);
     for (const auto& [id, job] : jobs_)
         require(placed[id].size() == job.unfinished, "no unfinished task is mislaid");
 }

@@ -11,6 +11,7 @@
 #include "common/ids.h"
 #include "common/range_set.h"
 #include "coordinator/core/gang.h"
+#include "coordinator/core/histories.h"
 
 namespace pilot::core {
 
@@ -23,7 +24,8 @@ inline constexpr Duration kStartMargin = 500ms;
 
 enum class TaskState : std::uint8_t { kWaiting, kRunning, kSucceeded, kFailed, kCancelled };
 
-enum class CancelCause : std::uint8_t { kNone, kUser, kMaxFails, kDependency };
+/// kFullDisk is the user's too. It also drops the output that is not stored yet.
+enum class CancelCause : std::uint8_t { kNone, kUser, kMaxFails, kDependency, kFullDisk };
 
 enum class BlockState : std::uint8_t { kSubmitting, kQueued, kRunning, kDraining, kEnded, kFailed };
 
@@ -44,22 +46,27 @@ struct JobRules {
     /// An interrupted attempt cannot be repeated, as when it has eaten its input.
     bool runs_once = false;
 
-    bool ends_by(Time deadline, Time now) const {
-        return now + time_limit.value_or(0s) + kStartMargin <= deadline;
-    }
-};
+    /// How long before its end a task is sent the signal of `--signal`.
+    Duration signal_lead{};
+    /// Jobs that run the same program have the same number here.
+    std::uint64_t program = 0;
+    /// What a node must keep in memory for one task at most, and for the job.
+    std::uint64_t task_bytes = 0;
+    std::uint64_t job_bytes = 0;
 
-/// A task's past. Most tasks have none, and no entry.
-struct History {
-    std::uint32_t attempts = 0;
-    std::uint32_t failures = 0;  // since it was last queued by the user
-    std::uint32_t losses = 0;    // likewise
+    /// What must be left of a block for a task to start there.
+    Duration time_needed() const { return std::max(time_limit.value_or(0s), signal_lead); }
+    bool ends_by(Time deadline, Time now) const {
+        return now + time_needed() + kStartMargin <= deadline;
+    }
 };
 
 inline constexpr Position kWholeJob = ~Position{0};
 
+/// On all jobs of a range, or on one task of a range of one job.
 struct Dependency {
-    TaskId on;
+    Range jobs;
+    Position position = kWholeJob;
     bool needs_success = true;
 };
 
@@ -78,7 +85,7 @@ struct Backlog {
     std::vector<Held> held;
     std::map<Position, double> running;  // of those held, with when they started
     std::map<Position, Gang> gangs;      // of those held
-    std::map<Position, History> history;
+    Histories history;
     // By the journal, which may lag behind the core.
     std::vector<Dependency> after;  // that have not ended
     bool is_hopeless = false;       // one that had to succeed has not

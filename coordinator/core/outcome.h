@@ -9,7 +9,15 @@
 namespace pilot::core {
 
 /// Why an attempt has not succeeded, whatever its exit code. As in proto/job.proto.
-enum class Interruption : std::uint8_t { kNone, kTimeLimit, kCancelled, kLost, kReleased, kFault };
+enum class Interruption : std::uint8_t {
+    kNone,
+    kTimeLimit,
+    kCancelled,
+    kLost,
+    kReleased,
+    kFault,
+    kEvicted
+};
 
 struct Outcome {
     Interruption interruption = Interruption::kNone;
@@ -21,6 +29,8 @@ struct Outcome {
     double cpu_seconds = 0;
     std::uint64_t max_rss_bytes = 0;
     std::string stderr_tail;
+    /// What the signal of `--signal` has announced, if it was sent.
+    Interruption warning = Interruption::kNone;
 
     bool is_success() const { return interruption == Interruption::kNone && exit_code == 0; }
 };

@@ -1,8 +1,10 @@
 // Who gets the waiting tasks. Idle workers come first. Beyond that, a node that finishes tasks
 // quickly is granted more ahead of need, and gives them back when they are wanted elsewhere.
 #include <algorithm>
+#include <limits>
 #include <utility>
 
+#include "common/size.h"
 #include "coordinator/core/dispatcher.h"
 
 namespace pilot::core {
@@ -13,6 +15,10 @@ constexpr double kSecondsAhead = 0.2;
 constexpr double kMostAheadPerWorker = 512;
 /// More would only wait for the journal.
 constexpr double kMostAheadInAll = 200'000;
+/// Nothing more is granted ahead to a node that holds so much in lines, or in job definitions.
+constexpr std::uint64_t kMaxBytesAhead = 16 * kMiB;
+/// How many jobs a node with failures may pass over, before it looks at the lanes' heads alone.
+constexpr int kMaxJobsSkipped = 64;
 
 }  // namespace
 
@@ -29,6 +35,7 @@ std::uint64_t Dispatcher::window(const Node& node) const {
 
 void Dispatcher::place(Time now) {
     place_guests(now);
+    place_suspects(now);
     if (std::exchange(plain_tasks_turn_, false)) {
         const std::optional<Urgency> plain = most_urgent_plain_job(now);
         if (plain && (!reservation_ || plain->job < reservation_->job)) {
@@ -54,9 +61,13 @@ std::optional<Dispatcher::Choice> Dispatcher::choose(NodeId id, Time now) const 
     if (node.health.failures == 0)
         return choose([&](const JobRules& rules) { return fits(rules, node, now); });
     for (const auto& [priority, level] : queue_.levels()) {
-        for (const auto& [job, waiting] : level.jobs) {
+        std::set<JobId> candidates = level.heads;
+        auto next = level.jobs.begin();
+        for (int count = 0; count < kMaxJobsSkipped && next != level.jobs.end(); ++count, ++next)
+            candidates.insert(next->first);
+        for (const JobId job : candidates) {
             if (!fits(jobs_.at(job).rules, node, now)) continue;
-            if (const auto tasks = offer(id, job, waiting.tasks, now))
+            if (const auto tasks = offer(id, job, level.jobs.at(job).tasks, now))
                 return Choice{job, *tasks, level.size};
         }
     }
@@ -77,31 +88,40 @@ std::optional<Dispatcher::Choice> Dispatcher::choose(
 std::uint64_t Dispatcher::grant(NodeId id, const Choice& choice, std::uint64_t most) {
     const Job& job = jobs_.at(choice.job);
     // One grant has one attempt number.
-    const std::uint32_t attempts = job.history_of(choice.front.begin).attempts;
-    const std::uint32_t losses = job.history_of(choice.front.begin).losses;
-    Range tasks = Range::of(choice.front.begin);
-    while (tasks.size() < std::min(most, choice.front.size()) &&
-           job.history_of(tasks.end).attempts == attempts &&
-           job.history_of(tasks.end).losses == losses)
-        ++tasks.end;
-    queue_.extract(job.rules.priority, choice.job, tasks);
+    const Position first = choice.front.begin;
+    const std::uint32_t attempts = job.history.at(first).attempts;
+    const Range tasks{first,
+                      std::min({first + most, choice.front.end, job.history.end_of_run(first)})};
+    dequeue(choice.job, tasks);
     hold(id, choice.job, tasks);
     effects_.records.emplace_back(record::Granted{choice.job, tasks, id, CancelCause::kNone});
     effects_.orders.push_back({id, order::Grant{choice.job, tasks, attempts + 1}});
     return tasks.size();
 }
 
+// Ailing nodes come last, so that no task is risked on one while a sound worker is idle.
 void Dispatcher::fill_idle_workers(Time now) {
-    for (auto next = with_idle_workers_.begin();
-         next != with_idle_workers_.end() && !queue_.empty();) {
-        const NodeId id = *next++;
-        const Node& node = nodes_.at(id);
-        while (node.idle_workers() > 0) {
-            const auto choice = choose(id, now);
-            if (!choice) break;
-            grant(id, *choice, node.idle_workers());
+    for (const bool is_ailing : {false, true}) {
+        const std::set<NodeId>& candidates = is_ailing ? ailing_ : with_idle_workers_;
+        for (auto next = candidates.begin(); next != candidates.end() && !queue_.empty();) {
+            const NodeId id = *next++;
+            Node& node = nodes_.at(id);
+            while (node.health.is_ailing() == is_ailing && node.takes_work() &&
+                   node.idle_workers() > 0) {
+                const auto choice = choose(id, now);
+                if (!choice) break;
+                note_trial(node, jobs_.at(choice->job).rules, now);
+                grant(id, *choice, node.idle_workers());
+            }
         }
     }
+}
+
+std::uint64_t Dispatcher::room_in_bytes(const Node& node, JobId job) const {
+    const JobRules& rules = jobs_.at(job).rules;
+    if (!node.tasks.contains(job) && node.job_bytes + rules.job_bytes > kMaxBytesAhead) return 0;
+    if (rules.task_bytes == 0) return std::numeric_limits<std::uint64_t>::max();
+    return (kMaxBytesAhead - std::min(kMaxBytesAhead, node.task_bytes)) / rules.task_bytes;
 }
 
 void Dispatcher::grant_ahead(Time now) {
@@ -119,9 +139,9 @@ void Dispatcher::grant_ahead(Time now) {
         std::uint64_t room = std::min(std::max(window(node), node.held) - node.held, share);
         for (; room > 0 && choice && jobs_.at(choice->job).rules.priority == priority;
              choice = choose(id, now)) {
-            // A suspect is held only while it runs, so that no task is blamed for its neighbour.
-            if (jobs_.at(choice->job).history_of(choice->front.begin).losses > 1) break;
-            room -= grant(id, *choice, room);
+            const std::uint64_t most = std::min(room, room_in_bytes(node, choice->job));
+            if (most == 0) break;
+            room -= grant(id, *choice, most);
         }
     }
 }
@@ -131,7 +151,7 @@ void Dispatcher::rebalance(Time now) {
     const auto is_wanted = [&](const auto& held) {
         const JobRules& rules = jobs_.at(held.first).rules;
         return std::ranges::any_of(with_idle_workers_, [&](NodeId idle) {
-            return fits(rules, nodes_.at(idle), now) && !shuns(nodes_.at(idle), held.first);
+            return fits(rules, nodes_.at(idle), now) && !avoids(rules, nodes_.at(idle), now);
         });
     };
     for (const NodeId id : holding_ahead_) {

@@ -26,7 +26,8 @@ void Queue::push(const JobRules& rules, JobId job, Range tasks) {
     Level& level = levels_[rules.priority];
     Entry& entry = level.jobs[job];
     if (entry.tasks.empty()) {
-        entry.lane = level.lanes.try_emplace({rules.shape, rules.time_limit}).first;
+        entry.lane =
+            level.lanes.try_emplace({rules.shape, rules.time_limit, rules.signal_lead}).first;
         join_lane(level, entry.lane->second, job);
     }
     entry.tasks.insert(tasks);

@@ -20,7 +20,7 @@ struct Urgency {
 /// placement need look at the heads alone.
 class Queue {
 public:
-    using Lanes = std::map<std::pair<Shape, std::optional<Duration>>, std::set<JobId>>;
+    using Lanes = std::map<std::tuple<Shape, std::optional<Duration>, Duration>, std::set<JobId>>;
 
     struct Entry {
         RangeSet tasks;  // never empty

@@ -159,7 +159,8 @@ void Dispatcher::backfill_plain_tasks(Time now) {
         if (queue_.empty()) return;
         while (node.free().workers > 0) {
             const auto choice = choose([&](const JobRules& rules) {
-                return fits(rules, node, now) && ends_before_reservation(rules, now);
+                return node.takes_work() && fits(rules, node, now) && !avoids(rules, node, now) &&
+                       ends_before_reservation(rules, now);
             });
             if (!choice) break;
             grant(part.node, *choice, node.free().workers);

@@ -77,6 +77,40 @@ bool copy_table(Database& source, Database& target, const std::string& table) {
     return has_holes;
 }
 
+/// Queues the tasks again of whose output a piece is lost, as the table's index shows. Returns
+/// false if that is damaged too.
+bool redo_tasks_with_gaps(Database& source, Journal& journal) try {
+    for (const auto [job, position, sequence] : source.rows<JobId, Position, std::uint64_t>(
+             "SELECT job, position, sequence FROM output INDEXED BY output_by_task")) {
+        journal.run(R"sql(
+            UPDATE attempts SET state = ?1 WHERE job = ?2 AND position = ?3
+            AND NOT EXISTS (SELECT 1 FROM output WHERE sequence = ?4))sql",
+                    core::TaskState::kWaiting, job, position, sequence);
+    }
+    return true;
+} catch (const StorageError&) {
+    return false;
+}
+
+/// Each task that a node held may have started, so its next execution needs another number.
+void record_lost_attempts(Journal& journal, JobId job) {
+    for (const Span& span : spans_within(journal, job, Range::everything())) {
+        if (span.kind != Span::Kind::kGranted) continue;
+        for (Position position = span.tasks.begin; position < span.tasks.end; ++position) {
+            journal.run(R"sql(
+                INSERT INTO attempts (sequence, job, position, attempt, failures, losses, state, cause,
+                    node, interruption, started, ended, cpu_seconds, max_rss_bytes, reason, stderr_tail)
+                SELECT ?1, ?2, ?3, coalesce(max(attempt), 0) + 1, coalesce(failures, 0), 0, ?4, ?5, ?6, ?7,
+                    0, 0, 0, 0, 'the journal was damaged', ''
+                FROM attempts WHERE job = ?2 AND position = ?3)sql",
+                        journal.advance_sequence(1), job, position,
+                        span.cause == core::CancelCause::kNone ? core::TaskState::kWaiting
+                                                               : core::TaskState::kCancelled,
+                        span.cause, span.node, core::Interruption::kLost);
+        }
+    }
+}
+
 /// Works out a job's spans and counts again. Returns how many of its tasks are queued.
 std::uint64_t rebuild_job(Journal& journal, JobId job) {
     using core::TaskState;
@@ -88,6 +122,7 @@ std::uint64_t rebuild_job(Journal& journal, JobId job) {
         "UPDATE jobs SET waiting = ?, running = 0, succeeded = 0, failed = 0, cancelled = 0 WHERE "
         "id = ?",
         open.size(), job);
+    record_lost_attempts(journal, job);
     journal.run("DELETE FROM spans WHERE job = ? AND kind != ?", job, Span::Kind::kCancelled);
     CountChange change;
     for (const Span& span : spans_within(journal, job, Range::everything())) {
@@ -112,7 +147,9 @@ std::string rebuild(Journal& journal) {
         kFirstGuestJob);
     journal.run("INSERT OR REPLACE INTO counters (first, last) VALUES (1, ?)", highest.value_or(0));
     journal.run(
-        "DELETE FROM specs WHERE job >= ? OR environment NOT IN (SELECT id FROM environments)",
+        R"sql(
+        DELETE FROM specs WHERE job >= ? OR job IN forgetting
+        OR environment NOT IN (SELECT id FROM environments))sql",
         kFirstGuestJob);
     journal.run("DELETE FROM jobs WHERE id NOT IN (SELECT job FROM specs)");
     journal.run("DELETE FROM events WHERE kind != ? AND id NOT IN (SELECT id FROM jobs)",
@@ -189,12 +226,15 @@ std::string salvage_journal(const StateDirectory& directory,
         // Not `released`: what a job has waited for may have to run again.
         for (const char* const table :
              {"counters", "environments", "jobs", "specs", "attempts", "output", "blocks", "nodes",
-              "pools", "events", "owners", "past_gangs", "forgotten_use", "forgotten_failures"}) {
+              "pools", "events", "owners", "past_gangs", "forgotten_use", "forgotten_failures",
+              "forgetting", "forgotten_counts"}) {
             const bool is_there =
                 source.value<int>("SELECT count(*) FROM sqlite_master WHERE name = CAST(? AS TEXT)",
                                   std::string_view(table)) == 1;
             if (is_there && copy_table(source, journal, table)) holed.emplace_back(table);
         }
+        if (std::ranges::count(holed, "output") > 0 && redo_tasks_with_gaps(source, journal))
+            std::erase(holed, "output");
         if (!source.copy_rows("SELECT 0, * FROM spans ORDER BY job, stop", journal, "spans")
                  .is_complete) {
             source.copy_rows("SELECT 0, * FROM spans ORDER BY job DESC, stop DESC", journal,

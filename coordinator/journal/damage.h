@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/duration.h"
-#include "coordinator/state_directory.h"
+#include "common/state_directory.h"
 
 namespace pilot {
 

@@ -18,10 +18,13 @@ void check(sqlite3* handle, int status) {
     const int code = status == SQLITE_FULL ? ENOSPC : sqlite3_system_errno(handle);
     const bool is_unwritable =
         status == SQLITE_FULL || status == SQLITE_IOERR || status == SQLITE_CANTOPEN;
+    StorageError::Kind kind =
+        is_unwritable ? StorageError::Kind::kUnwritable : StorageError::Kind::kOther;
+    if (is_unwritable && (code == ENOSPC || code == EDQUOT)) kind = StorageError::Kind::kFull;
     throw StorageError(
         fmt::format("the journal {}: {}{}", file, sqlite3_errmsg(handle),
                     is_unwritable && code != 0 ? " (" + describe_errno(code) + ")" : ""),
-        is_unwritable ? StorageError::Kind::kUnwritable : StorageError::Kind::kOther);
+        kind);
 }
 
 using Prepared = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
@@ -99,7 +102,8 @@ Database::Database(const Path& path, Access access) {
     if (status != SQLITE_OK) {
         const std::string cause = describe_errno(sqlite3_system_errno(handle_));
         sqlite3_close(handle_);
-        throw StorageError(fmt::format("cannot open the journal {}: {}", path.native(), cause));
+        throw StorageError(fmt::format("cannot open the journal {}: {}", path.native(), cause),
+                           StorageError::Kind::kUnwritable);
     }
     if (access == Access::kRead)
         sqlite3_db_config(handle_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
@@ -138,6 +142,22 @@ Database::Copied Database::copy_rows(const std::string& query, Database& target,
     return copied;
 }
 
+void Database::copy_to(const Path& path) {
+    const Database copy(path, Access::kWrite);
+    sqlite3_backup* const backup = sqlite3_backup_init(copy.handle_, "main", handle_, "main");
+    if (backup == nullptr) check(copy.handle_, sqlite3_errcode(copy.handle_));
+    sqlite3_backup_step(backup, -1);
+    check(copy.handle_, sqlite3_backup_finish(backup));
+}
+
+bool Database::is_in_transaction() const { return sqlite3_get_autocommit(handle_) == 0; }
+
+bool Database::is_writing() const { return sqlite3_txn_state(handle_, "main") == SQLITE_TXN_WRITE; }
+
+std::uint64_t Database::changed_rows() const {
+    return static_cast<std::uint64_t>(sqlite3_changes(handle_));
+}
+
 void Database::run_script(const std::string& sql) {
     check(handle_, sqlite3_exec(handle_, sql.c_str(), nullptr, nullptr, nullptr));
 }
@@ -151,7 +171,8 @@ sqlite3_stmt* Database::prepare(const char* sql) {
 }
 
 void Database::report_missing_row(const char* sql) const {
-    throw damage_in(sqlite3_db_filename(handle_, "main"), fmt::format("nothing answers {}", sql));
+    throw StorageError(
+        fmt::format("the journal {} has no row for {}", sqlite3_db_filename(handle_, "main"), sql));
 }
 
 }  // namespace pilot

@@ -19,10 +19,19 @@ namespace pilot {
 /// The journal cannot be read or written. Unlike an Error, it is no fault of one request.
 class StorageError : public std::runtime_error {
 public:
-    enum class Kind : std::uint8_t { kUnwritable, kDamaged, kOther };
+    enum class Kind : std::uint8_t {
+        kFull,
+        kUnwritable,
+        kRestored,  // its files were deleted, and have been written again; it must be opened afresh
+        kDamaged,
+        kOther,
+    };
 
     explicit StorageError(const std::string& message, Kind kind = Kind::kOther)
         : std::runtime_error(message), kind_(kind) {}
+    explicit StorageError(const WriteError& error)
+        : StorageError(error.what(), error.is_full_disk() ? Kind::kFull : Kind::kUnwritable) {}
+
     Kind kind() const { return kind_; }
 
 private:
@@ -125,6 +134,15 @@ public:
     /// until it meets damage.
     Copied copy_rows(const std::string& query, Database& target, const std::string& table);
 
+    /// Writes a copy, from the files that it has open. There must be no transaction.
+    void copy_to(const Path& path);
+
+    bool is_in_transaction() const;
+    /// Whether the transaction has begun to write.
+    bool is_writing() const;
+    /// How many rows the last statement has inserted, changed or deleted.
+    std::uint64_t changed_rows() const;
+
     /// Several statements, without values.
     void run_script(const std::string& sql);
 
@@ -144,7 +162,7 @@ public:
         return statement.step() ? std::optional(statement.row<Columns...>()) : std::nullopt;
     }
 
-    /// A row whose absence means that the journal is damaged.
+    /// Throws if there is none.
     template <typename... Columns, typename... Values>
     std::tuple<Columns...> row(const char* sql, const Values&... values) {
         auto found = first_row<Columns...>(sql, values...);

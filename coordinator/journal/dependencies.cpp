@@ -20,11 +20,15 @@ std::string name_of_task(Journal& journal, const wire::Dependency& on) {
                        journal.numbering(on.first_job()).number_at(on.position()));
 }
 
-auto unfinished_among(Journal& journal, const wire::Dependency& on) {
-    return journal.rows<JobId>(
-        "SELECT id FROM jobs INDEXED BY unfinished_jobs WHERE waiting + running > 0 AND id BETWEEN "
-        "? AND ?",
-        on.first_job(), on.last_job());
+/// The first job of the dependency that has not ended, or whose task has not.
+std::optional<JobId> first_unfinished_of(Journal& journal, const wire::Dependency& on) {
+    if (on.has_position())
+        return state_of_task(journal, on) <= wire::RUNNING ? std::optional(on.first_job())
+                                                           : std::nullopt;
+    return journal.value<JobId>(R"sql(
+        SELECT id FROM jobs INDEXED BY unfinished_jobs
+        WHERE waiting + running > 0 AND id BETWEEN ? AND ?)sql",
+                                on.first_job(), on.last_job());
 }
 
 bool waits_for_nothing(Journal& journal, JobId job, const wire::JobSpec& spec) {
@@ -80,12 +84,10 @@ void load_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlo
     if (waits_for_nothing(journal, backlog.job, spec)) return;
     backlog.is_hopeless = !first_known_letdown(journal, spec).empty();
     for (const wire::Dependency& on : spec.after()) {
-        if (!on.has_position()) {
-            for (const auto [job] : unfinished_among(journal, on))
-                backlog.after.push_back({{job, core::kWholeJob}, on.needs_success()});
-        } else if (state_of_task(journal, on) <= wire::RUNNING) {
-            backlog.after.push_back({{on.first_job(), on.position()}, on.needs_success()});
-        }
+        if (first_unfinished_of(journal, on))
+            backlog.after.push_back({{on.first_job(), on.last_job() + 1},
+                                     on.has_position() ? on.position() : core::kWholeJob,
+                                     on.needs_success()});
     }
 }
 
@@ -121,15 +123,20 @@ void keep_failure_of(Journal& journal, JobId job) {
         job);
 }
 
+std::optional<JobId> first_awaited_job(Journal& journal, JobId dependent,
+                                       const wire::JobSpec& spec) {
+    if (waits_for_nothing(journal, dependent, spec)) return std::nullopt;
+    for (const wire::Dependency& on : spec.after()) {
+        if (const auto job = first_unfinished_of(journal, on)) return job;
+    }
+    return std::nullopt;
+}
+
 std::string first_awaited(Journal& journal, JobId dependent, const wire::JobSpec& spec) {
     if (waits_for_nothing(journal, dependent, spec)) return "";
     for (const wire::Dependency& on : spec.after()) {
-        if (!on.has_position()) {
-            for (const auto [job] : unfinished_among(journal, on))
-                return fmt::format("job {}", job);
-        } else if (state_of_task(journal, on) <= wire::RUNNING) {
-            return name_of_task(journal, on);
-        }
+        if (const auto job = first_unfinished_of(journal, on))
+            return on.has_position() ? name_of_task(journal, on) : fmt::format("job {}", *job);
     }
     return "";
 }

@@ -19,6 +19,10 @@ void note_release(Journal& journal, JobId job);
 /// Before the job is forgotten.
 void keep_failure_of(Journal& journal, JobId job);
 
+/// The first job that must end, or one of whose tasks must, before the dependent can start.
+std::optional<JobId> first_awaited_job(Journal& journal, JobId dependent,
+                                       const wire::JobSpec& spec);
+
 // Each gives the first such, as "job 7" or "task 7.42", or nothing.
 std::string first_awaited(Journal& journal, JobId dependent, const wire::JobSpec& spec);
 std::string first_letdown(Journal& journal, JobId dependent, const wire::JobSpec& spec);

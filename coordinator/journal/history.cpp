@@ -136,20 +136,20 @@ void list_latest_failures(Journal& journal, wire::Reply& reply) {
         *reply.add_tasks() = attempt_row(journal, {job, position}, attempt);
 }
 
-void keep_use_of(Journal& journal, JobId job) {
+void keep_use_of(Journal& journal, JobId job, std::uint64_t first) {
     struct Use {
         double first = 0;
         double last = 0;
         double worker_seconds = 0;
     };
-    if (job >= kFirstGuestJob) return;
     std::map<std::pair<NodeId, std::int64_t>, Use> uses;
     for (const auto& [node, started, ended, gang] :
          journal.rows<NodeId, double, double, std::string>(
-             "SELECT node, started, ended, gang FROM attempts LEFT JOIN past_gangs USING "
-             "(sequence) "
-             "WHERE job = ? AND started > 0",
-             job)) {
+             R"sql(
+        SELECT node, started, ended, gang FROM attempts INDEXED BY attempts_by_job
+        LEFT JOIN past_gangs USING (sequence)
+        WHERE job = ?1 AND sequence >= ?2 AND started > 0 AND ?1 < ?3)sql",
+             job, first, kFirstGuestJob)) {
         const double from = started;
         const double to = std::max(from, end_of(journal, node, ended));
         for_each_share(node, gang, [&](NodeId id, double workers) {
@@ -167,8 +167,10 @@ void keep_use_of(Journal& journal, JobId job) {
             place.first, place.second, use.first, use.last, use.worker_seconds);
     }
     journal.run(
-        "DELETE FROM past_gangs WHERE sequence IN (SELECT sequence FROM attempts WHERE job = ?)",
-        job);
+        R"sql(
+        DELETE FROM past_gangs WHERE sequence IN (
+            SELECT sequence FROM attempts INDEXED BY attempts_by_job WHERE job = ? AND sequence >= ?))sql",
+        job, first);
 }
 
 }  // namespace pilot

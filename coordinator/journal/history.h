@@ -12,8 +12,8 @@ void read_history(Journal& journal, const wire::Cursor& cursor, wire::Reply& rep
 /// The newest first.
 void list_latest_failures(Journal& journal, wire::Reply& reply);
 
-/// Keeps the time that a job's attempts have used, by node and minute, so that a forgotten job is
-/// not taken for idleness.
-void keep_use_of(Journal& journal, JobId job);
+/// Keeps the time that a job's attempts from this sequence number on have used, by node and minute,
+/// so that a forgotten job is not taken for idleness.
+void keep_use_of(Journal& journal, JobId job, std::uint64_t first);
 
 }  // namespace pilot

@@ -7,7 +7,7 @@
 #include "coordinator/journal/counts.h"
 #include "coordinator/journal/dependencies.h"
 #include "coordinator/journal/events.h"
-#include "coordinator/journal/history.h"
+#include "coordinator/journal/forget.h"
 #include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/spans.h"
 #include "proto/protocol.h"
@@ -30,21 +30,40 @@ JobId next_id(Journal& journal, JobId first) {
     return std::get<0>(journal.row<JobId>("SELECT last FROM counters WHERE first = ?", first));
 }
 
-/// With no tasks and no dependencies in its backlog yet.
-LiveJob load_job(Journal& journal, JobId id) {
-    auto [variables, numbers, spec, lines, failed] =
-        journal.row<std::string, std::string, std::string, std::string, std::uint64_t>(
-            "SELECT variables, numbers, spec, lines, failed FROM specs JOIN jobs ON jobs.id = job "
-            "JOIN environments ON environments.id = environment WHERE job = ?",
-            id);
-    LiveJob job{.tasks = parse_stored<wire::TaskList>(numbers)};
-    job.tasks.set_lines(std::move(lines));
-    job.definition.set_id(id);
-    job.definition.set_environment(std::move(variables));
-    *job.definition.mutable_spec() = parse_stored<wire::JobSpec>(spec);
-    job.backlog = {.job = id, .rules = rules_of(job.definition.spec()), .failed = failed};
-    return job;
-}
+/// Loads jobs, and each environment only once.
+class JobLoader {
+public:
+    explicit JobLoader(Journal& journal) : journal_(journal) {}
+
+    /// The job has no tasks and no dependencies in its backlog yet.
+    LiveJob load(JobId id) {
+        auto [environment, numbers, spec, lines, failed] =
+            journal_.row<std::uint64_t, std::string, std::string, std::string, std::uint64_t>(
+                "SELECT environment, numbers, spec, lines, failed FROM specs JOIN jobs ON id = job "
+                "WHERE job = ?",
+                id);
+        LiveJob job{.spec = parse_stored<wire::JobSpec>(spec),
+                    .environment = load_environment(environment),
+                    .tasks = parse_stored<wire::TaskList>(numbers)};
+        job.tasks.set_lines(std::move(lines));
+        job.backlog = {
+            .job = id, .rules = rules_of(job.spec, job.tasks, *job.environment), .failed = failed};
+        return job;
+    }
+
+private:
+    std::shared_ptr<const std::string> load_environment(std::uint64_t id) {
+        std::shared_ptr<const std::string> variables = environments_[id].lock();
+        if (!variables) {
+            environments_[id] = variables = std::make_shared<std::string>(std::get<0>(
+                journal_.row<std::string>("SELECT variables FROM environments WHERE id = ?", id)));
+        }
+        return variables;
+    }
+
+    Journal& journal_;
+    std::map<std::uint64_t, std::weak_ptr<const std::string>> environments_;
+};
 
 void load_history(Journal& journal, Range tasks, core::Backlog& backlog) {
     for (const auto [position, attempt, failures, losses, state] :
@@ -53,14 +72,23 @@ void load_history(Journal& journal, Range tasks, core::Backlog& backlog) {
              "WHERE job = ? AND position >= ? AND position < ? GROUP BY position",
              backlog.job, tasks.begin, tasks.end)) {
         // A task that had ended, and was queued again by the user, starts with a clean slate.
-        backlog.history[position] = state == TaskState::kWaiting
-                                        ? core::History{attempt, failures, losses}
-                                        : core::History{attempt};
+        backlog.history.set(Range::of(position), state == TaskState::kWaiting
+                                                     ? core::History{attempt, failures, losses}
+                                                     : core::History{attempt});
+    }
+    for (const auto [position, uncaught] :
+         journal.rows<Position, std::uint32_t>("SELECT position, uncaught FROM evictions WHERE job "
+                                               "= ? AND position >= ? AND position < ?",
+                                               backlog.job, tasks.begin, tasks.end)) {
+        core::History history = backlog.history.at(position);
+        history.evictions = uncaught;
+        backlog.history.set(Range::of(position), history);
     }
 }
 
 std::string refusal_to_retry(Journal& journal, JobId job, const wire::JobSpec& spec) {
     if (spec.owner() != 0) return fmt::format("job {} holds calls, whose futures are settled", job);
+    if (is_being_forgotten(journal, job)) return fmt::format("job {} has been forgotten", job);
     const std::string letdown = first_letdown(journal, job, spec);
     return letdown.empty() ? ""
                            : fmt::format("job {} needs {}, which did not succeed", job, letdown);
@@ -130,12 +158,13 @@ LiveJob add_job(Journal& journal, wire::Submit submit) {
     if (submit.spec().owner() != 0)
         journal.run("INSERT INTO owners (job, owner) VALUES (?, ?)", id, submit.spec().owner());
 
-    LiveJob job{.tasks = std::move(*submit.mutable_tasks()),
-                .backlog = {.job = id, .rules = rules_of(submit.spec()), .waiting = {tasks}}};
-    renew_dependencies(journal, submit.spec(), job.backlog);
-    job.definition.set_id(id);
-    job.definition.set_environment(std::move(*submit.mutable_environment()));
-    *job.definition.mutable_spec() = std::move(*submit.mutable_spec());
+    LiveJob job{
+        .spec = std::move(*submit.mutable_spec()),
+        .environment = std::make_shared<std::string>(std::move(*submit.mutable_environment())),
+        .tasks = std::move(*submit.mutable_tasks())};
+    job.backlog = {
+        .job = id, .rules = rules_of(job.spec, job.tasks, *job.environment), .waiting = {tasks}};
+    renew_dependencies(journal, job.spec, job.backlog);
     return job;
 }
 
@@ -150,18 +179,22 @@ Retried retry_tasks(Journal& journal, const Selection& selection,
     };
     Retried result;
     RangeSet retried;
-    const auto retry = [&](const Slice& slice, const auto& is_wanted) {
-        const wire::JobSpec spec = spec_of(journal, slice.job);
-        if (std::string refusal = refusal_to_retry(journal, slice.job, spec); !refusal.empty()) {
+    JobLoader loader(journal);
+    const auto retry = [&](JobId job, const std::vector<Range>& slices, const auto& is_wanted) {
+        const wire::JobSpec spec = spec_of(journal, job);
+        if (std::string refusal = refusal_to_retry(journal, job, spec); !refusal.empty()) {
             if (result.refusal.empty()) result.refusal = std::move(refusal);
             return;
         }
-        const RangeSet queued = requeue(journal, slice, is_wanted);
+        std::vector<Range> queued;
+        for (const Range& tasks : slices)
+            std::ranges::copy(requeue(journal, {job, tasks}, is_wanted).ranges(),
+                              std::back_inserter(queued));
         if (queued.empty()) return;
-        retried.insert(Range::of(slice.job));
-        core::Backlog& backlog = result.jobs.emplace_back(load_job(journal, slice.job)).backlog;
+        retried.insert(Range::of(job));
+        core::Backlog& backlog = result.jobs.emplace_back(loader.load(job)).backlog;
         renew_dependencies(journal, spec, backlog);
-        backlog.waiting = queued.ranges();
+        backlog.waiting = std::move(queued);
         for (const Range& tasks : backlog.waiting) load_history(journal, tasks, backlog);
     };
     // In order of id, so that each job finds those that it depends on dealt with.
@@ -174,14 +207,18 @@ Retried retry_tasks(Journal& journal, const Selection& selection,
                                                           passed, last, CancelCause::kDependency)) {
             passed = *job;
             if (depends_on_any(spec_of(journal, *job), retried))
-                retry({*job, {0, journal.numbering(*job).size()}}, was_let_down);
+                retry(*job, {{0, journal.numbering(*job).size()}}, was_let_down);
         }
         passed = last;
     };
-    for (auto slice = selection.slice_from(journal, {}); slice;
-         slice = selection.slice_from(journal, {slice->job, slice->tasks.end})) {
-        revive_up_to(slice->job);
-        retry(*slice, is_selected);
+    for (auto slice = selection.slice_from(journal, {}); slice;) {
+        const JobId job = slice->job;
+        std::vector<Range> slices;
+        for (; slice && slice->job == job;
+             slice = selection.slice_from(journal, {job, slice->tasks.end}))
+            slices.push_back(slice->tasks);
+        revive_up_to(job);
+        retry(job, slices, is_selected);
     }
     revive_up_to(kFirstGuestJob);
     result.dependents = waiting_dependents(journal, retried);
@@ -198,46 +235,6 @@ void note_retry(Journal& journal, const std::string& token, std::uint64_t tasks)
     journal.run("DELETE FROM retries WHERE id <= last_insert_rowid() - 10000");
 }
 
-std::uint64_t forget_jobs(Journal& journal, Range ids) {
-    std::uint64_t count = 0;
-    while (const auto job = journal.value<JobId>(
-               "SELECT id FROM jobs WHERE id >= ? AND id < ? AND waiting + running = 0 ORDER BY id",
-               ids.begin, ids.end)) {
-        const auto [environment] =
-            journal.row<std::uint64_t>("SELECT environment FROM specs WHERE job = ?", *job);
-        keep_use_of(journal, *job);
-        keep_failure_of(journal, *job);
-        for (const char* const sql :
-             {"DELETE FROM jobs WHERE id = ?", "DELETE FROM specs WHERE job = ?",
-              "DELETE FROM spans WHERE job = ?", "DELETE FROM attempts WHERE job = ?",
-              "DELETE FROM output WHERE job = ?", "DELETE FROM owners WHERE job = ?",
-              "DELETE FROM released WHERE job = ?"}) {
-            journal.run(sql, *job);
-        }
-        journal.run("DELETE FROM events WHERE id = ? AND kind != ?", *job, wire::Event::BLOCK);
-        journal.run(
-            "DELETE FROM environments WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM specs WHERE "
-            "environment = ?1)",
-            environment);
-        journal.output_files().discard(*job);
-        ids.begin = *job + 1;
-        ++count;
-    }
-    if (count > 0) journal.run_script("PRAGMA incremental_vacuum");
-    return count;
-}
-
-std::uint64_t forget_jobs(Journal& journal, const Selection& selection) {
-    if (!selection.tasks.empty()) fail("only whole jobs can be forgotten");
-    std::uint64_t count = 0;
-    for (const Range& ids : selection.jobs.ranges()) count += forget_jobs(journal, ids);
-    return count;
-}
-
-void forget_jobs_of(Journal& journal, std::uint64_t owner) {
-    for (const Range& ids : jobs_of(journal, owner).ranges()) forget_jobs(journal, ids);
-}
-
 RangeSet jobs_of(Journal& journal, std::uint64_t owner) {
     RangeSet jobs;
     for (const auto [job] : journal.rows<JobId>("SELECT job FROM owners WHERE owner = ?", owner))
@@ -245,11 +242,13 @@ RangeSet jobs_of(Journal& journal, std::uint64_t owner) {
     return jobs;
 }
 
-std::vector<LiveJob> load_unfinished_jobs(Journal& journal) {
-    std::vector<LiveJob> jobs;
-    for (const auto [id] : journal.rows<JobId>("SELECT id FROM jobs WHERE waiting + running > 0")) {
-        core::Backlog& backlog = jobs.emplace_back(load_job(journal, id)).backlog;
-        load_dependencies(journal, jobs.back().definition.spec(), backlog);
+void load_unfinished_jobs(Journal& journal, const std::function<void(LiveJob)>& use) {
+    JobLoader loader(journal);
+    for (const auto [id] :
+         journal.rows<JobId>("SELECT id FROM jobs WHERE waiting + running > 0 ORDER BY id")) {
+        LiveJob job = loader.load(id);
+        core::Backlog& backlog = job.backlog;
+        load_dependencies(journal, job.spec, backlog);
         for (const Span& span : spans_within(journal, id, Range::everything())) {
             if (span.kind == Span::Kind::kCancelled) continue;
             if (span.kind == Span::Kind::kQueued) {
@@ -268,8 +267,8 @@ std::vector<LiveJob> load_unfinished_jobs(Journal& journal) {
                  "SELECT position, gang FROM gangs WHERE job = ?", id)) {
             backlog.gangs.emplace(position, gang_of(parse_stored<wire::Gang>(gang)));
         }
+        use(std::move(job));
     }
-    return jobs;
 }
 
 }  // namespace pilot

@@ -1,6 +1,9 @@
 // Putting tasks into the queue: new ones, failed ones, and those that a restart finds.
 #pragma once
 
+#include <functional>
+#include <memory>
+
 #include "coordinator/core/model.h"
 #include "coordinator/journal/selection.h"
 
@@ -8,7 +11,8 @@ namespace pilot {
 
 /// A job with unfinished tasks, as the coordinator needs it in memory.
 struct LiveJob {
-    wire::JobDefinition definition;
+    wire::JobSpec spec;
+    std::shared_ptr<const std::string> environment;  // jobs that are loaded together share it
     wire::TaskList tasks;
     core::Backlog backlog;
 };
@@ -32,13 +36,9 @@ Retried retry_tasks(Journal& journal, const Selection& selection,
 std::optional<std::uint64_t> find_retry(Journal& journal, const std::string& token);
 void note_retry(Journal& journal, const std::string& token, std::uint64_t tasks);
 
-/// Deletes the finished jobs among `ids`, with their output. Returns how many there were.
-std::uint64_t forget_jobs(Journal& journal, Range ids);
-std::uint64_t forget_jobs(Journal& journal, const Selection& selection);
-
-void forget_jobs_of(Journal& journal, std::uint64_t owner);
 RangeSet jobs_of(Journal& journal, std::uint64_t owner);
 
-std::vector<LiveJob> load_unfinished_jobs(Journal& journal);
+/// Passes them on one at a time, the oldest first.
+void load_unfinished_jobs(Journal& journal, const std::function<void(LiveJob)>& use);
 
 }  // namespace pilot

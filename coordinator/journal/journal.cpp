@@ -1,57 +1,43 @@
 #include "coordinator/journal/journal.h"
 
 #include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/error.h"
+#include "common/text.h"
+#include "coordinator/journal/reserve.h"
 #include "proto/protocol.h"
 
 namespace pilot {
 namespace {
 
-constexpr std::size_t kMostOpenFiles = 64;
+struct stat status_of(const Fd& file) {
+    struct stat status{};
+    ::fstat(file.get(), &status);
+    return status;
+}
+
+bool is_at(const Fd& file, const Path& path) {
+    struct stat status{};
+    return ::stat(path.c_str(), &status) == 0 && status.st_ino == status_of(file).st_ino;
+}
 
 }  // namespace
 
-std::uint64_t OutputFiles::append(JobId job, std::string_view data) try {
-    if (unsynced_.size() >= kMostOpenFiles) sync();
-    Fd& file = unsynced_[job];
-    if (!file) file = open_file(path_of(job), O_WRONLY | O_CREAT);
-    const off_t offset = ::lseek(file.get(), 0, SEEK_END);
-    created_file_ |= offset == 0;
-    write_all(file.get(), data, path_of(job).native());
-    return static_cast<std::uint64_t>(offset);
-} catch (const Error& error) {
-    throw StorageError(error.what(), StorageError::Kind::kUnwritable);
-}
-
-std::string OutputFiles::read(JobId job, std::uint64_t offset, std::size_t size) const {
-    std::string data(size, '\0');
-    const ssize_t count = ::pread(open_file(path_of(job), O_RDONLY).get(), data.data(), size,
-                                  static_cast<off_t>(offset));
-    if (count < 0) fail_errno("cannot read {}", path_of(job).native());
-    if (static_cast<std::size_t>(count) != size)
-        fail("{} has been cut short", path_of(job).native());
-    return data;
-}
-
-void OutputFiles::sync() try {
-    for (const auto& [job, file] : std::exchange(unsynced_, {})) {
-        if (::fdatasync(file.get()) != 0) fail_errno("cannot write {}", path_of(job).native());
-    }
-    if (std::exchange(created_file_, false)) ::fsync(open_file(directory_, O_RDONLY).get());
-} catch (const Error& error) {
-    throw StorageError(error.what(), StorageError::Kind::kUnwritable);
-}
-
-void OutputFiles::sweep() {
-    for (const JobId job : std::exchange(discarded_, {})) ::unlink(path_of(job).c_str());
-}
-
-Journal::Journal(const StateDirectory& directory, Access access)
-    : Database(directory.journal(), access), output_files_(directory.output()) {
+Journal::Journal(const StateDirectory& directory, Access access) try
+    : Database(directory.journal(), access),
+      directory_(directory),
+      output_files_(directory.output()) {
     prepare_schema(*this, access);
-    if (access == Access::kWrite) make_private_directory(directory.output());
+    if (access != Access::kWrite) return;
+    make_private_directory(directory.output());
+    page_bytes_ = value<off_t>("PRAGMA page_size").value();
+    file_ = open_file(directory.journal(), O_RDWR);
+    log_ = open_file(directory.journal_log(), O_RDWR);
+} catch (const Error& error) {
+    throw StorageError(error.what(), StorageError::Kind::kUnwritable);
 }
 
 std::uint64_t Journal::last_sequence() {
@@ -68,15 +54,85 @@ std::uint64_t Journal::last_sequence() {
 void Journal::commit() {
     if (std::exchange(stored_sequence_, sequence_) != sequence_)
         run("INSERT OR REPLACE INTO counters (first, last) VALUES (0, ?)", sequence_);
+    const bool has_written = is_writing();
+    if (has_written) allocate_pages();
     output_files_.sync();
     run("COMMIT");
     output_files_.sweep();
+    if (has_written && (is_disk_full_ || wants_checkpoint_)) {
+        wants_checkpoint_ = false;
+        run_script("PRAGMA wal_checkpoint");
+    }
+}
+
+// If the log held pages that the file has no room for, it could never be emptied. Then nothing
+// more could be written, not even a deletion.
+void Journal::allocate_pages() {
+    const off_t needed = value<off_t>("PRAGMA page_count").value() * page_bytes_;
+    const off_t size = status_of(file_).st_size;
+    if (needed <= size) return;
+    const auto allocate = [&] {
+        if (const int code = ::posix_fallocate(file_.get(), size, needed - size); code != 0)
+            throw WriteError(directory_.journal().native(), code);
+    };
+    try {
+        if (is_disk_full_) return Reserve(directory_).spend_on(allocate);
+        allocate();
+    } catch (const WriteError& error) {
+        throw StorageError(error);
+    }
+}
+
+std::optional<std::string> Journal::try_request(const std::function<void()>& work) {
+    const bool was_writing = is_writing();
+    run("SAVEPOINT request");
+    try {
+        work();
+        run("RELEASE request");
+        return std::nullopt;
+    } catch (const std::exception& error) {
+        const auto* const failure = dynamic_cast<const StorageError*>(&error);
+        // After some errors SQLite has rolled the whole transaction back.
+        if ((failure != nullptr && failure->kind() == StorageError::Kind::kFull) ||
+            (was_writing && !is_in_transaction()))
+            throw;
+        numbered_job_ = 0;
+        if (is_in_transaction()) run_script("ROLLBACK TO request; RELEASE request");
+        if (failure == nullptr) return error.what();
+        spdlog::error("a request has failed: {}", printable(error.what()));
+        // It writes nothing more in a transaction that has met damage.
+        if (is_in_transaction()) commit();
+        begin();
+        return error.what();
+    }
+}
+
+bool Journal::is_in_place() const {
+    return is_at(file_, directory_.journal()) && is_at(log_, directory_.journal_log());
+}
+
+void Journal::restore() {
+    namespace fs = std::filesystem;
+    if (fs::exists(directory_.journal()) && !is_at(file_, directory_.journal()))
+        throw StorageError(
+            fmt::format("{} has been replaced by another file", directory_.journal().native()));
+    const Path copy = directory_.journal().native() + ".restored";
+    try {
+        fs::remove(copy);
+        copy_to(copy);
+    } catch (const StorageError& error) {
+        throw StorageError(fmt::format("{} has been deleted, and cannot be written again: {}",
+                                       directory_.journal().native(), error.what()));
+    }
+    fs::rename(copy, directory_.journal());
+    fs::remove(directory_.journal_log());
 }
 
 const Numbering& Journal::numbering(JobId job) {
     if (numbered_job_ != job) {
-        const auto [numbers] = row<std::string>("SELECT numbers FROM specs WHERE job = ?", job);
-        numbering_ = numbering_of(parse_stored<wire::TaskList>(numbers));
+        const auto numbers = value<std::string>("SELECT numbers FROM specs WHERE job = ?", job);
+        if (!numbers) fail("job {} has been forgotten", job);
+        numbering_ = numbering_of(parse_stored<wire::TaskList>(*numbers));
         numbered_job_ = job;
     }
     return numbering_;

@@ -2,39 +2,18 @@
 // this folder are the operations on them.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "common/numbering.h"
+#include "common/state_directory.h"
 #include "coordinator/journal/database.h"
-#include "coordinator/state_directory.h"
+#include "coordinator/journal/output_files.h"
 
 namespace pilot {
 
 /// Creates the tables of a new journal, and refuses one whose format it does not know.
 void prepare_schema(Database& database, Database::Access access);
-
-/// Large pieces of output, in one file for each job.
-class OutputFiles {
-public:
-    explicit OutputFiles(Path directory) : directory_(std::move(directory)) {}
-
-    /// Returns where the data begins.
-    std::uint64_t append(JobId job, std::string_view data);
-    std::string read(JobId job, std::uint64_t offset, std::size_t size) const;
-    /// Makes all that was appended durable.
-    void sync();
-    /// The file goes at the next sweep(), which is for when nothing refers to it any more.
-    void discard(JobId job) { discarded_.push_back(job); }
-    void sweep();
-
-private:
-    Path path_of(JobId job) const { return directory_ / std::to_string(job); }
-
-    Path directory_;
-    std::map<JobId, Fd> unsynced_;
-    bool created_file_ = false;
-    std::vector<JobId> discarded_;
-};
 
 class Journal : public Database {
 public:
@@ -43,6 +22,20 @@ public:
     void begin() { run("BEGIN"); }
     /// On return, all that was written since begin() is on disk.
     void commit();
+    /// Does one request's work within the transaction. If that throws, it is undone, and the
+    /// message is returned. Only a failure to write is thrown on.
+    std::optional<std::string> try_request(const std::function<void()>& work);
+
+    /// On a full disk the journal grows out of the reserve, and reuses its log after each commit.
+    void set_disk_full(bool is_full) { is_disk_full_ = is_full; }
+    bool is_disk_full() const { return is_disk_full_; }
+    /// The next commit also shrinks the file, if it has become smaller.
+    void checkpoint_soon() { wants_checkpoint_ = true; }
+
+    /// Whether the files that it has open are still those in the state directory.
+    bool is_in_place() const;
+    /// Writes deleted files again, from those that it has open. It must then be closed.
+    void restore();
 
     /// Of the latest change of state.
     std::uint64_t last_sequence();
@@ -52,10 +45,18 @@ public:
     }
 
     OutputFiles& output_files() { return output_files_; }
-    /// Valid until the next call.
+    /// Valid until the next call. Refuses a job that has been forgotten.
     const Numbering& numbering(JobId job);
 
 private:
+    void allocate_pages();
+
+    StateDirectory directory_;
+    Fd file_;
+    Fd log_;
+    off_t page_bytes_ = 0;
+    bool is_disk_full_ = false;
+    bool wants_checkpoint_ = false;
     OutputFiles output_files_;
     std::optional<std::uint64_t> sequence_;
     std::optional<std::uint64_t> stored_sequence_;

@@ -1,8 +1,20 @@
 #include "coordinator/journal/journal_thread.h"
 
+#include "common/system.h"
+
 namespace pilot {
 
-JournalThread::JournalThread(EventLoop& loop, Journal& journal, std::function<void()> guard)
+namespace {
+
+/// What is left after this long goes into the next transaction, so that the first is not kept
+/// waiting.
+constexpr Duration kMaxTransactionTime = 100ms;
+/// Someone who deletes the whole directory has finished by then.
+constexpr Duration kRestoreDelay = 1s;
+
+}  // namespace
+
+JournalThread::JournalThread(EventLoop& loop, Journal& journal, Guard guard)
     : loop_(loop), journal_(journal), guard_(std::move(guard)), thread_([this] { run(); }) {}
 
 JournalThread::~JournalThread() {
@@ -23,14 +35,18 @@ void JournalThread::post(Work work) {
 }
 
 void JournalThread::run() try {
-    for (auto batch = take_batch(); !batch.empty(); batch = take_batch()) {
+    while (take_work()) {
         std::vector<Then> sequels;
-        guard_();
+        busy_since_ = current_time();
+        guard_(false);
         journal_.begin();
-        for (const Work& work : batch) {
-            if (Then then = work(journal_)) sequels.push_back(std::move(then));
+        const Time deadline = current_time() + kMaxTransactionTime;
+        for (; !taken_.empty() && current_time() < deadline; taken_.pop_front()) {
+            if (Then then = taken_.front()(journal_)) sequels.push_back(std::move(then));
         }
         journal_.commit();
+        check_files();
+        busy_since_ = kNever;
         loop_.post([sequels = std::move(sequels)] {
             for (const Then& then : sequels) then();
         });
@@ -39,10 +55,23 @@ void JournalThread::run() try {
     loop_.post([failure = std::current_exception()] { std::rethrow_exception(failure); });
 }
 
-std::vector<JournalThread::Work> JournalThread::take_batch() {
+bool JournalThread::take_work() {
     std::unique_lock lock(mutex_);
-    wakeup_.wait(lock, [&] { return ending_ || !pending_.empty(); });
-    return std::exchange(pending_, {});
+    wakeup_.wait(lock, [&] { return ending_ || !pending_.empty() || !taken_.empty(); });
+    std::ranges::move(pending_, std::back_inserter(taken_));
+    pending_.clear();
+    return !taken_.empty();
+}
+
+// A commit to files that have been deleted succeeds, and is on no disk.
+void JournalThread::check_files() {
+    if (journal_.is_in_place()) return;
+    std::this_thread::sleep_for(kRestoreDelay);
+    guard_(true);
+    if (journal_.is_in_place()) return;
+    journal_.restore();
+    throw StorageError("the journal had been deleted, and has been written again",
+                       StorageError::Kind::kRestored);
 }
 
 }  // namespace pilot

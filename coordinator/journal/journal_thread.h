@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
+#include <deque>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -17,8 +19,13 @@ public:
     using Then = EventLoop::Callback;
     using Work = std::function<Then(Journal&)>;
 
-    /// A failure of the journal is thrown from the loop. `guard` runs before each transaction.
-    JournalThread(EventLoop& loop, Journal& journal, std::function<void()> guard);
+    /// Returns once the state directory is in sight and ours, and else throws. With `looks_again`
+    /// it
+    /// does not go by what it has seen lately.
+    using Guard = std::function<void(bool looks_again)>;
+
+    /// A failure of the journal is thrown from the loop.
+    JournalThread(EventLoop& loop, Journal& journal, Guard guard);
     JournalThread(const JournalThread&) = delete;
     JournalThread& operator=(const JournalThread&) = delete;
     /// Finishes the work that was posted.
@@ -30,13 +37,20 @@ public:
         post([sequel = std::move(sequel)](Journal& /*journal*/) { return sequel; });
     }
 
+    /// When the transaction that is under way began; never, if there is none.
+    Time busy_since() const { return busy_since_; }
+
 private:
     void run();
-    std::vector<Work> take_batch();
+    /// Returns false once the thread is to end.
+    bool take_work();
+    void check_files();
 
     EventLoop& loop_;
     Journal& journal_;
-    std::function<void()> guard_;
+    Guard guard_;
+    std::deque<Work> taken_;  // only the thread looks at it
+    std::atomic<Time> busy_since_ = kNever;
     std::mutex mutex_;
     std::condition_variable wakeup_;
     std::vector<Work> pending_;

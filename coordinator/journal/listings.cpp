@@ -31,6 +31,13 @@ void add_counts(Journal& journal, Range jobs, wire::Counts& counts) {
 wire::Counts count_tasks(Journal& journal, const Selection& selection) {
     wire::Counts counts;
     for (const Range& jobs : selection.jobs.ranges()) add_counts(journal, jobs, counts);
+    for (const auto [job, failed, cancelled] : journal.rows<JobId, Count, Count>(
+             "SELECT job, failed, cancelled FROM forgotten_counts WHERE sequence > ?",
+             selection.since)) {
+        if (!selection.jobs.contains(job)) continue;
+        counts.set_failed(counts.failed() + failed);
+        counts.set_cancelled(counts.cancelled() + cancelled);
+    }
     for (const TaskId& task : selection.tasks) {
         switch (task_row(journal, task).state()) {
             case wire::WAITING:
@@ -83,6 +90,8 @@ void list_jobs(Journal& journal, const RangeSet& jobs, JobId from, wire::Reply& 
             row.set_id(id);
             row.set_name(name);
             add_counts(journal, Range::of(id), *row.mutable_counts());
+            if (row.counts().waiting() + row.counts().running() > 0)
+                row.set_remark(remark_on_evictions(journal, Range::of(id)));
             if (row.counts().waiting() == 0) continue;
             const wire::JobSpec spec = spec_of(journal, id);
             row.set_obstacle(prospects.obstacle_to(spec));

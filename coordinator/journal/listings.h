@@ -5,6 +5,7 @@
 
 namespace pilot {
 
+/// Tasks that have not succeeded count even if they were forgotten after the selection was made.
 wire::Counts count_tasks(Journal& journal, const Selection& selection);
 
 /// The first unfinished jobs and the latest. The reply is told how many others there are.

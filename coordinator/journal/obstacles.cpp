@@ -6,6 +6,8 @@
 #include "common/text.h"
 #include "coordinator/core/dispatcher.h"
 #include "coordinator/core/layout.h"
+#include "coordinator/journal/dependencies.h"
+#include "coordinator/journal/spans.h"
 #include "proto/journal.pb.h"
 #include "proto/protocol.h"
 
@@ -76,14 +78,24 @@ auto Prospects::most(const Measure& measure) const {
 
 std::string Prospects::obstacle_to(const wire::JobSpec& spec) {
     const Shape shape = shape_of(spec);
-    const Duration time = from_seconds(spec.time_limit_seconds());
+    const Duration time = time_needed_by(spec);
     if (spec.has_visit() || (shape.is_plain() && time == 0s)) return "";
     if (blocks_.empty()) load();
-    if (blocks_.empty() || can_hold(shape, time)) return "";
+    if (blocks_.empty()) return "";
+    const auto [known, is_new] = obstacles_.try_emplace({shape, time});
+    if (is_new)
+        known->second =
+            describe_obstacle(shape, time, spec.time_limit_seconds() > 0 ? "--time" : "--signal's");
+    return known->second;
+}
+
+std::string Prospects::describe_obstacle(const Shape& shape, Duration time,
+                                         const char* option) const {
+    if (can_hold(shape, time)) return "";
     if (can_hold(shape, 0s)) {
         return fmt::format(
-            "it needs --time {}, and no block with room for it has that much left (the most is {})",
-            format_duration(time),
+            "it needs {} {}, and no block with room for it has that much left (the most is {})",
+            option, format_duration(time),
             format_duration(std::min<Duration>(
                 most([](const Node& node) { return node.time_left; }), 24h * 9999)));
     }
@@ -153,17 +165,56 @@ wire::JobSpec spec_of(Journal& journal, JobId job) {
         std::get<0>(journal.row<std::string>("SELECT spec FROM specs WHERE job = ?", job)));
 }
 
-std::string first_obstacle(Journal& journal, const Selection& selection) {
+Obstacles find_obstacles(Journal& journal, const Selection& selection) {
+    Prospects prospects(journal);
+    Obstacles found;
+    RangeSet blocked;
+    // Only the first awaited job is followed. Any other becomes the first in its turn.
+    const auto is_blocked = [&](JobId first) {
+        std::vector<JobId> chain;
+        for (std::optional<JobId> job = first; !blocked.contains(*job);) {
+            if (journal.value<JobId>("SELECT job FROM spans WHERE job = ? AND kind = ?", *job,
+                                     Span::Kind::kGranted))
+                return false;
+            const wire::JobSpec spec = spec_of(journal, *job);
+            chain.push_back(*job);
+            if (const std::string obstacle = prospects.obstacle_to(spec); !obstacle.empty()) {
+                if (found.first.empty())
+                    found.first = fmt::format("job {} cannot start: {}", *job, obstacle);
+                break;
+            }
+            job = first_awaited_job(journal, *job, spec);
+            if (!job) return false;
+        }
+        for (const JobId job : chain) blocked.insert(Range::of(job));
+        return true;
+    };
+
     for (const Range& ids : selection.concerned_jobs().ranges()) {
-        const auto job = journal.value<JobId>(
-            "SELECT id FROM jobs INDEXED BY unfinished_jobs WHERE waiting + running > 0 "
-            "AND running = 0 AND id >= ? AND id < ? ORDER BY id",
-            ids.begin, ids.end);
-        const std::string obstacle =
-            job ? Prospects(journal).obstacle_to(spec_of(journal, *job)) : "";
-        if (!obstacle.empty()) return fmt::format("job {} cannot start: {}", *job, obstacle);
+        for (const auto [job] : journal.rows<JobId>(R"sql(
+                SELECT id FROM jobs INDEXED BY unfinished_jobs
+                WHERE waiting + running > 0 AND id >= ? AND id < ? ORDER BY id)sql",
+                                                    ids.begin, ids.end)) {
+            if (!is_blocked(job)) return found;
+        }
     }
-    return "";
+    found.block_all = !blocked.empty() && !prospects.is_open_ended();
+    return found;
+}
+
+std::string remark_on_evictions(Journal& journal, Range jobs) {
+    const auto found = journal.first_row<JobId, Position, std::uint64_t, std::uint32_t>(
+        "SELECT job, position, blocks, uncaught FROM evictions WHERE job >= ? AND job < ? AND "
+        "blocks > 1",
+        jobs.begin, jobs.end);
+    if (!found) return "";
+    const auto [job, position, blocks, uncaught] = *found;
+    return fmt::format(
+        "{} have ended under task {}.{}, which {}", counted(blocks, "block"), job,
+        journal.numbering(job).number_at(position),
+        uncaught < blocks
+            ? "goes on in the next"
+            : "has not caught their warning; unless it saves its state, it can never finish");
 }
 
 }  // namespace pilot

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "common/duration.h"
@@ -26,6 +27,7 @@ private:
     };
 
     void load();
+    std::string describe_obstacle(const Shape& shape, Duration time, const char* option) const;
     bool can_hold(const Shape& shape, Duration time) const;
     template <typename Measure>
     auto most(const Measure& measure) const;
@@ -34,11 +36,21 @@ private:
     Journal& journal_;
     bool is_open_ended_ = false;
     std::vector<std::vector<Node>> blocks_;  // loaded when they are first needed
+    std::map<std::pair<Shape, Duration>, std::string> obstacles_;
 };
 
 wire::JobSpec spec_of(Journal& journal, JobId job);
 
-/// That of the first selected job that has waiting tasks, with the job's id.
-std::string first_obstacle(Journal& journal, const Selection& selection);
+struct Obstacles {
+    /// That of the first selected job that does not run, or of a job that it waits for.
+    std::string first;
+    /// Whether no unfinished job of the selection can start on any block that is there or may come.
+    bool block_all = false;
+};
+
+Obstacles find_obstacles(Journal& journal, const Selection& selection);
+
+/// Words about the first task of these jobs that block after block has ended under; else nothing.
+std::string remark_on_evictions(Journal& journal, Range jobs);
 
 }  // namespace pilot

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "coordinator/journal/forget.h"
 #include "coordinator/journal/task_rows.h"
 #include "proto/protocol.h"
 
@@ -23,7 +24,9 @@ wire::Cursor cursor_at(TaskId task, std::uint32_t attempt = 0) {
 }
 
 /// The start of the slice's first task that has output, or that may yet have some.
-std::optional<wire::Cursor> first_with_output(Journal& journal, const Slice& slice, bool follow) {
+std::optional<wire::Cursor> first_with_output(Journal& journal, const Slice& slice,
+                                              const wire::Request::ReadOutput& wishes) {
+    const bool follow = wishes.follow();
     Position position =
         journal
             .value<Position>("SELECT min(position) FROM output WHERE job = ? AND position >= ?",
@@ -33,6 +36,8 @@ std::optional<wire::Cursor> first_with_output(Journal& journal, const Slice& sli
         position = std::min(
             position, first_unfinished(journal, {slice.job, slice.tasks.begin}).value_or(position));
     if (position >= slice.tasks.end) return std::nullopt;
+    if (wishes.all_attempts() || wishes.attempt() > 0)
+        return cursor_at({slice.job, position}, std::max(wishes.attempt(), 1U));
     const wire::TaskRow row = task_row(journal, {slice.job, position});
     return cursor_at(
         {slice.job, position},
@@ -47,13 +52,13 @@ void OutputPage::count_row() { room_ -= kRowBytes; }
 
 void OutputPage::add(wire::Cursor& cursor, std::uint32_t last_attempt, const std::set<int>& streams,
                      Pieces& pieces) {
-    for (auto [sequence, rank, stream, size, file_offset, data] :
-         journal_.rows<std::uint64_t, std::uint32_t, wire::Stream, std::size_t,
+    for (auto [sequence, attempt, rank, stream, size, file_offset, data] :
+         journal_.rows<std::uint64_t, std::uint32_t, std::uint32_t, wire::Stream, std::size_t,
                        std::optional<std::uint64_t>, std::string>(
-             "SELECT sequence, rank, stream, size, file_offset, data FROM output WHERE job = ? "
-             "AND "
-             "position = ? "
-             "AND sequence > ? AND attempt BETWEEN ? AND ? ORDER BY sequence",
+             R"sql(
+             SELECT sequence, attempt, rank, stream, size, file_offset, data FROM output
+             WHERE job = ? AND position = ? AND sequence > ? AND attempt BETWEEN ? AND ?
+             ORDER BY sequence)sql",
              cursor.job(), cursor.position(), cursor.sequence(), cursor.attempt(), last_attempt)) {
         if (is_full()) return;
         cursor.set_sequence(sequence);
@@ -61,6 +66,9 @@ void OutputPage::add(wire::Cursor& cursor, std::uint32_t last_attempt, const std
         if (!streams.contains(stream)) continue;
         wire::OutputPiece& piece = *pieces.Add();
         piece.set_stream(stream);
+        piece.set_job(cursor.job());
+        piece.set_task(journal_.numbering(cursor.job()).number_at(cursor.position()));
+        piece.set_attempt(attempt);
         piece.set_writer((((cursor.job() << 24U) ^ cursor.position()) * kWritersPerTask) + rank);
         piece.set_data(file_offset ? journal_.output_files().read(cursor.job(), *file_offset, size)
                                    : std::move(data));
@@ -82,7 +90,13 @@ bool read_output(Journal& journal, const Selection& selection, const wire::Reque
     const bool follow = request.output().follow();
     const std::set<int> streams(request.output().streams().begin(),
                                 request.output().streams().end());
+    const bool has_later_attempts =
+        request.output().all_attempts() || (follow && request.output().attempt() == 0);
     wire::Cursor& cursor = *reply.mutable_next() = request.cursor();
+    if (cursor.job() != 0 &&
+        (!journal.value<JobId>("SELECT id FROM jobs WHERE id = ?", cursor.job()) ||
+         is_being_forgotten(journal, cursor.job())))
+        fail("job {} has been forgotten while its output was being read", cursor.job());
     for (OutputPage page(journal); !page.is_full(); page.count_row()) {
         if (cursor.attempt() == 0) {
             const auto slice = selection.slice_from(journal, {cursor.job(), cursor.position()});
@@ -90,12 +104,12 @@ bool read_output(Journal& journal, const Selection& selection, const wire::Reque
                 reply.clear_next();
                 break;
             }
-            cursor = first_with_output(journal, *slice, follow)
+            cursor = first_with_output(journal, *slice, request.output())
                          .value_or(cursor_at({slice->job, slice->tasks.end}));
             continue;
         }
         const TaskId task{cursor.job(), cursor.position()};
-        page.add(cursor, follow ? kAnyLaterAttempt : cursor.attempt(), streams,
+        page.add(cursor, has_later_attempts ? kAnyLaterAttempt : cursor.attempt(), streams,
                  *reply.mutable_output());
         if (page.is_full()) break;
         if (follow && first_unfinished(journal, task) == task.position) return true;

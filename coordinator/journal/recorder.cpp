@@ -49,6 +49,7 @@ public:
         put(record.job,
             {.tasks = record.tasks, .kind = Span::Kind::kCancelled, .cause = record.cause});
         counts_[record.job].move(TaskState::kWaiting, TaskState::kCancelled, record.tasks.size());
+        clear_evictions(record.job, record.tasks);
         note_starts();
         note_tasks(journal_, record.job, record.tasks, TaskState::kCancelled, record.cause);
     }
@@ -105,6 +106,14 @@ public:
             outcome.max_rss_bytes, outcome.reason, outcome.stderr_tail);
         counts_[task.job].move(was_started ? TaskState::kRunning : TaskState::kWaiting, state);
         ended_[task.job].insert(Range::of(task.position));
+        if (state != TaskState::kWaiting) {
+            if (history.attempts > 1) clear_evictions(task.job, Range::of(task.position));
+        } else if (outcome.interruption == core::Interruption::kEvicted) {
+            journal_.run(R"sql(
+                INSERT INTO evictions (job, position, blocks, uncaught) VALUES (?1, ?2, 1, ?3)
+                ON CONFLICT DO UPDATE SET blocks = blocks + 1, uncaught = ?3)sql",
+                         task.job, task.position, history.evictions);
+        }
     }
 
     void operator()(const core::record::Released& record) { note_release(journal_, record.job); }
@@ -135,6 +144,11 @@ private:
     void put(JobId job, const Span& span) {
         ended_[job].extract(span.tasks);
         put_span(journal_, job, span);
+    }
+
+    void clear_evictions(JobId job, Range tasks) {
+        journal_.run("DELETE FROM evictions WHERE job = ? AND position >= ? AND position < ?", job,
+                     tasks.begin, tasks.end);
     }
 
     /// Neighbours that start together share a row, which must come before any later event.

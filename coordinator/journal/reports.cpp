@@ -70,6 +70,17 @@ bool report_progress(Journal& journal, const Selection& selection, bool may_wait
     return true;
 }
 
+/// For a client whose wait has brought no end: what is in the way, and whether to give up.
+void explain_wait(Journal& journal, const Selection& selection, wire::Reply& reply) {
+    const Obstacles obstacles = find_obstacles(journal, selection);
+    reply.set_obstacle(obstacles.first);
+    if (obstacles.block_all && !reply.has_stranded() && has_unfinished(journal, selection))
+        reply.set_stranded(obstacles.first);
+    for (const Range& jobs : selection.concerned_jobs().ranges()) {
+        if (reply.remark().empty()) reply.set_remark(remark_on_evictions(journal, jobs));
+    }
+}
+
 bool report_output(Journal& journal, const Selection& selection, const Request& request,
                    wire::Reply& reply) {
     return !read_output(journal, selection, request, reply) || !is_worth_waiting(journal, reply) ||
@@ -151,6 +162,7 @@ std::optional<wire::Reply> report(Journal& journal, const Selection& selection,
             has_news = report_blocks(journal, request.blocks(), reply);
             break;
         case Request::kProgress:
+            reply.set_since(selection.since);
             has_news = report_progress(journal, selection, may_wait, reply);
             break;
         case Request::kOutput:
@@ -168,7 +180,7 @@ std::optional<wire::Reply> report(Journal& journal, const Selection& selection,
     if (may_wait && !has_news) return std::nullopt;
     const bool has_waited =
         !may_wait && (request.has_progress() || (!has_news && !request.has_blocks()));
-    if (has_waited) reply.set_obstacle(first_obstacle(journal, selection));
+    if (has_waited) explain_wait(journal, selection, reply);
     return reply;
 }
 

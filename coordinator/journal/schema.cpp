@@ -8,7 +8,7 @@ namespace pilot {
 namespace {
 
 constexpr int kApplicationId = 0x50494C54;  // "PILT"
-constexpr int kFormatVersion = 3;
+constexpr int kFormatVersion = 4;
 
 constexpr const char* kTables = R"sql(
 -- The last ids that jobs and guests were given. Those of forgotten ones are never used again.
@@ -205,9 +205,44 @@ CREATE {0} TABLE released (job INTEGER PRIMARY KEY);
 CREATE {0} TABLE forgotten_failures (job INTEGER PRIMARY KEY, latest INTEGER NOT NULL);
 )sql";
 
+constexpr const char* kTablesOfFormat4 = R"sql(
+-- Jobs whose rows are being deleted, a step at a time. One that is still in `jobs` was cancelled on
+-- a full disk. Its output goes at once, and the rest when its tasks have ended.
+CREATE {0} TABLE forgetting (job INTEGER PRIMARY KEY);
+
+-- What had not succeeded of forgotten jobs, for those who were waiting for them at `sequence`.
+CREATE {0} TABLE forgotten_counts (
+    sequence INTEGER PRIMARY KEY,
+    job INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    cancelled INTEGER NOT NULL
+);
+
+-- How many blocks have ended under each unfinished task, and how often it did not catch the warning.
+CREATE {0} TABLE evictions (
+    job INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    blocks INTEGER NOT NULL,
+    uncaught INTEGER NOT NULL,
+    PRIMARY KEY (job, position)
+) WITHOUT ROWID;
+
+-- It has a row from when the pilot is told to stop until it has.
+CREATE {0} TABLE stopping (cancels INTEGER NOT NULL);
+)sql";
+
+constexpr const char* kIndexesOfFormat4 =
+    "CREATE INDEX unsuccessful_jobs ON jobs (id) WHERE failed + cancelled > 0;";
+
 std::string tables_since(int version, std::string_view kind) {
     return fmt::format(fmt::runtime(version < 2 ? kTablesOfFormat2 : ""), kind) +
-           fmt::format(fmt::runtime(version < 3 ? kTablesOfFormat3 : ""), kind);
+           fmt::format(fmt::runtime(version < 3 ? kTablesOfFormat3 : ""), kind) +
+           fmt::format(fmt::runtime(version < 4 ? kTablesOfFormat4 : ""), kind);
+}
+
+std::string indexes_since(int version) {
+    return std::string(version < 2 ? kIndexesOfFormat2 : "") +
+           (version < 4 ? kIndexesOfFormat4 : "");
 }
 
 }  // namespace
@@ -231,13 +266,15 @@ void prepare_schema(Database& database, Database::Access access) {
     }
 
     if (is_new) database.run_script("PRAGMA auto_vacuum = INCREMENTAL");
-    database.run_script(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = "
-        "16777216");
+    // Debian's SQLite would overwrite all that is deleted, which takes as much room again in the
+    // log.
+    database.run_script(R"sql(
+        PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216;
+        PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY)sql");
     if (version < kFormatVersion) {
         database.run_script(fmt::format(
             "BEGIN; {} {} {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
-            is_new ? kTables : "", tables_since(version, ""), version < 2 ? kIndexesOfFormat2 : "",
+            is_new ? kTables : "", tables_since(version, ""), indexes_since(version),
             kApplicationId, kFormatVersion));
     }
 }

@@ -14,10 +14,10 @@ std::optional<JobId> first_job_in(Journal& journal, Range ids) {
                                 ids.begin, ids.end);
 }
 
-Range existing_jobs(Journal& journal, JobId first, JobId last) {
+Range ids_of(Journal& journal, JobId first, JobId last, bool must_exist) {
     const Range ids{first,
                     std::min(last, (first == last ? Range::everything() : kUsersJobs).end - 1) + 1};
-    if (ids.empty() || !first_job_in(journal, ids)) {
+    if (ids.empty() || (must_exist && !first_job_in(journal, ids))) {
         fail("there is no job {}; `pilot status` lists the jobs",
              first == last ? std::to_string(first) : fmt::format("from {} to {}", first, last));
     }
@@ -27,6 +27,9 @@ Range existing_jobs(Journal& journal, JobId first, JobId last) {
 }  // namespace
 
 Selection::Selection(Journal& journal, const wire::Request& request) {
+    const bool is_resumed = request.has_since() &&
+                            (request.has_progress() || request.has_tasks() || request.has_forget());
+    since = is_resumed ? request.since() : journal.last_sequence();
     if (request.selectors().empty()) jobs.insert(kUsersJobs);
     for (const wire::Selector& selector : request.selectors()) {
         if (selector.kind() == wire::Selector::ALL) {
@@ -37,14 +40,23 @@ Selection::Selection(Journal& journal, const wire::Request& request) {
             if (last_job == 0) fail("there is no last job: none has been submitted");
             jobs.insert(Range::of(last_job));
         } else if (selector.kind() == wire::Selector::TASK) {
-            const JobId job = existing_jobs(journal, selector.first(), selector.first()).begin;
+            const JobId job =
+                ids_of(journal, selector.first(), selector.first(), !is_resumed).begin;
+            if (!first_job_in(journal, Range::of(job))) {
+                if (journal.value<JobId>(
+                        "SELECT job FROM forgotten_counts WHERE sequence > ? AND job = ?", since,
+                        job))
+                    fail("job {} has been forgotten meanwhile, and not all its tasks had succeeded",
+                         job);
+                continue;
+            }
             const auto position = journal.numbering(job).position_of(selector.task());
             if (!position)
                 fail("job {0} has no task {1}; `pilot tasks {0}` lists its tasks", job,
                      selector.task());
             tasks.insert({job, *position});
         } else {
-            jobs.insert(existing_jobs(journal, selector.first(), selector.last()));
+            jobs.insert(ids_of(journal, selector.first(), selector.last(), !is_resumed));
         }
     }
     std::erase_if(tasks, [&](const TaskId& task) { return jobs.contains(task.job); });

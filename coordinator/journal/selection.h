@@ -16,7 +16,8 @@ struct Slice {
 
 /// What a request's selectors mean in this journal. No selector at all means every job.
 struct Selection {
-    /// Refuses a selector that names nothing, other than `all`.
+    /// Refuses a selector that names nothing, other than `all`, unless the request's `since` allows
+    /// it.
     Selection(Journal& journal, const wire::Request& request);
 
     /// The first selected tasks at or after `from`.
@@ -26,8 +27,9 @@ struct Selection {
     RangeSet concerned_jobs() const;
 
     RangeSet jobs;
-    std::set<TaskId> tasks;  // of other jobs
-    JobId last_job = 0;      // what `last` meant
+    std::set<TaskId> tasks;   // of other jobs
+    JobId last_job = 0;       // what `last` meant
+    std::uint64_t since = 0;  // the sequence number at which the client first made it
 };
 
 }  // namespace pilot

@@ -67,6 +67,16 @@ double last_sign_of_life(Journal& journal) {
         .value_or(0);
 }
 
+void note_stop(Journal& journal, bool cancels) {
+    journal.run("INSERT INTO stopping (cancels) VALUES (?)", cancels);
+}
+
+void clear_stop(Journal& journal) { journal.run("DELETE FROM stopping"); }
+
+std::optional<bool> find_stop(Journal& journal) {
+    return journal.value<bool>("SELECT max(cancels) FROM stopping");
+}
+
 StoredFleet load_fleet(Journal& journal) {
     StoredFleet stored{
         .last_block = journal.value<BlockId>("SELECT max(id) FROM blocks").value_or(0),
@@ -79,11 +89,12 @@ StoredFleet load_fleet(Journal& journal) {
         stored.blocks.push_back(
             {{id, state, ticket, reason, had_nodes}, parse_stored<wire::BlockSpec>(spec)});
     }
-    for (const auto& [id, block, hello, last_report] :
-         journal.rows<NodeId, BlockId, std::string, std::uint64_t>(
-             "SELECT id, block, hello, sequence FROM nodes LEFT JOIN receipts ON node = id WHERE "
-             "gone IS NULL")) {
-        stored.nodes.push_back({id, block, parse_stored<wire::Hello>(hello), last_report});
+    for (const auto& [id, block, hello, last_report, is_aside] :
+         journal.rows<NodeId, BlockId, std::string, std::uint64_t, bool>(R"sql(
+             SELECT id, block, hello, sequence, is_aside FROM nodes LEFT JOIN receipts ON node = id
+             WHERE gone IS NULL)sql")) {
+        stored.nodes.push_back(
+            {id, block, parse_stored<wire::Hello>(hello), last_report, is_aside});
     }
     for (const auto& [id, state, submitted, reason, promise, spec] :
          journal.rows<PoolId, core::PoolStatus::State, std::uint64_t, std::string, std::string,

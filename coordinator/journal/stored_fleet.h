@@ -18,6 +18,7 @@ struct StoredNode {
     BlockId block = 0;
     wire::Hello hello;
     std::uint64_t last_report = 0;
+    bool is_set_aside = false;
 };
 
 struct StoredPool {
@@ -49,6 +50,12 @@ void remove_pool(Journal& journal, PoolId id);
 void note_sign_of_life(Journal& journal);
 /// When a coordinator was last seen at work, in Unix seconds.
 double last_sign_of_life(Journal& journal);
+
+/// Records that the pilot has been told to stop, so that a restart goes on with that.
+void note_stop(Journal& journal, bool cancels);
+void clear_stop(Journal& journal);
+/// Whether the stop that is under way cancels tasks; nothing if there is none.
+std::optional<bool> find_stop(Journal& journal);
 
 StoredFleet load_fleet(Journal& journal);
 

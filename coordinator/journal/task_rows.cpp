@@ -34,6 +34,8 @@ wire::TaskState state_of(const Span& span) {
 
 std::string describe_cancellation(Journal& journal, JobId job, core::CancelCause cause) {
     if (cause == core::CancelCause::kMaxFails) return "cancelled by --max-fails";
+    if (cause == core::CancelCause::kFullDisk)
+        return "cancelled on request; the disk was full, so its last output was dropped";
     if (cause != core::CancelCause::kDependency) return "cancelled on request";
     const std::string culprit = first_letdown(journal, job, spec_of(journal, job));
     return fmt::format("cancelled, since {} did not succeed, and --after depends on it",

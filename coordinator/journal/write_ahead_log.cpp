@@ -15,7 +15,7 @@ constexpr std::size_t kHeaderBytes = 32;
 constexpr std::size_t kFrameHeaderBytes = 24;
 constexpr std::uint32_t kMagic = 0x377f0682;  // plus 1 if checksums are big-endian
 
-using Checksum = std::array<std::uint32_t, 2>;
+using FrameSum = std::array<std::uint32_t, 2>;
 
 std::uint32_t word_at(std::string_view bytes, std::size_t offset, bool is_big_endian = true) {
     std::uint32_t word = 0;
@@ -25,7 +25,7 @@ std::uint32_t word_at(std::string_view bytes, std::size_t offset, bool is_big_en
     return word;
 }
 
-Checksum add_up(Checksum sum, std::string_view bytes, bool is_big_endian) {
+FrameSum add_up(FrameSum sum, std::string_view bytes, bool is_big_endian) {
     for (std::size_t offset = 0; offset < bytes.size(); offset += 8) {
         sum[0] += word_at(bytes, offset, is_big_endian) + sum[1];
         sum[1] += word_at(bytes, offset + 4, is_big_endian) + sum[0];
@@ -56,11 +56,11 @@ struct Log {
                          page_size > 64 * kKiB || page_size % 8 != 0;
         if (has_bad_header) return;
         const bool is_big_endian = word_at(header, 0) != kMagic;
-        Checksum previous{word_at(header, 24), word_at(header, 28)};
+        FrameSum previous{word_at(header, 24), word_at(header, 28)};
         for (std::uint64_t offset = kHeaderBytes;; offset += kFrameHeaderBytes + page_size) {
             const std::string frame = read_at(file, offset, kFrameHeaderBytes + page_size);
             if (frame.size() < kFrameHeaderBytes + page_size) return;
-            const Checksum expected = add_up(add_up(previous, frame.substr(0, 8), is_big_endian),
+            const FrameSum expected = add_up(add_up(previous, frame.substr(0, 8), is_big_endian),
                                              frame.substr(kFrameHeaderBytes), is_big_endian);
             previous = {word_at(frame, 16), word_at(frame, 20)};
             // Frames of the log's earlier uses have other salts.

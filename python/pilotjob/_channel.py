@@ -4,6 +4,7 @@ import collections
 import contextlib
 import itertools
 import json
+import logging
 import math
 import os
 import socket
@@ -76,6 +77,8 @@ class Channel:
         self._later: list[tuple[float, Message, OnReply]] = []
         self._lease = CONNECT_PATIENCE
         self._ends_at = math.inf
+        self._has_connected = False
+        self._troubles: set[bytes] = set()
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
         self._is_ringing = False
@@ -145,6 +148,7 @@ class Channel:
         try:
             while line := self._connect():
                 with contextlib.closing(line):
+                    self._has_connected = True
                     self._converse(line)
         except Exception as error:
             with self._lock:
@@ -160,6 +164,10 @@ class Channel:
     def _connect(self) -> _Line | None:
         deadline = time.monotonic() + self._lease
         while self._goes_on():
+            is_out_of_sight = self._has_connected and not self._place.file.exists()
+            if is_out_of_sight and time.monotonic() < deadline:
+                time.sleep(0.1)
+                continue
             self._place.check()
             try:
                 keys = json.loads(self._place.file.read_text())
@@ -182,9 +190,7 @@ class Channel:
         return None
 
     def _dial(self, keys: dict[str, Any]) -> _Line | None:
-        owner = self._place.owner()
-        is_here = owner is not None and owner["host"] == socket.gethostname()
-        endpoints = keys["endpoints"][:1] if is_here else keys["endpoints"]
+        endpoints = keys["endpoints"][:1] if self._place.is_served_here() else keys["endpoints"]
         lines = [_Line(self._context, endpoint, keys) for endpoint in endpoints]
         chosen = None
         deadline = time.monotonic() + REDIAL_INTERVAL
@@ -244,6 +250,9 @@ class Channel:
         reply = Reply.FromString(data)
         if reply.id == 0 and reply.refusal:
             raise PilotError(reply.refusal.decode(errors="replace"))
+        if reply.trouble and reply.trouble not in self._troubles:
+            self._troubles.add(reply.trouble)
+            logging.getLogger("pilotjob").warning("%s", reply.trouble.decode(errors="replace"))
         if reply.id not in self._unanswered:
             return
         request, on_reply = self._unanswered.pop(reply.id)

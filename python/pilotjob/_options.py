@@ -3,6 +3,7 @@
 import datetime
 import os
 import re
+import signal
 from collections.abc import Mapping
 from typing import TypedDict
 
@@ -21,6 +22,7 @@ class TaskOptions(TypedDict, total=False):
     ranks_per_node: int
     launcher: bool
     time: str | float | datetime.timedelta  # "10m", or seconds
+    signal: str  # "USR1@5m"
     retries: int
     priority: int
     cwd: PathLike
@@ -50,6 +52,14 @@ def bytes_in(size: str | int) -> int:
     if match is None:
         raise ValueError(f"{size!r} is not a size such as 512M or 1.5G")
     return int(float(match[1]) * 1024 ** ("KMGT".index(match[2]) + 1))
+
+
+def signal_in(text: str) -> tuple[int, float]:
+    name, _, lead = text.partition("@")
+    full_name = "SIG" + name.upper().removeprefix("SIG")
+    if not lead or not (name.isdigit() or full_name in signal.Signals.__members__):
+        raise ValueError(f"{text!r} is not SIG@T, such as USR1@5m")
+    return int(name) if name.isdigit() else signal.Signals[full_name], seconds_in(lead)
 
 
 def encode(text: PathLike) -> bytes:
@@ -88,6 +98,8 @@ def describe(submit: Message, options: TaskOptions) -> None:
     spec.time_limit_seconds = seconds_in(options.get("time", 0))
     if "time" in options and spec.time_limit_seconds <= 0:
         raise ValueError("time must be more than zero")
+    if "signal" in options:
+        spec.early_signal.number, spec.early_signal.lead_seconds = signal_in(options["signal"])
     spec.retries = options.get("retries", 0)
     spec.priority = options.get("priority", 0)
     spec.shape.cores = options.get("cores", 0)

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -76,6 +77,15 @@ class Place:
             return dict(json.loads(max(records, key=lambda file: int(file.name)).read_text()))
         except (OSError, ValueError):
             return None
+
+    def is_served_here(self) -> bool:
+        """Whether the coordinator is on this host, and not in another container."""
+        owner = self.owner()
+        return (
+            owner is not None
+            and owner["host"] == socket.gethostname()
+            and os.readlink("/proc/self/ns/pid") in str(owner.get("namespaces"))
+        )
 
     def is_started(self) -> bool:
         """One whose coordinator has died counts, since that may be resumed."""

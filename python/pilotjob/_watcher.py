@@ -1,6 +1,5 @@
 """Futures of jobs."""
 
-import functools
 import threading
 import time
 from collections.abc import Callable
@@ -47,32 +46,41 @@ class Watcher:
             self._ask_about(job)
             return future
 
-    def _ask_about(self, job: int) -> None:
-        self._channel.send(
-            Request(selectors=[select(job)], progress={}), functools.partial(self._on_progress, job)
-        )
+    def _ask_about(self, job: int, gives_up: bool = False) -> None:
+        def on_reply(reply: Message | PilotError) -> None:
+            self._end(job, reply if isinstance(reply, PilotError) else state_in(reply.counts))
+            if gives_up and not isinstance(reply, PilotError):
+                self._end_if_stranded([job], reply)
 
-    def _check_existence(self) -> None:
-        """A job that is forgotten takes its events with it, read or not."""
+        self._channel.send(Request(selectors=[select(job)], progress={}), on_reply)
+
+    def _check_prospects(self) -> None:
+        """No event tells of a job that no block can hold, or of one that has been forgotten."""
 
         def on_reply(reply: Message | PilotError) -> None:
             with self._lock:
                 for job in list(self._futures) if isinstance(reply, PilotError) else []:
                     self._ask_about(job)
+                if not isinstance(reply, PilotError) and reply.HasField("stranded"):
+                    for job in asked:
+                        self._ask_about(job, gives_up=True)
 
         pause = max(POLL_SECONDS, len(self._futures) / JOBS_CHECKED_PER_SECOND)
         if time.monotonic() >= self._checked_at + pause:
             self._checked_at = time.monotonic()
-            self._channel.send(Request(selectors=map(select, self._futures), progress={}), on_reply)
+            asked = list(self._futures)
+            self._channel.send(Request(selectors=map(select, asked), progress={}), on_reply)
+
+    def _end_if_stranded(self, jobs: list[int], reply: Message) -> None:
+        for job in jobs if reply.HasField("stranded") else []:
+            cause = reply.stranded.decode(errors="replace")
+            self._end(job, Stranded(f"nothing is left to run job {job}: {cause}"))
 
     def _end(self, job: int, outcome: str | PilotError | None) -> None:
         with self._lock:
             future = self._futures.pop(job, None) if outcome is not None else None
         if future is not None and outcome is not None:
             self._settle(future, outcome)
-
-    def _on_progress(self, job: int, reply: Message | PilotError) -> None:
-        self._end(job, reply if isinstance(reply, PilotError) else state_in(reply.counts))
 
     def _on_events(self, reply: Message | PilotError) -> None:
         with self._lock:
@@ -85,14 +93,7 @@ class Watcher:
                         event.id,
                         _wire.STATES[event.state] if event.state >= _wire.SUCCEEDED else None,
                     )
-                for job in list(self._futures) if reply.HasField("stranded") else []:
-                    self._end(
-                        job,
-                        Stranded(
-                            f"nothing is left to run job {job}: "
-                            f"{reply.stranded.decode(errors='replace')}"
-                        ),
-                    )
+                self._end_if_stranded(list(self._futures), reply)
             self._is_polling = bool(self._futures)
             if self._is_polling and not isinstance(reply, PilotError):
                 request = Request(
@@ -101,4 +102,4 @@ class Watcher:
                     patience_milliseconds=1000 * POLL_SECONDS,
                 )
                 self._channel.send(request, self._on_events)
-                self._check_existence()
+                self._check_prospects()

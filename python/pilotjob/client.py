@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+MAX_INTERLEAVED = 10_000_000
+MAX_UNSTORED_BYTES = 32 << 20
+
 
 @dataclasses.dataclass(frozen=True)
 class Result:
@@ -133,11 +136,31 @@ class JobOptions(TaskOptions, total=False):
     stage_in: Sequence[PathLike]
     stage_out: Sequence[PathLike]
     max_fails: int
+    stdout: PathLike
+    stderr: PathLike
+    append: bool
 
 
 def _selectors(jobs: Dependencies) -> list[Message]:
     listed = [jobs] if isinstance(jobs, Job | int) else jobs
     return [select(job.id if isinstance(job, Job) else job) for job in listed]
+
+
+def _union(runs: list[range]) -> list[range]:
+    """Of ranges that are sorted by their start. A number that is named twice is one task."""
+    if any(run.step > 1 for run in runs):
+        if sum(map(len, runs)) > MAX_INTERLEAVED:
+            raise ValueError(
+                f"ranges that have steps and overlap may name {MAX_INTERLEAVED} tasks at most"
+            )
+        runs = [range(number, number + 1) for number in sorted(set().union(*runs))]
+    merged = runs[:1]
+    for run in runs[1:]:
+        if run.start <= merged[-1].stop:
+            merged[-1] = range(merged[-1].start, max(merged[-1].stop, run.stop))
+        else:
+            merged.append(run)
+    return merged
 
 
 def _progressions(array: str | Iterable[int]) -> list[dict[str, int]]:
@@ -158,9 +181,10 @@ def _progressions(array: str | Iterable[int]) -> list[dict[str, int]]:
         raise ValueError("the array, or a range in it, is empty")
     runs.sort(key=lambda run: run.start)
     if any(one[-1] >= other.start for one, other in itertools.pairwise(runs)):
-        runs = [range(number, number + 1) for number in sorted(itertools.chain(*runs))]
-    if twice := [one.start for one, other in itertools.pairwise(runs) if one == other]:
-        raise ValueError(f"the array has {twice[0]} twice")
+        if not isinstance(array, str):
+            twice = next(one for one, other in itertools.pairwise(runs) if one == other)
+            raise ValueError(f"the array has {twice.start} twice")
+        runs = _union(runs)
     return [{"first": run.start, "count": len(run), "step": run.step} for run in runs]
 
 
@@ -174,6 +198,8 @@ class Client:
         self._lock = threading.Lock()
         self._open: tuple[Channel, Watcher] | None = None
         self._unstored: set[Future[Job]] = set()
+        self._unstored_bytes = 0
+        self._room = threading.Condition()
         self._cancel_at_exit: Callable[[], None] = lambda: None
         # Futures are settled here, so that their callbacks may use the client.
         self._callbacks = ThreadPoolExecutor(thread_name_prefix="pilotjob-callback")
@@ -217,11 +243,15 @@ class Client:
         self, command: Sequence[PathLike], **options: "Unpack[JobOptions]"
     ) -> "Future[Job]":
         """Does not wait for the disk, so that many submissions share a commit. They keep their
-        order. The future's callbacks must not wait for the client."""
+        order, and it waits only while 32 MiB of them are on their way. The future's callbacks must
+        not wait for the client."""
         stored: Future[Job] = Future()
         stored.set_running_or_notify_cancel()
 
         def on_reply(reply: Message | PilotError) -> None:
+            with self._room:
+                self._unstored_bytes -= size
+                self._room.notify_all()
             if isinstance(reply, PilotError):
                 stored.set_exception(reply)
             else:
@@ -229,6 +259,11 @@ class Client:
             self._unstored.discard(stored)
 
         channel, request = self._connection()[0], self._submission(command, **options)
+        size = request.ByteSize()
+        with self._room:
+            while self._unstored_bytes >= MAX_UNSTORED_BYTES and not channel.is_current_thread:
+                self._room.wait()
+            self._unstored_bytes += size
         self._unstored.add(stored)
         channel.send(request, on_reply)
         return stored
@@ -261,6 +296,9 @@ class Client:
         stage_in: Sequence[PathLike] = (),
         stage_out: Sequence[PathLike] = (),
         max_fails: int = 0,
+        stdout: PathLike = "",
+        stderr: PathLike = "",
+        append: bool = False,
         **options: "Unpack[TaskOptions]",
     ) -> Message:
         if (
@@ -281,10 +319,8 @@ class Client:
             submit.tasks.numbers.add(**numbers)
         submit.spec.stage_in.extend(map(encode, stage_in))
         submit.spec.stage_out.extend(map(encode, stage_out))
-        if array is not None and any(
-            b"{}" not in path and b"{task}" not in path for path in submit.spec.stage_out
-        ):
-            raise ValueError("every task would overwrite a path of stage_out; put {task} in it")
+        submit.spec.stdout_path, submit.spec.stderr_path = encode(stdout), encode(stderr)
+        submit.spec.append = append
         submit.spec.max_fails = max_fails
         submit.spec.directory_may_be_missing = (
             self._place.directory is None and "cwd" not in options

@@ -61,6 +61,17 @@ def test_the_other_nodes_work_on_when_one_is_killed(user):
     assert [row["node"] for row in user.rows("workers")] == ["node2", "node3"]
 
 
+def test_a_restart_fails_no_subjob_of_which_a_part_has_finished(user):
+    user("start", "--site", "slurm", "--nodes", 2, "--per-node", 1, "--wait")
+    code = f"touch up$PILOT_RANK; [ $PILOT_RANK = 1 ] || {gate()}"
+    job = user.submit_sh(code, "-n", 2, "--stdout", "shared")
+    until((user.home / "up1").exists)
+    until(lambda: [row["state"] for row in user.rows("workers")] == ["busy", "idle"])
+    os.kill(user.status()["coordinator"]["pid"], signal.SIGKILL)
+    user("exec", user.rows("workers")[0]["node"], "touch", "go")  # once that node is back
+    user("wait", job)
+
+
 def test_another_login_host_resumes_and_mpi_runs_on(cluster, user, probe):
     user.env["OMPI_MCA_mpi_yield_when_idle"] = 1
     user("start", "--site", "slurm", "--nodes", 2, "--per-node", 1, "--wait")

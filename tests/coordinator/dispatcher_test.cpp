@@ -1,5 +1,6 @@
 #include "coordinator/core/dispatcher.h"
 
+#include "common/size.h"
 #include "tests/support.h"
 
 namespace pilot::core {
@@ -99,11 +100,130 @@ TEST_F(DispatcherTest, AnAttemptHasOneOutcome) {
     end(1, {1, 0}, 1);
     advance();
     EXPECT_THAT(outcomes(), testing::ElementsAre(TaskState::kWaiting));
+    now_ = dispatcher_.next_due();
+    advance();
     end(1, {1, 0}, 0);
     end(1, {1, 0}, 1, 2);
     advance();
     EXPECT_THAT(outcomes(), testing::ElementsAre(TaskState::kFailed));
     EXPECT_THAT(effects_.retired, testing::ElementsAre(1));
+}
+
+TEST_F(DispatcherTest, EachRetryWaitsLongerThanTheLast) {
+    join(1, 1);
+    submit(1, 1, {.retries = 9});
+    Duration last{};
+    for (std::uint32_t attempt = 1; attempt <= 5; ++attempt) {
+        advance();
+        ASSERT_EQ(granted_to(1), 1);
+        dispatcher_.node_heard(1, now_);
+        end(1, {1, 0}, 1, attempt);
+        advance();
+        ASSERT_EQ(granted_to(1), 0);
+        EXPECT_GT(dispatcher_.next_due() - now_, last);
+        last = dispatcher_.next_due() - now_;
+        now_ += last;
+    }
+}
+
+TEST_F(DispatcherTest, GrantsAheadNoMoreBytesThanANodeShouldHold) {
+    join(1, 2);
+    submit(1, 1000, {.task_bytes = kMiB});
+    advance();
+    end(1, {1, 0}, 0);
+    advance();
+    EXPECT_EQ(granted_to(1), 15);
+
+    dispatcher_.cancel(1, Range::everything(), CancelCause::kUser);
+    dispatcher_.returned(1, 1, Range::everything());
+    for (JobId job = 2; job < 100; ++job) submit(job, 1, {.job_bytes = 4 * kMiB});
+    advance();
+    EXPECT_EQ(granted_to(1), 4);
+}
+
+TEST_F(DispatcherTest, OnlyEvictionsThatATaskDoesNotCatchAreLimited) {
+    join(1, 2);
+    submit(1, 2);
+    for (std::uint32_t attempt = 1; attempt <= kMostEvictions; ++attempt) {
+        advance();
+        ASSERT_EQ(dispatcher_.unfinished(), 2);
+        dispatcher_.ended(1, {1, 0}, attempt,
+                          {.interruption = Interruption::kEvicted, .exit_code = 0});
+        dispatcher_.ended(1, {1, 1}, attempt,
+                          {.interruption = Interruption::kEvicted, .signal = 15});
+    }
+    advance();
+    EXPECT_THAT(outcomes(), testing::ElementsAre(TaskState::kWaiting, TaskState::kFailed));
+}
+
+TEST_F(DispatcherTest, TheLastAttemptOfASuspectHasItsNodeToItself) {
+    join(1, 4);
+    submit(1, 2);
+    advance();
+    Backlog suspect{.job = 2, .waiting = {Range::of(0)}};
+    suspect.history.set(Range::of(0), {.attempts = 4, .losses = kMostLosses - 1});
+    dispatcher_.add(suspect);
+    submit(3, 10);
+    advance();
+    EXPECT_EQ(granted_to(1), 0);
+    end(1, {1, 0}, 0);
+    end(1, {1, 1}, 0);
+    advance();
+    ASSERT_EQ(granted_to(1), 1);
+    EXPECT_EQ(orders_to<order::Grant>(1).at(0).job, 2);
+    end(1, {2, 0}, 0, 5);
+    advance();
+    EXPECT_GE(granted_to(1), 4);
+}
+
+TEST_F(DispatcherTest, ARangeOfDependenciesIsMetInAnyOrderAndBrokenByAnyFailure) {
+    Dice dice(3);
+    join(1, 64);
+    for (JobId first = 1; first < 2000; first += 20) {
+        std::vector<JobId> order;
+        for (JobId job = first; job < first + 8; ++job) {
+            submit(job, 1);
+            order.insert(order.begin() + static_cast<std::ptrdiff_t>(dice.below(order.size() + 1)),
+                         job);
+        }
+        const JobId dependent = first + 8;
+        const Range needed{first + dice.below(4), first + 4 + dice.below(5) + 1};
+        dispatcher_.add({.job = dependent + 1, .waiting = {Range::of(0)}, .after = {{needed}}});
+        advance();
+        const JobId failing = first + dice.below(16);
+        std::uint64_t granted = 0;
+        for (const JobId job : order) {
+            ASSERT_TRUE(granted == 0 || !needed.contains(job));
+            dispatcher_.ended(1, {job, 0}, 1, {.exit_code = job == failing ? 1 : 0});
+            if (dice.one_in(2) && job != order.back()) continue;
+            advance();
+            granted += granted_to(1);
+        }
+        ASSERT_EQ(granted, needed.contains(failing) && failing < dependent ? 0 : 1);
+        end(1, {dependent + 1, 0}, 0);
+        advance();
+        ASSERT_EQ(dispatcher_.unfinished(), 0);
+    }
+}
+
+TEST(Histories, BehaveAsAValueForEachTask) {
+    Dice dice(5);
+    Histories histories;
+    std::vector<std::uint32_t> model(60);
+    for (int step = 0; step < 3000; ++step) {
+        const Position first = dice.below(50);
+        const Range tasks{first, first + 1 + dice.below(10)};
+        const auto attempts = static_cast<std::uint32_t>(dice.below(3));
+        attempts == 0 ? histories.erase(tasks) : histories.set(tasks, {attempts});
+        for (Position position = tasks.begin; position < tasks.end; ++position)
+            model[position] = attempts;
+        for (Position position = 0; position < model.size(); ++position) {
+            const Position last =
+                std::min<Position>(histories.end_of_run(position), model.size()) - 1;
+            ASSERT_EQ(histories.at(position).attempts, model[position]);
+            ASSERT_EQ(model[last], model[position]);
+        }
+    }
 }
 
 TEST_F(DispatcherTest, ASilentNodeKeepsItsTasksForLeaseAndGrace) {

@@ -83,8 +83,7 @@ def test_a_frozen_agents_task_is_ended_before_it_runs_elsewhere(pilot):
     os.kill(agent, signal.SIGSTOP)
     pilot("start", "--per-node", 1)
     pilot("wait", job)
-    os.kill(agent, signal.SIGCONT)
-    until(lambda: not is_alive(agent))
+    assert not is_alive(agent)
     assert pilot("output", job).stdout == "attempt 2\n"
     assert pilot.task(job)["state"] == "succeeded"
 

@@ -1,74 +1,14 @@
-"""Disks that are full, journals that are damaged, and output that is huge."""
+"""Journals that are damaged or old, and output that is huge."""
 
 import json
 import os
 import shutil
-import signal
-import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, ROOT, gate, lines_of, need, until
-
-
-@pytest.fixture
-def small_disk(pilot):
-    if os.geteuid() != 0:
-        pytest.skip("mounting a small file system needs root")
-    disk = pilot.home / "disk"
-    disk.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m,mode=700", "tmpfs", disk], check=True)
-    pilot.env["PILOT_DIR"] = disk / "state"
-    yield disk
-    pilot("stop", "--cancel", status=None)
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-def fill(disk):
-    subprocess.run(
-        ["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k"], capture_output=True, check=False
-    )
-
-
-def test_on_a_full_disk_nothing_is_acknowledged_and_nothing_is_lost(pilot, small_disk):
-    pilot("start", "--per-node", 1, "--lease", "5s")
-    run = pilot.background("run", "sh", "-c", f"{gate()}; seq 200000; sleep 7; touch done")
-    pilot.running()
-    fill(small_disk)
-    (pilot.home / "go").touch()
-    assert "No space left" in run.stderr.readline()
-    assert "nothing can be stored" in pilot.refusal("submit", "touch", "refused")
-    until((pilot.home / "done").exists)  # for longer than the lease
-    (small_disk / "filler").unlink()
-    assert len(run.communicate(timeout=PATIENCE)[0].split()) == 200000
-    assert [(row["state"], row["attempts"]) for row in pilot.rows("tasks", "all")] == [
-        ("succeeded", 1)
-    ]
-
-
-def test_forget_makes_room_on_a_full_disk(pilot, small_disk):
-    pilot("start")
-    pilot("run", "seq", 2000000)
-    fill(small_disk)
-    until(lambda: pilot("submit", "true", status=None).returncode == 125)
-    pilot("forget", 1)
-    until(lambda: pilot("run", "true", status=None).returncode == 0)
-
-
-def test_on_a_full_disk_the_coordinator_restarts_and_can_be_stopped(pilot, small_disk):
-    pilot("start")
-    pilot.submit_sh(f"{gate()}; yes")
-    before = pilot.running()
-    fill(small_disk)
-    os.kill(pilot.status()["coordinator"]["pid"], signal.SIGKILL)
-    assert pilot.rows("ps") == before
-    (pilot.home / "go").touch()
-    until(lambda: "No space left" in pilot("status").stderr)
-    pilot("stop", "--keep")
-    until(lambda: not pilot.processes())
-    assert "stopped" in pilot("status").stdout
+from harness import ROOT, gate, lines_of, until
 
 
 def test_an_emptied_journal_is_not_taken_for_a_new_one(started):
@@ -115,10 +55,10 @@ def finish(pilot):
     return set(map(int, lines_of(pilot.home / "ledger")))
 
 
-def punch(path, offset):
+def punch(path, offset, size=8192):
     with path.open("r+b") as file:
         file.seek(offset)
-        file.write(bytes(8192))
+        file.write(bytes(size))
 
 
 @pytest.mark.parametrize("cut", [0, 1000])
@@ -161,6 +101,19 @@ def test_a_hole_in_the_journal_costs_only_the_results_that_it_held(started):
     assert 0 < len(finish(started)) < 250
 
 
+def test_a_task_whose_output_is_lost_in_a_hole_runs_again(started):
+    output = "".join(f"piece {number:0500}\n" for number in range(1, 201))
+    started("run", "--array", "1-200", "printf", "piece %0500d\n", "{}")
+    started("stop")
+    journal = started.dir / "journal.db"
+    offset = journal.read_bytes().index(b"piece %0500d" % 100) // 4096 * 4096
+    punch(journal, offset, 4096)
+    started("resume", "--salvage")
+    started("start")
+    started("wait", 1)
+    assert started("output", 1).stdout == output
+
+
 NO_LOCKS = """
 #include <errno.h>
 #include <fcntl.h>
@@ -180,21 +133,7 @@ int fcntl64_() __asm__("fcntl64") __attribute__((alias("control")));
 
 @pytest.mark.parametrize("refusal", ["ENOLCK", "ENOSYS"])
 def test_one_coordinator_wins_on_a_file_system_without_locks(pilot, refusal):
-    build = [
-        "cc",
-        "-w",
-        "-shared",
-        "-fPIC",
-        f"-DREFUSAL={refusal}",
-        "-xc",
-        "-",
-        "-o",
-        "no-locks.so",
-    ]
-    need("cc")
-    pilot.execute(*build, input=NO_LOCKS)
-    pilot.env["LD_PRELOAD"] = pilot.home / "no-locks.so"
-    pilot.env["ASAN_OPTIONS"] = pilot.env.get("ASAN_OPTIONS", "") + " verify_asan_link_order=0"
+    pilot.preload(NO_LOCKS, f"-DREFUSAL={refusal}")
     pilot.execute("flock", "file", "true", status=71 if refusal == "ENOLCK" else 65)
     starts = [pilot.background("start", "--foreground") for _ in range(2)]
     messages = sorted(start.stderr.readline() for start in starts)

@@ -55,14 +55,15 @@ private:
     Gateway& gateway_;
     EventLoop loop_;
     Journal journal_{directory_, Journal::Access::kWrite};
-    JournalThread thread_{loop_, journal_, [] {}};
+    JournalThread thread_{loop_, journal_, [](bool /*looks_again*/) {}};
+    DiskSpace disk_{directory_};
     core::Dispatcher dispatcher_;
     core::Fleet fleet_;
     core::Planner planner_;
     Catalog catalog_;
     Relays relays_{directory_, 0};
-    Services services_{directory_,  loop_,  gateway_, relays_, thread_,
-                       dispatcher_, fleet_, planner_, catalog_};
+    Services services_{directory_, disk_,       loop_,  gateway_, relays_,
+                       thread_,    dispatcher_, fleet_, planner_, catalog_};
     Inquiries inquiries_{services_};
     Nodes nodes_{services_, inquiries_};
     JobsDesk jobs_{services_, nodes_, inquiries_};

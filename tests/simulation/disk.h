@@ -89,7 +89,7 @@ struct Disk {
         core::Backlog backlog{.job = job, .rules = jobs.at(job)};
         if (const auto on = after.find(job); on != after.end()) {
             if (has_any(on->second, [](const Task& task) { return !task.is_over(); }))
-                backlog.after = {{{on->second, core::kWholeJob}}};
+                backlog.after = {{Range::of(on->second)}};
             backlog.is_hopeless = has_any(on->second, [](const Task& task) {
                 return task.state > core::TaskState::kSucceeded;
             });
@@ -99,7 +99,8 @@ struct Disk {
             const auto& [id, task] = *next;
             if (task.state == core::TaskState::kFailed) ++backlog.failed;
             if (task.is_over()) continue;
-            if (task.history.attempts > 0) backlog.history[id.position] = task.history;
+            if (task.history.attempts > 0)
+                backlog.history.set(Range::of(id.position), task.history);
             if (task.state == core::TaskState::kRunning) backlog.running[id.position] = 0;
             if (task.gang) backlog.gangs[id.position] = *task.gang;
             if (task.node == 0) {

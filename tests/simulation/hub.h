@@ -231,8 +231,6 @@ private:
     static void write(const core::order::Cancel& cancel, NodeId /*node*/, wire::ToAgent& message) {
         set_range(*message.add_orders()->mutable_cancel(), cancel.job, cancel.tasks);
     }
-    static void write(const core::order::Signal& /*signal*/, NodeId /*node*/,
-                      wire::ToAgent& /*message*/) {}
 
     void write(const core::order::Launch& launch, NodeId node, wire::ToAgent& message) const {
         const core::Gang* const gang = dispatcher.gang_of(launch.task);

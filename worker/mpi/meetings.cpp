@@ -1,5 +1,7 @@
 #include "worker/mpi/meetings.h"
 
+#include <algorithm>
+
 namespace pilot {
 
 void Meetings::fence(const std::string& key, const std::vector<std::uint32_t>& parts,
@@ -42,13 +44,30 @@ void Meetings::receive(const wire::Exchange& exchange) {
         return;
     }
     Series& series = fences_[exchange.fence().key()];
+    if (exchange.fence().is_settled()) {
+        series.is_settled |= series.last_completed &&
+                             series.last_completed->fence().round() == exchange.fence().round();
+        return;
+    }
     if (series.open.empty() || series.open.front().sent.fence().round() != exchange.fence().round())
         return;
     Open completed = std::move(series.open.front());
     series.open.pop_front();
+    wire::Exchange confirmation;
+    *confirmation.mutable_id() = id_;
+    *confirmation.mutable_fence() = completed.sent.fence();
+    confirmation.mutable_fence()->set_is_confirmation(true);
+    send_(confirmation);
     series.last_completed = std::move(completed.sent);
+    series.last_completed->mutable_fence()->set_is_repetition(true);
+    series.is_settled = false;
     if (!series.open.empty()) send_(series.open.front().sent);
     completed.done(exchange.data());
+}
+
+bool Meetings::is_settled() const {
+    return std::ranges::all_of(fences_,
+                               [](const auto& series) { return series.second.is_settled; });
 }
 
 void Meetings::repeat() const {

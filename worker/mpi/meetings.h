@@ -28,6 +28,8 @@ public:
     void receive(const wire::Exchange& exchange);
     /// For a new conversation.
     void repeat() const;
+    /// Whether no other part can still need the data of a fence that this one has completed.
+    bool is_settled() const;
 
 private:
     struct Open {
@@ -38,7 +40,8 @@ private:
     struct Series {
         std::uint32_t rounds = 0;
         std::optional<wire::Exchange> last_completed;  // another part may not have had its result
-        std::deque<Open> open;                         // only the first has been sent
+        bool is_settled = true;
+        std::deque<Open> open;  // only the first has been sent
     };
 
     wire::AttemptId id_;

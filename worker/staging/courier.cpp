@@ -24,7 +24,12 @@ void Courier::finish() {
 }
 
 void Courier::dial() {
-    dialer_.dial(read_connection_file(connection_file_));
+    try {
+        connection_ = read_connection_file(connection_file_);
+    } catch (
+        const Error&) {  // NOLINT(bugprone-empty-catch): its directory may be back by the next try
+    }
+    if (!connection_.endpoints.empty()) dialer_.dial(connection_);
     heard_at_ = current_time();
 }
 

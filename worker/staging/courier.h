@@ -39,6 +39,7 @@ private:
     bool handle(const std::string& bytes);
 
     Path connection_file_;
+    Connection connection_;
     Dialer dialer_;
     std::deque<Pending> pending_;
     std::uint64_t last_serial_ = 0;

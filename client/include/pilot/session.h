@@ -31,6 +31,11 @@ struct Job {
     std::int32_t priority = 0;
     std::vector<std::uint64_t> after;
     std::vector<std::uint64_t> after_any;
+    std::string stdout_path;
+    std::string stderr_path;
+    bool append = false;
+    int signal = 0;  // sent `signal_lead` before the task's time or its block ends
+    std::chrono::seconds signal_lead{};
 };
 
 enum class State : std::uint8_t { kWaiting, kRunning, kSucceeded, kFailed, kCancelled };

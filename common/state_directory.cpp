@@ -1,4 +1,4 @@
-#include "coordinator/state_directory.h"
+#include "common/state_directory.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

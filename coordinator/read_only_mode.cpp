@@ -1,13 +1,12 @@
-#include "coordinator/limbo.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+
+#include "coordinator/read_only_mode.h"
 
 #include <csignal>
 
 #include "common/event_loop.h"
 #include "common/system.h"
-#include "coordinator/journal/jobs.h"
+#include "coordinator/journal/forget.h"
 #include "coordinator/journal/reports.h"
 #include "proto/protocol.h"
 
@@ -15,30 +14,17 @@ namespace pilot {
 namespace {
 
 constexpr Duration kProbeInterval = 1s;
-constexpr std::size_t kReserveBytes = kMiB;
-/// Enough to get on for a while, and not to be back here at once.
-constexpr std::size_t kRoomBytes = 2 * kMiB;
-
-bool can_store(const Path& file, std::size_t bytes) {
-    const Fd made(::open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
-    const bool has_room = made && ::posix_fallocate(made.get(), 0, static_cast<off_t>(bytes)) == 0;
-    if (!has_room) ::unlink(file.c_str());
-    return has_room;
-}
-
-bool has_room(const StateDirectory& directory) {
-    const Path probe = directory.root / "probe";
-    return can_store(directory.reserve(), kReserveBytes) && can_store(probe, kRoomBytes) &&
-           ::unlink(probe.c_str()) == 0;
-}
-
 wire::Reply forget_now(const StateDirectory& directory, const wire::Request& request) {
-    ::unlink(directory.reserve().c_str());
+    Reserve(directory).release(Reserve::kBytes);
     Journal journal(directory, Journal::Access::kWrite);
+    journal.set_disk_full(true);
+    Forgetting forgetting(journal, Selection(journal, request));
+    for (bool is_done = false; !is_done; journal.commit()) {
+        journal.begin();
+        is_done = forgetting.step(journal);
+    }
     wire::Reply reply;
-    journal.begin();
-    reply.set_affected(forget_jobs(journal, Selection(journal, request)));
-    journal.commit();
+    reply.set_affected(forgetting.count());
     return reply;
 }
 
@@ -56,16 +42,17 @@ wire::Reply answer(const StateDirectory& directory, const wire::Request& request
     wire::Reply reply = report(journal, Selection(journal, request), request, false).value();
     reply.set_trouble(trouble);
     return reply;
-} catch (const std::runtime_error& error) {
+} catch (const std::exception& error) {
     wire::Reply refusal;
     refusal.set_refusal(error.what());
     return refusal;
 }
 
 /// Returns whether it was told to stop.
-bool serve(const StateDirectory& directory, Gateway& gateway, const Listener::Message& received,
-           const std::string& trouble) {
+bool serve(const StateDirectory& directory, Ownership& ownership, Gateway& gateway,
+           const Listener::Message& received, const std::string& trouble) {
     if (!received.block) {
+        if (!ownership.is_in_sight()) return false;  // the client will send it again
         const auto request = gateway.parse<wire::Request>(received);
         if (request) gateway.reply(received.route, *request, answer(directory, *request, trouble));
         return request && is_stop_that_keeps(*request);
@@ -81,30 +68,25 @@ bool serve(const StateDirectory& directory, Gateway& gateway, const Listener::Me
 
 }  // namespace
 
-void keep_space_in_reserve(const StateDirectory& directory) {
-    can_store(directory.reserve(), kReserveBytes);
-}
-
-// NOLINTBEGIN(misc-const-correctness): it misses every change to these variables
-bool wait_for_room(const StateDirectory& directory, Gateway& gateway, const std::string& trouble) {
+std::optional<std::string> serve_read_only(const StateDirectory& directory, Ownership& ownership,
+                                           Gateway& gateway, DiskSpace& disk,
+                                           const std::string& trouble) {
     EventLoop loop;
-    bool is_told_to_stop = false;
+    std::optional<std::string> end;
     loop.on_signals(std::array{SIGTERM, SIGINT, SIGHUP},
-                    [&](int /*signal*/) { is_told_to_stop = true; });
+                    [&](int signal) { end = "signal " + signal_name(signal); });
     EventLoop::Watch messages(loop, gateway.listener().descriptor());
-    for (Time probe_at = current_time() + kProbeInterval; !is_told_to_stop;
-         loop.run_once(probe_at)) {
+    for (Time probe_at = current_time() + kProbeInterval; !end; loop.run_once(probe_at)) {
         while (const auto message = gateway.listener().receive()) {
-            if (serve(directory, gateway, *message, trouble)) return false;
+            if (serve(directory, ownership, gateway, *message, trouble)) return "a client asked";
         }
         messages.when_readable();
         if (current_time() < probe_at) continue;
-        if (has_room(directory)) return true;
-        if (!std::filesystem::exists(directory.owners())) return false;
+        if (ownership.is_in_sight() && disk.probe()()) return std::nullopt;
+        end = ownership.loss();
         probe_at = current_time() + kProbeInterval;
     }
-    return false;
+    return end;
 }
-// NOLINTEND(misc-const-correctness)
 
 }  // namespace pilot

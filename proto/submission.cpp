@@ -1,7 +1,8 @@
-#include "cli/task_checks.h"
+#include "proto/submission.h"
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <set>
 #include <span>
 
@@ -9,6 +10,7 @@
 #include "common/text.h"
 #include "proto/protocol.h"
 #include "proto/staging.h"
+#include "proto/task_lines.h"
 
 namespace pilot {
 namespace {
@@ -124,9 +126,69 @@ void check_staging(const wire::Submit& submit) {
     check_staged_log(spec.stderr_path(), names, shape_of(spec));
 }
 
+void check_early_signal(const wire::JobSpec& spec) {
+    const wire::EarlySignal& signal = spec.early_signal();
+    const bool is_sane = signal.number() > 0 && signal.number() <= SIGRTMAX &&
+                         signal.lead_seconds() > 0 && signal.lead_seconds() < 1e10;
+    if (!is_sane) fail("--signal needs a signal and a time above zero");
+    if (signal.number() == SIGKILL || signal.number() == SIGSTOP)
+        fail("--signal needs a signal that a task can catch");
+    if (spec.time_limit_seconds() > 0 && signal.lead_seconds() >= spec.time_limit_seconds())
+        fail("--signal would come before the task has started; make its time shorter than --time");
+}
+
+void check_append(const wire::JobSpec& spec) {
+    if (spec.stdout_path().empty() && spec.stderr_path().empty())
+        fail(
+            "--append is for the files of --stdout and --stderr; stored output is kept for every "
+            "attempt anyway");
+    for (const Path path : {spec.stdout_path(), spec.stderr_path()}) {
+        if (is_staged(spec) && !path.empty() && path.is_relative())
+            fail(
+                "--append cannot add to {}, since each attempt has a new scratch directory; give "
+                "an absolute path",
+                path.native());
+    }
+}
+
+/// Only a faulty client gets these wrong, or one that passes a limit.
+void check_form(const wire::Submit& submit) {
+    const wire::JobSpec& spec = submit.spec();
+    const std::string& lines = submit.tasks().lines();
+    const std::uint64_t tasks = numbering_of(submit.tasks()).size();
+    if (tasks == 0) fail("the job has no tasks");
+    if (spec.argv().empty() != (spec.kind() == wire::JobSpec::SHELL_LINES))
+        fail("the job needs either a command or a list of commands");
+    std::uint64_t count = 0;
+    for (std::string_view rest = lines; !rest.empty(); take_line(rest, spec.kind())) ++count;
+    if (count != (spec.kind() >= wire::JobSpec::EACH_LINE ? tasks : 0))
+        fail("the job's lines do not match its tasks");
+    if (lines.size() > kLargestLineFile)
+        fail("the job's lines are larger than the limit of {}", format_size(kLargestLineFile));
+    const bool has_own_streams = is_staged(spec) || spec.has_input() || spec.live_input() ||
+                                 spec.has_terminal() ||
+                                 !(spec.stdout_path() + spec.stderr_path()).empty();
+    if (spec.kind() == wire::JobSpec::CALL &&
+        (has_own_streams || !wire::CallContext().ParseFromString(submit.environment())))
+        fail("a call needs its context, and can have no files or input of its own");
+    if (std::max(spec.shape().ranks(), spec.shape().ranks_per_node()) > kMostRanks)
+        fail("a subjob may have {} ranks at most", kMostRanks);
+    if ((spec.has_visit() || spec.live_input()) && tasks > 1)
+        fail("a guest, or a job with live input, has one task");
+    if (is_staged(spec) && (spec.shape().launcher() || spec.has_visit() || spec.live_input()))
+        fail("files cannot be staged for a --launcher, whose ranks pilot does not start");
+    const bool is_sane = spec.time_limit_seconds() >= 0 && spec.time_limit_seconds() < 1e10;
+    if (!is_sane) fail("the job's time limit is out of range");
+    if (spec.input().size() > kLargestInput)
+        fail("the job's input is larger than the limit of {}", format_size(kLargestInput));
+    if (spec.has_early_signal()) check_early_signal(spec);
+    if (spec.append()) check_append(spec);
+}
+
 }  // namespace
 
-void check_tasks(const wire::Submit& submit) {
+void check_submission(const wire::Submit& submit) {
+    check_form(submit);
     const wire::JobSpec& spec = submit.spec();
     if (spec.kind() == wire::JobSpec::EACH_LINE)
         check_splicing({spec.argv().begin(), spec.argv().end()});

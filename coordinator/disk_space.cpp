@@ -1,0 +1,49 @@
+#include "coordinator/disk_space.h"
+
+#include "common/system.h"
+
+namespace pilot {
+namespace {
+
+/// The journal's log gets this much, and as much again each time that has not been enough.
+constexpr std::uint64_t kLogStep = 512 * kKiB;
+/// If the disk is full again this soon, the room was too little for one commit.
+constexpr Duration kRelapseTime = 10s;
+constexpr std::uint64_t kMaxRoomNeeded = 32 * kMiB;
+
+}  // namespace
+
+DiskSpace::DiskSpace(const StateDirectory& directory)
+    : log_(directory.journal_log()), reserve_(directory) {
+    if (!reserve_.resize())
+        note_full(
+            fmt::format("cannot write to {}: {}", directory.root.native(), describe_errno(ENOSPC)));
+}
+
+bool DiskSpace::note_full(const std::string& cause) {
+    if (!is_full())
+        room_needed_ = current_time() - room_found_at_ < kRelapseTime
+                           ? std::min(2 * room_needed_, kMaxRoomNeeded)
+                           : kLeastRoom;
+    trouble_ = fmt::format(
+        "{}. Work goes on once there is room; `pilot cancel` and `pilot forget` make some", cause);
+    log_bytes_ += kLogStep;
+    reserve_.top_up();
+    if (log_bytes_ > Reserve::kBytes) return false;
+    // Where a file system cannot set space aside, the log takes it as it grows.
+    if (preallocate(log_, log_bytes_) != 0 && reserve_.release(log_bytes_))
+        preallocate(log_, log_bytes_);
+    return true;
+}
+
+void DiskSpace::note_room() {
+    trouble_.clear();
+    log_bytes_ = 0;
+    room_found_at_ = current_time();
+}
+
+std::function<bool()> DiskSpace::probe() const {
+    return [reserve = reserve_, room = room_needed_] { return reserve.refill(room); };
+}
+
+}  // namespace pilot

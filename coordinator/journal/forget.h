@@ -1,0 +1,38 @@
+// Deleting finished jobs. A job vanishes from all lists at once. Its rows then go a step at a
+// time, so that no commit is large, and other work gets its turn in between.
+#pragma once
+
+#include "coordinator/journal/journal_thread.h"
+#include "coordinator/journal/selection.h"
+#include "proto/client.pb.h"
+
+namespace pilot {
+
+/// One request to forget, as far as it has got.
+class Forgetting {
+public:
+    /// With no jobs, it only completes what earlier requests have left.
+    explicit Forgetting(RangeSet jobs = {}) : jobs_(std::move(jobs)) {}
+    /// Refuses single tasks.
+    Forgetting(Journal& journal, const Selection& selection);
+
+    /// Returns whether all is done, and the space has been given back.
+    bool step(Journal& journal);
+    std::uint64_t count() const { return count_; }
+
+private:
+    /// Returns false if no job is left.
+    bool take_next_job(Journal& journal);
+
+    RangeSet jobs_;  // that are still to be looked at
+    std::uint64_t count_ = 0;
+    bool is_first_step_ = true;
+};
+
+/// The work of one step, whose sequel posts the next. `done` is given the reply for the client.
+JournalThread::Work forget_in_steps(JournalThread& thread, Forgetting forgetting,
+                                    std::function<void(wire::Reply)> done = nullptr);
+
+bool is_being_forgotten(Journal& journal, JobId job);
+
+}  // namespace pilot

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "common/file.h"
+#include "common/ids.h"
+
+namespace pilot {
+
+/// Large pieces of output, in one file for each job.
+class OutputFiles {
+public:
+    explicit OutputFiles(Path directory) : directory_(std::move(directory)) {}
+
+    /// Returns where the data begins.
+    std::uint64_t append(JobId job, std::string_view data);
+    std::string read(JobId job, std::uint64_t offset, std::size_t size) const;
+    /// Makes all that was appended durable.
+    void sync();
+
+    /// The file goes at the next sweep(), which is for when nothing refers to it any more.
+    void discard(JobId job) { discarded_.push_back(job); }
+    void sweep();
+
+private:
+    Path path_of(JobId job) const { return directory_ / std::to_string(job); }
+
+    Path directory_;
+    std::map<JobId, Fd> unsynced_;
+    bool created_file_ = false;
+    std::vector<JobId> discarded_;
+};
+
+}  // namespace pilot
