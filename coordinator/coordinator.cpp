@@ -126,18 +126,7 @@ private:
         journal_thread_.post(
             forget_in_steps(journal_thread_, Forgetting(),
                             [this](const wire::Reply& /*reply*/) { is_tidying_ = false; }));
-        if (!disk_.is_full()) return;
-        journal_thread_.post(
-            [this, has_room = disk_.probe()](Journal& journal) -> JournalThread::Then {
-                if (!has_room()) return nullptr;
-                journal.set_disk_full(false);
-                return [this] {
-                    spdlog::info("there is room again");
-                    disk_.note_room();
-                    gateway_.set_trouble("");
-                    dispatcher_.set_paused(false);
-                };
-            });
+        jobs_.resume_if_room();
     }
 
     /// Returns whether there was a message.

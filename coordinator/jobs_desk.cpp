@@ -1,5 +1,7 @@
 #include "coordinator/jobs_desk.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 #include "common/error.h"
@@ -110,12 +112,29 @@ void JobsDesk::forget(const Route& route, wire::Request request) {
                      }
                      const auto done = [this, route, id = asked.id()](wire::Reply reply) {
                          services_.disk.note_deletion();
+                         resume_if_room();
                          inquiries_.wake_all();
-                         services_.gateway.reply(route, id, std::move(reply));
+                         services_.journal.then([this, route, id, reply = std::move(reply)] {
+                             services_.gateway.reply(route, id, reply);
+                         });
                      };
                      return [this, work = forget_in_steps(services_.journal, {journal, selection},
                                                           done)] { services_.journal.post(work); };
                  });
+}
+
+void JobsDesk::resume_if_room() {
+    if (!services_.disk.is_full()) return;
+    services_.journal.post([this, has_room = services_.disk.probe()](Journal& journal) -> Then {
+        if (!has_room()) return nullptr;
+        journal.set_disk_full(false);
+        return [this] {
+            spdlog::info("there is room again");
+            services_.disk.note_room();
+            services_.gateway.set_trouble("");
+            services_.dispatcher.set_paused(false);
+        };
+    });
 }
 
 std::vector<wire::TaskRange> JobsDesk::ranges_of(const Selection& selection) const {

@@ -25,6 +25,8 @@ public:
     void signal(const Route& route, wire::Request request);
     void retry(const Route& route, wire::Request request);
     void forget(const Route& route, wire::Request request);
+    /// Lets work go on if a full disk has room again.
+    void resume_if_room();
     /// The cause for a cancellation that a user asks for now.
     core::CancelCause cause_of_cancelling() const {
         return services_.disk.is_full() ? core::CancelCause::kFullDisk : core::CancelCause::kUser;
