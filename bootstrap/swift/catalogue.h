@@ -15,19 +15,23 @@ struct Profile {
     std::string value;
 };
 
+struct Omission {
+    std::string key;
+    std::string reason;
+};
+
+inline constexpr const char* kAboutStaging =
+    "--stage-in and --stage-out use pilot's own connection";
+
 struct Pool {
     std::string handle;
     std::string provider;
     std::string url;
     std::string job_manager;
-    /// Those of tc.data first, since they outrank the pool's own. Other elements and attributes
-    /// are here too, with no space.
+    /// Those of tc.data first, since they outrank the pool's own. Its workdirectory is here
+    /// too, with no space.
     std::vector<Profile> profiles;
-};
-
-struct Omission {
-    std::string key;
-    std::string reason;
+    std::vector<Omission> unread;  // every other element and attribute
 };
 
 struct Catalogue {

@@ -3,6 +3,7 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <regex>
 #include <sstream>
 
 #include "bootstrap/block_plan.h"
@@ -11,6 +12,9 @@
 
 namespace pilot::swift {
 namespace {
+
+/// What a block needs beyond its longest task: to start, and to warn the task before its end.
+constexpr Duration kReserve = 5min;
 
 bool is_one_of(const std::string& word, Phrases choices) {
     return std::ranges::count(choices, to_upper(word)) > 0;
@@ -22,24 +26,51 @@ std::string in_lower_case(std::string word) {
     return word;
 }
 
-/// M, H:M or H:M:S.
-std::string wall_time(const std::string& text) {
-    const auto time = clock_time(split(text, ':').size() < 3 ? text + ":0" : text);
-    if (!time) fail("it is not minutes, H:M or H:M:S");
-    return format_duration(*time);
+bool is_globus(const std::string& link) { return is_one_of(link, {"GT2", "GT4", "GT5", "GRAM"}); }
+
+bool is_ssh(const std::string& link) { return is_one_of(link, {"SSH", "SSH-CL"}); }
+
+/// Refuses Swift's {variable}, a template's _TOKEN_ and an XML &entity;.
+void check_is_literal(const std::string& value, std::string_view key) {
+    static const std::regex blank(
+        R"(\{[A-Za-z_][\w.]{0,64}\}|\b_[A-Z][A-Z_]{0,64}_\b|&[A-Za-z]{1,64};)");
+    if (std::smatch found; std::regex_search(value, found, blank))
+        fail("{} was to be filled in for Swift; set {} by hand", found.str(), key);
 }
 
-/// HOST[:PORT], from any form of URL.
-std::string authority_in(std::string_view url) {
-    if (const std::size_t scheme = url.find("://"); scheme != std::string_view::npos)
-        url.remove_prefix(scheme + 3);
-    return std::string(split(url, '/').front());
+/// M, H:M or H:M:S.
+Duration wall_time(const std::string& text) {
+    const auto time = clock_time(split(text, ':').size() < 3 ? text + ":0" : text);
+    if (!time) fail("it is not minutes, H:M or H:M:S");
+    return *time;
 }
+
+/// [SCHEME://]HOST[:PORT][/PATH]
+struct Url {
+    explicit Url(std::string_view text) {
+        if (const std::size_t scheme = text.find("://"); scheme != std::string_view::npos)
+            text.remove_prefix(scheme + 3);
+        authority = split(text, '/').front();
+        host = authority.substr(0, authority.find(':', authority.find(']') + 1));
+        if (text.size() > authority.size() + 1) path = text.substr(authority.size());
+    }
+
+    bool names_a_host() const { return !is_one_of(host, {"", "NONE"}); }
+    bool is_elsewhere() const {
+        return names_a_host() && !is_one_of(host, {"LOCALHOST", "127.0.0.1", "[::1]"});
+    }
+
+    std::string authority;
+    std::string host;
+    std::string path;
+};
 
 class Translator {
 public:
     explicit Translator(const Pool& pool)
-        : pool_(pool), is_coaster_(to_upper(pool.provider).starts_with("COASTER")) {}
+        : pool_(pool),
+          url_(pool.url),
+          is_coaster_(to_upper(pool.provider).starts_with("COASTER")) {}
 
     Translation run() {
         try {
@@ -56,11 +87,11 @@ public:
             try {
                 carry_over(profile);
             } catch (const Error& error) {
-                result_.omissions.push_back(
-                    {profile.value.empty() ? profile.key : profile.key + "=" + profile.value,
-                     error.what()});
+                omit(profile.value.empty() ? profile.key : profile.key + "=" + profile.value,
+                     error.what());
             }
         }
+        std::ranges::copy(pool_.unread, std::back_inserter(result_.omissions));
         complete();
         result_.text = as_toml();
         return result_;
@@ -71,8 +102,14 @@ private:
         return std::ranges::count(settings_, key, &Setting::key) > 0;
     }
 
+    bool is_local() const { return make_site(settings_).scheduler == "local"; }
+
+    void omit(const std::string& what, const std::string& reason) {
+        result_.omissions.push_back({what, reason});
+    }
+
     void set(const std::string& key, const std::string& value) {
-        if (mentions(value, {"{env."})) fail("Swift filled in that variable; set {} by hand", key);
+        check_is_literal(value, key);
         const SiteKey& known = *find_site_key(key);
         Site trial;
         known.set(trial, value);
@@ -85,24 +122,40 @@ private:
     }
 
     // A coaster's chain is BOOTSTRAP:SUBMIT[:MANAGER]: how its service is started, how that submits
-    // blocks, and the scheduler behind a gatekeeper.
-    void choose_scheduler() {
+    // blocks, and the scheduler behind a gatekeeper. Of the other providers, only Globus has a
+    // job manager.
+    Words read_chain() {
+        if (pool_.provider.empty()) fail("it names no provider");
         Words chain;
         if (!is_coaster_) chain.push_back(pool_.provider);
-        for (const std::string_view link : split(pool_.job_manager, ':')) {
-            if (!link.empty()) chain.emplace_back(link);
+        if (is_coaster_ || is_globus(pool_.provider)) {
+            for (const std::string_view link : split(pool_.job_manager, ':')) {
+                if (!trim(link).empty()) chain.emplace_back(trim(link));
+            }
+        } else if (!pool_.job_manager.empty()) {
+            omit("jobManager=" + pool_.job_manager,
+                 fmt::format("Swift's {} provider did not use it", pool_.provider));
         }
-        if (chain.empty() || chain.front().empty()) fail("it names no provider or jobManager");
-        const std::string host = authority_in(pool_.url);
-        if (is_one_of(chain.front(), {"SSH", "SSH-CL"})) {
-            set("via", mentions(host, {":"}) ? "ssh://" + host : host);
-            chain.front() = "local";
-        }
-        const auto is_globus = [](const std::string& link) {
-            return is_one_of(link, {"GT2", "GT4", "GT5", "GRAM"});
+        if (chain.empty()) fail("it names no jobManager");
+        return chain;
+    }
+
+    void choose_scheduler() {
+        const auto is_passive = [](const Profile& each) {
+            return is_one_of(each.key, {"WORKERMANAGER"}) && is_one_of(each.value, {"PASSIVE"});
         };
-        if (std::ranges::any_of(chain, is_globus))
-            return choose_gram(chain, is_globus(chain.back()) ? "" : chain.back());
+        if (is_coaster_ && std::ranges::any_of(pool_.profiles, is_passive))
+            fail(
+                "its workers were started by hand, and joined the service{}; use `pilot access` "
+                "and `pilot worker`",
+                url_.names_a_host() ? " at " + pool_.url : "");
+        Words chain = read_chain();
+        const bool uses_globus = std::ranges::any_of(chain, is_globus);
+        choose_host(chain.front(), uses_globus);
+        if (is_ssh(chain.front())) chain.front() = "local";
+        if (uses_globus) return choose_gram(chain, is_globus(chain.back()) ? "" : chain.back());
+        if (chain.size() > 2 || (chain.size() == 2 && !is_one_of(chain.front(), {"LOCAL"})))
+            fail("pilot has no way to submit through '{}'", pool_.job_manager);
         if (is_one_of(chain.back(), {"LOCAL", "LOCALHOST", "FORK"}))
             return set("scheduler", "local");
         if (!is_one_of(chain.back(), {"PBS", "SLURM", "SGE", "LSF", "CONDOR"}))
@@ -113,43 +166,87 @@ private:
                 "Swift's pbs also stood for Torque; `pilot doctor` tells which this is");
     }
 
+    void choose_host(const std::string& bootstrap, bool uses_globus) {
+        if (is_one_of(pool_.provider, {"COASTER-PERSISTENT"})) {
+            // The service submits on its own host, so `local` in its chain means that host.
+            if (url_.is_elsewhere()) set("via", url_.host);
+            if (url_.names_a_host())
+                omit("the service at " + pool_.url,
+                     url_.is_elsewhere() ? "pilot needs none, and reaches its host over ssh"
+                                         : "pilot needs none");
+        } else if (is_ssh(bootstrap)) {
+            if (!url_.names_a_host()) fail("it has no url");
+            set("via", url_.host == url_.authority ? url_.host : "ssh://" + url_.authority);
+            if (!url_.path.empty() && !uses_globus)
+                omit("the url's path " + url_.path, "ssh takes only a host");
+        } else if (url_.is_elsewhere() && !uses_globus) {
+            omit("url=" + pool_.url, "Swift submitted on its own host; set via to go there");
+        }
+    }
+
     void choose_gram(const Words& chain, const std::string& manager) {
-        std::string contact = authority_in(pool_.url);
-        if (contact.empty()) fail("it has no url");
+        if (!url_.names_a_host()) fail("it has no url");
+        std::string contact = url_.authority;
+        std::string service = url_.path;
         if (std::ranges::any_of(chain,
                                 [](const std::string& link) { return is_one_of(link, {"GT4"}); })) {
-            contact = std::string(split(contact, ':').front());
-            result_.notes.emplace_back(
-                "the gt4 service is retired; this site uses GRAM5, on the same host");
+            contact = url_.host;
+            if (!service.starts_with("/jobmanager")) service.clear();
+            result_.notes.push_back(fmt::format(
+                "the gt4 service at {} is retired; this site uses GRAM5, on the same host",
+                pool_.url));
         }
-        const std::string in_url = text_after(pool_.url, "/jobmanager");
-        if (!in_url.empty() || !manager.empty())
-            contact += "/jobmanager" +
-                       (in_url.empty() ? "-" + replace_all(in_lower_case(manager), "local", "fork")
-                                       : in_url);
+        const std::string of_the_manager =
+            manager.empty() ? ""
+                            : "/jobmanager-" + replace_all(in_lower_case(manager), "local", "fork");
+        if (service.empty() || (service == "/jobmanager" && !manager.empty())) {
+            service = of_the_manager;
+        } else if (!service.starts_with(of_the_manager)) {
+            omit("jobManager=" + pool_.job_manager, "the url names " + service);
+        }
         set("scheduler", "gram");
-        set("contact", contact);
+        set("contact", contact + service);
     }
 
     void carry_over(const Profile& profile) {
         const auto& [space, key, value] = profile;
         if (space == "GLOBUS") return carry_over_globus(to_upper(key), value);
-        if (space == "ENV" && key == "PATHPREFIX")
-            return set("setup", "export PATH=" + shell_quote(value) + ":\"$PATH\"");
-        if (space == "ENV" && mentions(value, {"$" + key, "${" + key}))
-            fail("it names itself, and pilot expands nothing here; write it as a setup line");
-        if (space == "ENV") return set("setup", "export " + shell_quote(key + "=" + value));
+        if (space == "ENV") return carry_over_variable(key, value);
         if (space == "PROGRAM") fail("each task names its own program");
         if (space == "KARAJAN")
             fail("it steered Swift's choice among sites; pilot fills every worker that it has");
         if (is_one_of(key, {"WORKDIRECTORY"})) {
             if (!has("via"))
                 fail("tasks start in the submitter's directory, except at a site with via");
-            return set("workdir", value);
+            const std::string directory = value == "$HOME" || value.starts_with("$HOME/")
+                                              ? "~" + text_after(value, "$HOME")
+                                              : value;
+            if (mentions(directory, {"$"})) fail("pilot expands no variable in workdir");
+            return set("workdir", directory);
         }
-        if (is_one_of(key, {"GRIDFTP", "FILESYSTEM", "STAGINGMETHOD"}))
-            fail("--stage-in and --stage-out use pilot's own connection");
+        if (is_one_of(key, {"STAGINGMETHOD"})) fail("{}", kAboutStaging);
         fail("pilot has no counterpart");
+    }
+
+    void carry_over_variable(const std::string& name, const std::string& value) {
+        static const std::regex identifier(R"([A-Za-z_]\w{0,255})");
+        if (!std::regex_match(name, identifier)) fail("a shell cannot export that name");
+        if (name != "PATHPREFIX" && mentions(value, {"$" + name, "${" + name}))
+            fail("it names itself, and pilot expands nothing here; write it as a setup line");
+        if (const std::string text = join(words_in(value), " "); printable(text) != text)
+            fail("it is not text in UTF-8");
+        // A later line would override the one that outranks it.
+        if (const auto [first, is_new] = variables_.emplace(name, value); !is_new) {
+            if (first->second != value) fail("{} is {} already", name, first->second);
+        } else if (name == "PATHPREFIX") {
+            set("setup", "export PATH=" + shell_quote(value) + ":\"$PATH\"");
+        } else {
+            // The prefix goes in front of this value, whichever comes first.
+            const auto prefix = variables_.find("PATHPREFIX");
+            const bool has_prefix = name == "PATH" && prefix != variables_.end();
+            set("setup", "export " + shell_quote(name + "=" +
+                                                 (has_prefix ? prefix->second + ":" : "") + value));
+        }
     }
 
     void carry_over_globus(const std::string& key, const std::string& value) {
@@ -164,9 +261,8 @@ private:
             {"NODEGRANULARITY", "node_granularity"},
             {"QUEUE", "queue"},
             {"PROJECT", "account"}};
-        const bool is_local = make_site(settings_).scheduler == "local";
         const auto set_field = [&](const std::string& name, const std::string& text) {
-            if (is_local && find_site_key(name)->section == "request")
+            if (is_local() && find_site_key(name)->section == "request")
                 fail("there is no scheduler to ask");
             set(name, text);
         };
@@ -181,22 +277,12 @@ private:
         if (key == "MAXTIME")
             return set("walltime",
                        format_duration(std::chrono::seconds(parse_integer(value, 1, 100'000'000))));
-        if (key == "MAXWALLTIME" && is_coaster_)
-            fail("with coasters it limited each task; give --time {} when you submit",
-                 wall_time(value));
-        if (key == "MAXWALLTIME") {  // the longest of the site's programs must fit
-            const auto former = std::ranges::find(settings_, "walltime", &Setting::key);
-            if (former != settings_.end() &&
-                parse_duration(former->value) < parse_duration(wall_time(value))) {
-                result_.omissions.push_back(
-                    {"a walltime of " + former->value, "another is longer"});
-                settings_.erase(former);
-            }
-            return set("walltime", wall_time(value));
-        }
+        if (key == "MAXWALLTIME") return carry_over_wall_time(wall_time(value));
         if (key == "PE" && make_site(settings_).scheduler == "sge" && words_in(value).size() == 1)
             return set("pe", value);
         if (key == "INTERNALHOSTNAME") return set("listen", value);
+        if (key == "JOBTYPE" && is_one_of(value, {"NONSHARED"}))
+            fail("pilot needs a pool that shares its files with the submit host");
         if (key == "JOBTYPE" || key == "COUNT")
             fail("each task says whether it is an MPI subjob, with -n");
         if (mentions(key, {"ALLOCATION", "SPREAD", "PARALLELISM"}))
@@ -204,16 +290,53 @@ private:
         fail("pilot has no counterpart; a native option goes in scheduler_args");
     }
 
+    void carry_over_wall_time(Duration time) {
+        if (is_coaster_ || is_local()) {
+            longest_task_ = std::max(longest_task_, time);
+            fail("it limited each task; give --time {} when you submit", format_duration(time));
+        }
+        // The longest of the site's programs must fit.
+        const auto former = std::ranges::find(settings_, "walltime", &Setting::key);
+        if (former != settings_.end() && parse_duration(former->value) < time) {
+            omit("a walltime of " + former->value, "another is longer");
+            settings_.erase(former);
+        }
+        set("walltime", format_duration(time));
+    }
+
+    /// Without maxTime, Swift made each block long enough for its tasks.
+    void fit_longest_task() {
+        const Duration block = make_site(settings_).request.walltime_or_default();
+        if (has("walltime")) {
+            if (longest_task_ >= block)
+                result_.notes.push_back(
+                    fmt::format("a task of {} does not fit in its walltime of {}",
+                                format_duration(longest_task_), format_duration(block)));
+        } else if (!is_local() && longest_task_ + kReserve > block) {
+            set("walltime", format_duration(longest_task_ + kReserve));
+            result_.notes.push_back(
+                fmt::format("its walltime is maxWallTime and {} more", format_duration(kReserve)));
+        }
+    }
+
     /// Notes where Swift had another default, and whatever `start` would refuse.
     void complete() {
-        if (has("node_granularity") && !has("max_blocks"))
-            set("max_blocks", "20");  // Swift's default
+        fit_longest_task();
+        if (has("node_granularity") && !has("max_blocks")) {
+            set("max_blocks", "20");
+            result_.notes.emplace_back(
+                "nodeGranularity needs max_blocks, which is Swift's default of 20");
+        }
         if (is_coaster_ && !has("max_blocks"))
             result_.notes.emplace_back(
                 "it holds one fixed block; set max_blocks for blocks on demand");
         if (is_coaster_ && !has("per_node"))
             result_.notes.emplace_back(
                 "it has a worker for each core, where Swift ran one task on a node");
+        if (!is_coaster_ && !is_local())
+            result_.notes.emplace_back(
+                "all tasks share one block and its walltime, where Swift gave each a job; set "
+                "max_blocks for blocks on demand");
         try {
             wire::BlockSpec spec;
             set_in_spec(spec, settings_);
@@ -249,7 +372,10 @@ private:
     }
 
     const Pool& pool_;
+    Url url_;
     bool is_coaster_;
+    Environment variables_;
+    Duration longest_task_{};
     Settings settings_;
     Translation result_;
 };

@@ -10,7 +10,7 @@ struct Translation {
     std::vector<std::string> notes;
 };
 
-/// Every profile of the pool is in the site, or among the omissions.
+/// Every part of the pool is in the site, or among the omissions.
 Translation translate(const Pool& pool);
 
 }  // namespace pilot::swift

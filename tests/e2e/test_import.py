@@ -122,3 +122,120 @@ def test_nothing_is_written_unless_all_can_be(pilot, change, cause):
     (pilot.home / "far.toml").write_text("mine")
     assert cause in pilot.refusal("sites", "import", "sites.xml", "--into", ".")
     assert [file.read_text() for file in pilot.home.glob("*.toml")] == ["mine"]
+
+
+def one_pool(pilot, body, apps=""):
+    """The site's keys without their sections, and all that was said about it."""
+    (pilot.home / "sites.xml").write_text(f'<config><pool handle="a">{body}</pool></config>')
+    (pilot.home / "tc.data").write_text(apps)
+    said = pilot("sites", "import", "sites.xml", "tc.data", "--into", ".", status=None).stdout
+    file = pilot.home / "a.toml"
+    keys = {}
+    for key, value in tomllib.loads(file.read_text() if file.exists() else "").items():
+        keys |= value if isinstance(value, dict) else {key: value}
+    return keys, said
+
+
+def execution(provider, manager="", url=""):
+    return f'<execution provider="{provider}" jobManager="{manager}" url="{url}"/>'
+
+
+def profile(key, value, space="globus"):
+    return f'<profile namespace="{space}" key="{key}">{value}</profile>'
+
+
+SLURM = execution("coaster", "local:slurm")
+
+
+@pytest.mark.parametrize(
+    ("body", "site", "words"),
+    [
+        (
+            execution("coaster-persistent", "local:local", "http://far:50000"),
+            {"scheduler": "local", "via": "far"},
+            "the service at http://far:50000",
+        ),
+        (
+            execution("coaster-persistent", "local:pbs", "http://localhost:50000"),
+            {"scheduler": "pbs"},
+            "the service at http://localhost:50000",
+        ),
+        (SLURM + profile("workerManager", "passive"), {}, "pilot access"),
+        ('<jobmanager url="local://localhost" major="2"/>', {"scheduler": "local"}, 'major="2"'),
+        ('<jobmanager url="pbs://localhost" major="1"/>', {"scheduler": "pbs"}, 'major="1"'),
+        (execution("local", "local:pbs"), {"scheduler": "local"}, "jobManager=local:pbs"),
+        (execution("ssh", "pbs", "far"), {"scheduler": "local", "via": "far"}, "jobManager=pbs"),
+        (execution("coaster", "local:slurm", "far"), {"scheduler": "slurm"}, "url=far"),
+        (execution("coaster", "ssh-cl:slurm", "none"), {}, "it has no url"),
+        (execution("coaster", "cloud:local"), {}, "cloud:local"),
+        (
+            execution("gt2", "pbs", "gate/batch"),
+            {"scheduler": "gram", "contact": "gate/batch"},
+            "jobManager=pbs",
+        ),
+    ],
+)
+def test_work_goes_where_swift_sent_it(pilot, body, site, words):
+    keys, said = one_pool(pilot, body)
+    assert keys == site
+    assert words in said
+
+
+@pytest.mark.parametrize(
+    ("body", "walltime", "words"),
+    [
+        (SLURM + profile("maxWalltime", "24:00:00"), "1d5m", "--time 1d"),
+        (SLURM + profile("maxWalltime", "10"), None, "--time 10m"),
+        (SLURM + profile("maxWalltime", "2:00") + profile("maxTime", 3600), "1h", "does not fit"),
+        (execution("local") + profile("maxWalltime", "1"), None, "--time 1m"),
+    ],
+)
+def test_a_block_outlasts_its_longest_task(pilot, body, walltime, words):
+    keys, said = one_pool(pilot, body)
+    assert keys.get("walltime") == walltime
+    assert words in said
+
+
+@pytest.mark.parametrize("value", ["_QUEUE_", "{env.QUEUE}", "q-{site.name}", "&queue;"])
+def test_what_was_to_be_filled_in_is_not_taken_for_a_value(pilot, value):
+    keys, said = one_pool(pilot, SLURM + profile("queue", value))
+    assert "queue" not in keys
+    assert "set queue by hand" in said
+
+
+def test_a_programs_variable_outranks_the_pools(pilot):
+    body = SLURM + profile("A", "pool", "env") + '<env name="B">2</env>'
+    keys, said = one_pool(pilot, body, "a sim /bin/sim ENV::A=program")
+    assert keys["setup"] == ["export A=program", "export B=2"]
+    assert "A=pool: A is program already" in said
+
+
+def test_a_workdirectory_in_the_home_stays_there(pilot):
+    body = execution("ssh", url="far") + "<workdirectory>$HOME/work</workdirectory>"
+    assert one_pool(pilot, body)[0]["workdir"] == "~/work"
+
+
+def test_every_other_element_and_attribute_is_listed(pilot):
+    (pilot.home / "sites.xml").write_text(
+        '<config version="m1"><set name="m2"/><pool handle="a" sysinfo="m3">m4'
+        '<execution provider="local" PROVIDER="m5"><option>m6</option></execution>'
+        '<apps><app name="m7"/></apps><execution provider="m8"/></pool></config>'
+        '<config><pool handle="m9"><execution provider="local"/></pool></config>'
+    )
+    said = pilot("sites", "import", "sites.xml", "--into", ".").stdout
+    assert [mark for mark in range(1, 10) if f"m{mark}" not in said] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "format_"),
+    [
+        ("swift.conf", "# nothing yet", "swift.conf"),
+        ("cluster.conf", "# mine\nsites: [a]\n", "swift.conf"),
+        ("cluster", "site.a {\n  execution { type: local }\n}\n", "swift.conf"),
+        ("new.xml", '<sites><site name="a"/></sites>', "Swift 0.95"),
+    ],
+)
+def test_swifts_later_formats_are_named(pilot, name, text, format_):
+    (pilot.home / name).write_text(text)
+    message = pilot.refusal("sites", "import", name, "--into", ".")
+    assert format_ in message.replace(name, "", 1)
