@@ -17,9 +17,10 @@ TESTER_UID = 47000
 
 
 class Cluster:
-    def __init__(self, directory):
+    def __init__(self, directory, slurm_conf):
         self.directory = directory
-        self.command = ["env", f"TESTCLUSTER_DIR={directory}/cluster", TESTCLUSTER]
+        settings = [f"TESTCLUSTER_DIR={directory}/cluster", f"TESTCLUSTER_SLURM={slurm_conf}"]
+        self.command = ["env", *settings, TESTCLUSTER]
         # The checkout may lie where the ordinary user cannot read.
         self.binary = Path(shutil.copy(BINARY, directory))
 
@@ -40,12 +41,12 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def running_cluster(*services):
+def running_cluster(*services, slurm_conf=""):
     if os.geteuid() != 0:
         pytest.skip(f"the cluster tests need root, not {pwd.getpwuid(os.geteuid()).pw_name}")
     with tempfile.TemporaryDirectory(prefix="pilot-") as name:
         Path(name).chmod(0o755)
-        instance = Cluster(Path(name))
+        instance = Cluster(Path(name), slurm_conf)
         instance.control("up", "4", *(word for name in services for word in ("--with", name)))
         try:
             yield instance
@@ -139,6 +140,22 @@ def cluster():
 def grid():
     """One that also has Grid Engine and GRAM."""
     with running_cluster("sge", "gram") as instance:
+        yield instance
+
+
+STRICT_SLURM = """
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=100
+PartitionName=capped Nodes=ALL MaxMemPerNode=4096 DefMemPerNode=512
+PartitionName=capped_by_cpu Nodes=ALL MaxMemPerCPU=384 DefMemPerCPU=100
+PartitionName=roomy Nodes=ALL MaxMemPerNode=9000
+"""
+
+
+@pytest.fixture(scope="module")
+def strict_cluster():
+    """One whose Slurm hands out GPUs and memory."""
+    with running_cluster("gpus", slurm_conf=STRICT_SLURM) as instance:
         yield instance
 
 
