@@ -29,7 +29,8 @@ struct Rendering {
     Path input;                         // the command's stdin, if it has one
     std::map<Path, std::string> files;  // that it reads, apart from the job script
     std::uint32_t nodes = 1;
-    bool has_whole_nodes = false;  // however few cores the scheduler counts on them
+    bool has_whole_nodes = false;     // however few cores the scheduler counts on them
+    bool has_default_memory = false;  // pilot asks for memory that the user has not named
 };
 
 struct JobQuery {
@@ -48,6 +49,7 @@ struct NodeShare {
     std::string name;
     std::optional<std::uint32_t> cores;
     std::optional<std::uint64_t> memory;  // in bytes
+    std::uint32_t gpus = 0;               // only where the launcher has to ask for them
 };
 using NodeShares = std::vector<NodeShare>;
 

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "bootstrap/schedulers/slurm_client.h"
+#include "bootstrap/schedulers/slurm_gpus.h"
+#include "bootstrap/schedulers/slurm_memory.h"
 #include "bootstrap/schedulers/spelling.h"
 #include "common/host_list.h"
 #include "common/text.h"
@@ -10,31 +13,7 @@
 namespace pilot {
 namespace {
 
-/// Keeps those by which commands find the cluster.
-Environment without_slurms(const Environment& environment, Phrases prefixes) {
-    Environment kept = without(environment, prefixes);
-    for (const auto& [name, value] : environment) {
-        if (name.starts_with("SLURM_CONF") || name == "SLURM_CLUSTERS" || name == "SLURM_JWT")
-            kept[name] = value;
-    }
-    return kept;
-}
-
-/// Runs a client command without what would filter its answer, or tie it to an enclosing job.
-CommandResult ask(Host& host, const Words& argv) {
-    return host.run({argv, without_slurms(host.environment(),
-                                          {"SLURM", "SRUN_", "SQUEUE_", "SCANCEL_", "SBATCH_WAIT",
-                                           "SBATCH_ARRAY", "SBATCH_ERROR"})});
-}
-
-/// Whether a native argument sets the option, which sbatch lets users abbreviate to `shortest`.
-bool sets(std::string_view argument, std::string_view option, std::string_view shortest,
-          char letter = 0) {
-    if (!argument.starts_with("--"))
-        return letter != 0 && argument.starts_with(std::string{'-', letter});
-    const std::string_view name = split(argument, '=').front();
-    return name.starts_with(shortest) && option.starts_with(name);
-}
+using slurm::ask;
 
 /// Builds sbatch's arguments so that none silently overrides another.
 class Arguments {
@@ -43,6 +22,8 @@ public:
         for (std::size_t i = 0; i < native.size(); ++i) {
             const bool may_be_value =
                 i > 0 && native[i - 1].starts_with('-') && !mentions(native[i - 1], {"="});
+            if (native[i] == ":")
+                fail("scheduler_args cannot hold ':': a block is not a heterogeneous job");
             if (native[i] == "--" || (!native[i].starts_with('-') && !may_be_value)) {
                 fail("scheduler_args: '{}' is not an option of sbatch", native[i]);
             }
@@ -51,7 +32,7 @@ public:
 
     bool has(std::string_view option, std::string_view shortest, char letter = 0) const {
         return std::ranges::any_of(native_, [&](const std::string& argument) {
-            return sets(argument, option, shortest, letter);
+            return slurm::sets(argument, option, shortest, letter);
         });
     }
 
@@ -168,27 +149,23 @@ public:
         const bool has_memory = arguments.has("--mem", "--mem") ||
                                 arguments.has("--mem-per-cpu", "--mem-per-c") ||
                                 arguments.has("--mem-per-gpu", "--mem-per-g");
+        const bool has_default_memory =
+            !request.memory_per_node && !request.cores_per_node && !has_memory;
         if (request.memory_per_node) {
             arguments.set("--mem", "--mem", 0,
                           fmt::format("{}M", in_megabytes(*request.memory_per_node)),
                           "memory_per_node");
-        } else if (!request.cores_per_node && !has_memory) {
-            arguments.words.emplace_back("--mem=0");  // all of it
+        } else if (has_default_memory) {
+            arguments.words.emplace_back(slurm::kAllMemory);
         }
         return {.argv = joined(joined(arguments.words, request.scheduler_args), {job.script}),
-                .nodes = request.nodes_or_default()};
+                .nodes = request.nodes_or_default(),
+                .has_default_memory = has_default_memory};
     }
 
     Submission submit(Host& host, const Rendering& rendering,
                       const BatchJob& /*job*/) const override {
-        const CommandResult result = ask(host, rendering.argv);
-        // Sites wrap sbatch, and print text of their own around the id.
-        std::string ticket;
-        for (const std::string_view line : split(result.out, '\n')) {
-            if (parse_number<std::uint64_t>(split(trim(line), ';').front())) ticket = trim(line);
-        }
-        return judge_reply(result, "sbatch", ticket,
-                           {"timed out", "Zero Bytes", "receive failure"});
+        return slurm::judge_sbatch(slurm::run_sbatch(host, rendering));
     }
 
     // By name, since asking for an id that Slurm has forgotten is an error like any other.
@@ -210,9 +187,8 @@ public:
         std::vector<Sighting> sightings;
         for (const JobQuery& job : jobs) {
             const CommandResult& result = listings.at(cluster_option(job.ticket));
-            const bool has_failed =
-                !result.ok() ||
-                mentions(result.err, {"error"});  // a time-out may come with status 0
+            // A time-out may come with status 0.
+            const bool has_failed = !result.ok() || slurm::was_cut_off(result);
             sightings.push_back(has_failed ? Sighting{.words = words_of(result, "squeue")}
                                            : find_in_listing(result.out, job));
         }
@@ -238,9 +214,9 @@ public:
     }
 
     std::string rehearse(Host& host, const Rendering& rendering) const override {
-        Words argv = rendering.argv;
-        argv.insert(argv.begin() + 1, "--test-only");
-        const CommandResult result = ask(host, argv);
+        Rendering trial = rendering;
+        trial.argv.insert(trial.argv.begin() + 1, "--test-only");
+        const CommandResult result = slurm::run_sbatch(host, trial);
         if (!result.ok()) fail("{}", words_of(result, "sbatch"));
         return "sbatch --test-only: " + replace_all(words_of(result, "sbatch"), "sbatch: ", "");
     }
@@ -259,6 +235,10 @@ public:
 
     NodeShares nodes(Host& host) const override {
         const Environment& environment = host.environment();
+        if (parse_number<std::uint32_t>(value_of(environment, "SLURM_HET_SIZE")) > 1U)
+            fail(
+                "this is a heterogeneous job, and a block would have only one of its components; "
+                "use `pilot access`, and start `pilot worker` in each with `srun --het-group`");
         const std::string list = value_of(environment, "SLURM_JOB_NODELIST");
         if (list.empty())
             fail(
@@ -271,6 +251,7 @@ public:
             fail("the node list '{}' names {}, but SLURM_JOB_NUM_NODES is {}", list,
                  counted(nodes.size(), "node"), count);
         }
+        slurm::count_gpus(host, nodes);
         return nodes;
     }
 
@@ -297,11 +278,16 @@ public:
                          "--kill-on-bad-exit=0", "--wait=0", "--no-kill"};
         agent.argv.insert(agent.argv.begin(), srun.begin(), srun.end());
         // srun takes these as options, and they describe the job's own idea of a task.
-        agent.environment = without_slurms(
+        agent.environment = slurm::without_slurms(
             agent.environment,
             {"SRUN_", "SLURM_CPUS_PER_", "SLURM_TRES_PER_TASK", "SLURM_NTASKS", "SLURM_NPROCS",
              "SLURM_CPU_BIND", "SLURM_MEM_BIND", "SLURM_DISTRIBUTION", "SLURM_EXACT",
-             "SLURM_EXCLUSIVE", "SLURM_HINT", "SLURM_LABELIO", "SLURM_GPU_BIND"});
+             "SLURM_EXCLUSIVE", "SLURM_HINT", "SLURM_LABELIO", "SLURM_GPU_BIND", "SLURM_TRES_BIND",
+             "SLURM_GPUS_PER_TASK"});
+        // One task that runs out of memory must not end the step. Before Slurm 24.11, srun would
+        // refuse this as an option.
+        agent.environment["SLURM_OOM_KILL_STEP"] = "0";
+        slurm::ask_for_gpus(shares, agent);
         return {agent};
     }
 

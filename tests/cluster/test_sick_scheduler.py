@@ -61,6 +61,18 @@ def test_a_bad_listing_ends_no_block_and_holds_up_no_task(user, illness):
     until(lambda: user.status()["blocks"][1]["reason"] == "JobHeldUser")
 
 
+def test_complaints_about_the_configuration_do_not_void_a_listing(user):
+    conf = user.home / "slurm.conf"
+    odd_node = "NodeName=odd Sockets=3 CPUs=7\n"
+    conf.write_text(user.execute("cat", "/etc/slurm/slurm.conf").stdout + odd_node)
+    user.env["SLURM_CONF"] = conf
+    assert "error" in user.execute("squeue").stderr
+    user("start", "--site", "slurm", "--scheduler-arg=--hold")
+    until(lambda: user.status()["blocks"][0]["reason"] == "JobHeldUser")
+    user.execute("scancel", *user.queue())
+    until(lambda: user.status()["blocks"][0]["state"] == "failed")
+
+
 def test_a_job_that_the_scheduler_has_forgotten_is_closed_alone(user):
     fake(
         user,

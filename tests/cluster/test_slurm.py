@@ -148,6 +148,16 @@ def test_start_inside_salloc_uses_all_its_nodes(user):
     assert [json.loads(row)["node"] for row in rows] == NODES
 
 
+def test_a_heterogeneous_job_is_refused_and_its_nodes_can_be_joined_by_hand(user):
+    job = ["salloc", "--quiet", "--nodes=1", ":", "--nodes=2", "sh", "-ec"]
+    assert "heterogeneous job" in user.execute(*job, "pilot run true", status=125).stderr
+    code = (
+        "pilot access door; srun --het-group=0,1 pilot worker --connect door & "
+        "until [ $(pilot workers --json | wc -l) = 3 ]; do sleep 0.02; done; pilot stop; wait"
+    )
+    user.execute(*job, code)
+
+
 def test_here_takes_the_sites_options_and_not_its_request(user):
     (user.home / "abe.toml").write_text(
         'scheduler = "slurm"\nrequest.nodes = 4\npilot.per_node = 3'

@@ -1,0 +1,15 @@
+// Giving pilot's step all the GPUs that its Slurm job has on each node.
+#pragma once
+
+#include "bootstrap/scheduler.h"
+
+namespace pilot::slurm {
+
+/// Counts them if the job has asked for GPUs by task or in total. A step inherits that request,
+/// which gives its one task on a node only some of the node's GPUs.
+void count_gpus(Host& host, NodeShares& nodes);
+
+/// Makes the command, which is one of srun, ask for those that were counted.
+void ask_for_gpus(const NodeShares& nodes, Command& srun);
+
+}  // namespace pilot::slurm
