@@ -1,3 +1,4 @@
+# For Snakemake 8, which knows max-jobs-per-timespan only from 8.17.
 # Needs snakemake-executor-plugin-cluster-generic.
 executor: cluster-generic
 cluster-generic-submit-cmd: submit.py
@@ -7,6 +8,7 @@ cluster-generic-cancel-nargs: 10000
 jobs: 1000
 max-jobs-per-second: 200
 max-status-checks-per-second: 100
+seconds-between-status-checks: 1
 default-resources:
   - mem_mb=0
   - disk_mb=0

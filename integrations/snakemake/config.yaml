@@ -1,4 +1,4 @@
-# For Snakemake 7. Version 8 and later read config.v8+.yaml instead.
+# For Snakemake 7. Later versions read the file that is named for them.
 cluster: submit.py
 cluster-status: status.py
 cluster-cancel: cancel.sh

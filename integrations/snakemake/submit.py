@@ -12,17 +12,24 @@ MARK = "# properties = "
 
 
 def options_for(job: dict[str, Any]) -> list[str]:
-    def amount(name: str) -> int:
-        value = job.get("resources", {}).get(name, 0)
+    def amount(resource: str) -> int:
+        value = job.get("resources", {}).get(resource, 0)
         return 0 if value == "<TBD>" else math.ceil(float(value))
 
+    name = job.get("rule") or job.get("groupid")
     ranks = amount("tasks")
     memory = amount("mem_mib") or amount("mem_mb")
+    gpus, odd_gpus = divmod(amount("gpus") or amount("gpu"), max(ranks, 1))
+    if odd_gpus:
+        sys.exit(
+            f"pilot: rule {name} has {ranks} tasks, and its GPUs cannot be shared out among them; "
+            f"they are counted for the whole job, so ask for a multiple of {ranks}"
+        )
     options = {
-        "--name": job.get("rule") or job.get("groupid"),
+        "--name": name,
         "--cores": amount("cpus_per_task") or (0 if ranks else job.get("threads")),
         "--memory": memory and f"{math.ceil(memory / max(ranks, 1))}M",
-        "--gpus": amount("gpus") or amount("gpu"),
+        "--gpus": gpus,
         "--time": amount("runtime") and f"{amount('runtime')}m",
         "--ranks": ranks,
     }

@@ -48,6 +48,19 @@ def test_snakemake_maps_its_resources_and_runs_an_mpi_rule_once(started):
 
 
 @needs_snakemake
+def test_snakemakes_gpus_are_for_the_whole_job(pilot):
+    pilot("start", "--per-node", 2, env={"CUDA_VISIBLE_DEVICES": "4,5"})
+    (pilot.home / "Snakefile").write_text(
+        'rule train:\n  resources: tasks=2, gpu=int(config["n"])\n'
+        '  shell: "{resources.mpi} printenv CUDA_VISIBLE_DEVICES >seen"\n'
+    )
+    pilot.execute(*SNAKEMAKE, "--config", "n=2", env={"CI": "true"})
+    assert sorted(lines_of(pilot.home / "seen")) == ["4", "5"]
+    result = pilot.execute(*SNAKEMAKE, "--config", "n=3", status=1, env={"CI": "true"})
+    assert "ask for a multiple of 2" in result.stderr
+
+
+@needs_snakemake
 def test_snakemake_sees_a_failure_and_cancels_when_it_is_interrupted(started):
     (started.home / "Snakefile").write_text(
         'rule slow:\n  resources: runtime=int(config["t"])\n  shell: "sleep 600"\n'
