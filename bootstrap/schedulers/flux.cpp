@@ -11,6 +11,18 @@ namespace {
 
 constexpr const char* kJobFormat = "--format={id.f58plain}|{status}|{name}|{contextual_info}";
 
+/// flux exec gives every node the caller's environment. A node's own GPUs are those that its broker
+/// was started with.
+constexpr const char* kWithBrokersGpus = R"(
+given=$(tr '\n\0' ' \n' <"/proc/$(flux getattr broker.pid)/environ")
+for name in CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL \
+    ZE_AFFINITY_MASK; do
+    unset "$name"
+    if entry=$(printf '%s\n' "$given" | grep -a -m 1 "^$name="); then export "$entry"; fi
+done
+exec "$@"
+)";
+
 Sighting sight_flux_job(const CommandResult& listing, const JobQuery& job) {
     using enum Sighting::State;
     for (const std::string_view line : split(listing.out, '\n')) {
@@ -154,7 +166,9 @@ public:
             if (seen.insert(name).second) ranks.push_back(std::to_string(rank));
             ++rank;
         }
-        return {{joined({"flux", "exec", "--noinput", "--rank=" + join(ranks, ",")}, agent.argv),
+        return {{joined({"flux", "exec", "--noinput", "--rank=" + join(ranks, ","), "/bin/sh",
+                         "-ec", kWithBrokersGpus, "pilot"},
+                        agent.argv),
                  agent.environment}};
     }
 };
