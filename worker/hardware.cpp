@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "common/claim.h"
+#include "common/size.h"
 #include "common/text.h"
 
 namespace pilot {
@@ -19,7 +20,8 @@ std::string read_if_there(const Path& path) {
 }
 
 /// The lowest limit of our control group and those above it, in either version of the hierarchy.
-std::uint64_t memory_limit(const Path& root) {
+/// With `only_top`, it is that of the machine or the container.
+std::uint64_t memory_limit(const Path& root, bool only_top = false) {
     auto limit = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
                  static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
     const std::string memberships = read_if_there(root / "proc/self/cgroup");
@@ -27,7 +29,8 @@ std::uint64_t memory_limit(const Path& root) {
         const auto fields = split(line, ':');
         if (fields.size() != 3 || (!fields[1].empty() && fields[1] != "memory")) continue;
         const bool is_unified = fields[1].empty();
-        for (Path group = Path(fields[2]).relative_path();; group = group.parent_path()) {
+        for (Path group = Path(only_top ? "" : fields[2]).relative_path();;
+             group = group.parent_path()) {
             const Path file = root / "sys/fs/cgroup" / fields[1] / group /
                               (is_unified ? "memory.max" : "memory.limit_in_bytes");
             limit = std::min(
@@ -117,6 +120,25 @@ Cpus claim_cpus(const Cpus& usable, std::optional<std::uint32_t> granted, std::v
     cpus.insert(cpus.end(), taken.begin(), taken.end());
     cpus.resize(std::max(*granted, 1U), usable.front());
     return cpus;
+}
+
+void check_whole_node(const Topology& topology, bool has_asked_for_memory, const Path& root) {
+    const std::uint64_t memory = memory_limit(root);
+    const bool lacks_cores = topology.is_confined_to_one_core();
+    const bool lacks_memory = !has_asked_for_memory && memory < memory_limit(root, true) / 2;
+    std::vector<std::string> shares;
+    std::vector<std::string> keys;
+    if (lacks_cores) {
+        shares.emplace_back("1 core");
+        keys.emplace_back("cores_per_node");
+    }
+    if (lacks_memory) {
+        shares.push_back(format_size(memory) + " of memory");
+        keys.emplace_back("memory_per_node");
+    }
+    if (!keys.empty())
+        fail("whole nodes were asked for, but this site confines the job to {} of each; set {}",
+             join(shares, " and "), join(keys, " and "));
 }
 
 node::Hardware survey_hardware(const Topology& topology, const Cpus& cpus,

@@ -46,6 +46,17 @@ Cpus Topology::usable_cpus() const {
     return cpus;
 }
 
+bool Topology::is_confined_to_one_core() const {
+    hwloc_topology_t topology = topology_.get();
+    const Cpus cpus = usable_cpus();
+    hwloc_obj_t unit = hwloc_get_pu_obj_by_os_index(topology, cpus.front());
+    const hwloc_obj* const core = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_CORE, unit);
+    // The complete sets also hold the CPUs that a cpuset keeps from us.
+    const hwloc_const_cpuset_t own = (core != nullptr ? core : unit)->complete_cpuset;
+    return hwloc_bitmap_isset(own, cpus.back()) != 0 &&
+           hwloc_bitmap_isequal(own, hwloc_topology_get_complete_cpuset(topology)) == 0;
+}
+
 int Topology::domain_of(std::uint32_t cpu) const {
     return domain_near(*hwloc_get_pu_obj_by_os_index(topology_.get(), cpu));
 }

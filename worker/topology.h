@@ -26,6 +26,8 @@ public:
 
     /// Those that this process may use, neighbours next to each other.
     Cpus usable_cpus() const;
+    /// Whether this process may use just one core of a machine that has more.
+    bool is_confined_to_one_core() const;
     /// The NUMA node of a CPU.
     int domain_of(std::uint32_t cpu) const;
     /// In the order of their bus ids.

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "common/text.h"
 #include "tests/support.h"
 #include "worker/hardware.h"
 
@@ -15,15 +16,20 @@ constexpr const char* kXeonGold6248 = "pack:2 [numa] l3:1 core:20 pu:2(indexes=2
 constexpr const char* kEpyc7742 = "pack:2 group:4 [numa] l3:4 core:4 pu:1";
 
 // NOLINTBEGIN(concurrency-mt-unsafe): tests have one thread
+Topology topology_of(const char* variable, const std::string& machine) {
+    ::setenv(variable, machine.c_str(), 1);
+    Topology topology;
+    ::unsetenv(variable);
+    return topology;
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
 Hardware hardware_of(const char* variable, const std::string& machine,
                      const NodeSettings& settings = {}, const Environment& environment = {},
                      const Path& root = "/nonexistent") {
-    ::setenv(variable, machine.c_str(), 1);
-    const Topology topology;
-    ::unsetenv(variable);
+    const Topology topology = topology_of(variable, machine);
     return survey_hardware(topology, topology.usable_cpus(), settings, environment, root);
 }
-// NOLINTEND(concurrency-mt-unsafe)
 
 Seat everything_of(const Hardware& hardware) {
     Seat all;
@@ -101,6 +107,19 @@ TEST(Hardware, MemoryIsTheJobsLimitAndNotTheMachines) {
         1024);
 }
 
+TEST(Hardware, AWholeNodeThatHasTheSitesDefaultMemoryIsRefused) {
+    const TemporaryDirectory root;
+    const Topology topology = topology_of("HWLOC_SYNTHETIC", kEpyc7742);
+    put(root.path() / "proc/self/cgroup", "4:memory:/pbs_jobs/7\n");
+    const Path groups = root.path() / "sys/fs/cgroup/memory";
+    put(groups / "pbs_jobs/7/memory.limit_in_bytes", "268435456\n");
+    EXPECT_THAT([&] { check_whole_node(topology, false, root.path()); },
+                refuses_with("256M of memory of each; set memory_per_node"));
+    EXPECT_NO_THROW(check_whole_node(topology, true, root.path()));
+    put(groups / "memory.limit_in_bytes", "300000000\n");  // a small container
+    EXPECT_NO_THROW(check_whole_node(topology, false, root.path()));
+}
+
 /// Two sockets of one CPU, each with a GPU.
 std::string machine_with_gpus() {
     const auto sets = [](int mask) {
@@ -118,6 +137,17 @@ std::string machine_with_gpus() {
             socket, sets(1 << socket));
     }
     return xml + "</object></topology>";
+}
+
+TEST(Hardware, AWholeNodeWhoseCpusetHasOneCoreIsRefused) {
+    const TemporaryDirectory root;
+    const Path xml = root.path() / "machine.xml";
+    const auto check = [&] { check_whole_node(topology_of("HWLOC_XMLFILE", xml), true); };
+    put(xml, machine_with_gpus());
+    EXPECT_NO_THROW(check());
+    put(xml, replace_all(machine_with_gpus(), "allowed_cpuset=\"0x3", "allowed_cpuset=\"0x2"));
+    EXPECT_THAT(check, refuses_with("1 core of each; set cores_per_node"));
+    EXPECT_NO_THROW(check_whole_node(topology_of("HWLOC_SYNTHETIC", "core:1 pu:2"), true));
 }
 
 TEST(Hardware, GpusAreThoseOnTheBusThatWeMayOpen) {
