@@ -15,6 +15,8 @@ namespace {
 using Gpu = node::Hardware::Gpu;
 using Vendor = Topology::Gpu::Vendor;
 
+constexpr std::string_view kIntelsVariable = "ZE_AFFINITY_MASK";
+
 std::string read_if_there(const Path& path) {
     return ::access(path.c_str(), R_OK) == 0 ? read_file(path) : "";
 }
@@ -86,14 +88,18 @@ void survey_gpus(const Topology& topology, const Environment& environment, const
     } else {
         std::swap(variables[0], variables[1]);
     }
-    if (!hardware.gpus.empty()) hardware.gpu_variable = variables.front();
+    if (!hardware.gpus.empty()) hardware.gpu_variables = {std::string(variables.front())};
 
     const auto own = std::ranges::find_if(
         variables, [&](std::string_view name) { return environment.contains(name); });
     if (own == variables.end()) return;
-    hardware.gpu_variable = *own;
     const std::vector<Gpu> found = std::exchange(hardware.gpus, {});
     const std::string list = value_of(environment, *own);
+    hardware.gpu_variables = {std::string(*own)};
+    // AMD's runtime would apply the other lists on top of each other. Intel's reads only its own.
+    if (const auto intels = environment.find(kIntelsVariable);
+        intels != environment.end() && *own != kIntelsVariable && intels->second == list)
+        hardware.gpu_variables.emplace_back(kIntelsVariable);
     for (const std::string_view entry : split(list, ',')) {
         const std::string token(trim(entry));
         if (token.empty() || token == "-1" || token == "NoDevFiles")

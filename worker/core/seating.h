@@ -18,7 +18,7 @@ struct Hardware {
         int domain = -1;
     };
     struct Gpu {
-        std::string token;  // opaque: what stands for it in `gpu_variable`
+        std::string token;  // opaque: what stands for it in `gpu_variables`
         int domain = -1;
     };
 
@@ -26,7 +26,7 @@ struct Hardware {
     std::uint32_t cores = 0;
     std::uint64_t memory = 0;
     std::vector<Gpu> gpus;
-    std::string gpu_variable;  // empty on a node that knows of no GPUs
+    std::vector<std::string> gpu_variables;  // none on a node that knows of no GPUs
 
     bool is_oversubscribed() const { return workers.size() > cores; }
 };
