@@ -6,6 +6,7 @@
 #include "bootstrap/setup.h"
 #include "common/claim.h"
 #include "common/system.h"
+#include "worker/hardware.h"
 #include "worker/node.h"
 
 namespace pilot {
@@ -34,6 +35,7 @@ int be_node(const wire::Briefing& briefing, const std::string& name, const Path&
             const Path& remote_shell) {
     const wire::BlockOptions& block = briefing.options();
     const NodeShare share = share_of_this_node(briefing, name);
+    if (block.whole_nodes()) check_whole_node(Topology(), share.memory.has_value());
     Fd claim;
     const std::string suffix = claim_suffix(block.scratch_token(), claim);
     adopt_limits({briefing.limits().begin(), briefing.limits().end()});

@@ -89,7 +89,7 @@ wire::Role Part::role_for(const node::Seat& seat) const {
     for (const std::uint32_t gpu : seat.gpus) tokens.push_back(hardware.gpus.at(gpu).token);
 
     Environment variables{{"PILOT_WORKER", std::to_string(*seat.workers.begin())}};
-    if (!tokens.empty()) variables[hardware.gpu_variable] = join(tokens, ",");
+    for (const std::string& name : hardware.gpu_variables) variables[name] = join(tokens, ",");
     wire::Role role;
     role.mutable_cpus()->Add(cpus.begin(), cpus.end());
     role.set_variables(pack(variables));

@@ -80,9 +80,9 @@ Environment Recipe::environment_of(const wire::Role& role, const wire::Program* 
     if (is_staged(spec_)) environment.erase("PWD");
     environment["PILOT_DIR"] = post_.node.pilot_directory;
     if (asked > 0) environment.erase("OMP_NUM_THREADS");
-    if (!post_.hardware.gpu_variable.empty()) {
+    if (!post_.hardware.gpu_variables.empty()) {
         for (const std::string_view name : kGpuVariables) environment.erase(std::string(name));
-        environment[post_.hardware.gpu_variable] = "";
+        for (const std::string& name : post_.hardware.gpu_variables) environment[name] = "";
     }
     lay_over(environment, role.variables());
     lay_over(environment, spec_.overrides());
