@@ -32,6 +32,7 @@ wire::BlockOptions options_for(const BlockPlan& plan, const wire::BlockSpec& spe
     wire::BlockOptions options = options_of(plan.site.pilot);
     options.set_scheduler(std::string(plan.owner->name()));
     options.set_search_path(value_of(host.environment(), "PATH"));
+    options.set_environment(pack(host.environment()));
     options.set_umask(spec.umask());
     options.set_directory(spec.has_foothold() ? spec.foothold().workdir() : spec.directory());
     options.set_login_shell(!plan.submitter->traits().carries_environment);

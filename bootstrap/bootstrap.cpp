@@ -8,6 +8,7 @@
 #include "bootstrap/launchers.h"
 #include "bootstrap/setup.h"
 #include "common/system.h"
+#include "common/task_environment.h"
 #include "common/text.h"
 
 namespace pilot {
@@ -38,11 +39,16 @@ void when_there_is_room(const std::function<void()>& write) {
 Environment prepare_briefing(wire::Briefing& briefing, const Scheduler& scheduler, double started) {
     const wire::BlockOptions& options = briefing.options();
     ::umask(options.umask());
-    const SetupEffects setup =
-        run_setup({options.setup().begin(), options.setup().end()}, options.login_shell());
-    briefing.set_variables_set(pack(setup.variables.set));
-    briefing.set_variables_prepended(pack(setup.variables.prepended));
-    for (const std::string& name : setup.variables.removed) briefing.add_variables_removed(name);
+    // The lines see what a task would that is submitted from where the block was.
+    const Environment of_block = unpack_environment(options.environment());
+    const SetupEffects setup = run_setup(
+        {options.setup().begin(), options.setup().end()},
+        of_block.empty() ? current_environment()
+                         : inherited_environment(of_block, current_environment(), of_block),
+        options.login_shell());
+    briefing.set_variables_before(pack(setup.variables.before));
+    briefing.set_variables_after(pack(setup.variables.after));
+    if (setup.umask) briefing.set_umask(*setup.umask);
     for (const std::string& row : setup.limits) briefing.add_limits(row);
     adopt_limits(setup.limits);
 
@@ -94,6 +100,10 @@ int bootstrap(const BlockFiles& files) {
         if (node.cores) share.set_cores(*node.cores);
         if (node.memory) share.set_memory(*node.memory);
     }
+    // The agents get this PATH from us, and must not take it for their node's doing.
+    Environment of_block = unpack_environment(options.environment());
+    of_block["PATH"] = agent.environment["PATH"] = value_of(host.environment(), "PATH");
+    briefing.mutable_options()->set_environment(pack(of_block));
     when_there_is_room([&] {
         if (::symlink(own_executable().c_str(), files.remote_shell().c_str()) != 0 &&
             (errno == ENOSPC || errno == EDQUOT))
@@ -102,7 +112,6 @@ int bootstrap(const BlockFiles& files) {
     });
 
     agent.argv = {own_executable(), "agent", briefing_file};
-    agent.environment["PATH"] = value_of(host.environment(), "PATH");
     const std::vector<Command> launchers = scheduler.launchers(nodes, agent);
     if (scheduler.traits().launcher_takes_over) become(launchers.front());
     return run_launchers(launchers);

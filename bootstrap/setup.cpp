@@ -24,8 +24,10 @@ struct Findings {
     struct Snapshot {
         Fd limits = make_memory_file("limits");
         Fd variables = make_memory_file("variables");
+        Fd umask = make_memory_file("umask");
     };
 
+    Fd given = make_memory_file("the environment");
     Snapshot before;
     Snapshot after;
     Fd line = make_memory_file("the setup line");
@@ -35,10 +37,16 @@ struct Findings {
 /// break the many `module` and `activate` scripts that were not written for it.
 std::string setup_script(const std::vector<std::string>& lines, const Findings& findings) {
     const auto snapshot = [](const Findings::Snapshot& files) {
-        return fmt::format("command -p cat /proc/self/limits >|{}\ncommand -p env -0 >|{}\n",
-                           Findings::path_of(files.limits), Findings::path_of(files.variables));
+        return fmt::format(
+            "command -p cat /proc/self/limits >|{}\ncommand -p env -0 >|{}\numask >|{}\n",
+            Findings::path_of(files.limits), Findings::path_of(files.variables),
+            Findings::path_of(files.umask));
     };
-    std::string script = snapshot(findings.before);
+    // A profile, or BASH_ENV, may have changed what bash was given.
+    std::string script =
+        fmt::format("while IFS= read -rd ''; do export -- \"$REPLY\"; done <{} 2>/dev/null\n",
+                    Findings::path_of(findings.given)) +
+        snapshot(findings.before);
     for (const std::string& line : lines) {
         script += fmt::format("printf %s {0} >|{1}\neval {0} || exit\n", shell_quote(line),
                               Findings::path_of(findings.line));
@@ -65,6 +73,12 @@ int run_unless_stopped(const Command& command) {
     return wait_for_child(child);
 }
 
+Environment without_the_shells_own(Environment environment) {
+    std::erase_if(environment,
+                  [](const auto& variable) { return is_the_shells_own(variable.first); });
+    return environment;
+}
+
 /// /proc/PID/limits has a heading, and then a row of fixed columns per resource, in their order.
 std::vector<std::string> limits_in(const Fd& file) {
     constexpr std::size_t kSoftColumn = 26;
@@ -85,7 +99,8 @@ std::vector<std::string> limits_in(const Fd& file) {
 
 }  // namespace
 
-void adopt_limits(const std::vector<std::string>& limits) {
+std::set<int> adopt_limits(const std::vector<std::string>& limits) {
+    std::set<int> resources;
     for (const std::string& row : limits) {
         const auto fields = split(row, ' ');
         const int resource = parse_number<int>(fields.at(0)).value();
@@ -94,15 +109,19 @@ void adopt_limits(const std::vector<std::string>& limits) {
         limit.rlim_max = std::min(limit.rlim_max, parse_number<rlim_t>(fields.at(2)).value());
         limit.rlim_cur = std::min(limit.rlim_max, parse_number<rlim_t>(fields.at(1)).value());
         ::setrlimit(resource, &limit);
+        resources.insert(resource);
     }
+    return resources;
 }
 
-SetupEffects run_setup(const std::vector<std::string>& lines, bool login_shell) {
+SetupEffects run_setup(const std::vector<std::string>& lines, const Environment& environment,
+                       bool login_shell) {
     if (lines.empty()) return {};
     const Findings findings;
-    const Command bash{
-        .argv = {"bash", login_shell ? "-lc" : "-c", setup_script(lines, findings), "setup"},
-        .environment = current_environment()};
+    write_all(findings.given.get(), pack(without_the_shells_own(environment)), "the environment");
+    const Command bash{.argv = {find_bash(value_of(environment, "PATH")), "--norc",
+                                login_shell ? "-lc" : "-c", setup_script(lines, findings), "setup"},
+                       .environment = environment};
     const int status = run_unless_stopped(bash);
     if (status != 0 || Findings::read(findings.after.limits).empty()) {
         fail("the setup line '{}' {}", Findings::read(findings.line),
@@ -111,13 +130,16 @@ SetupEffects run_setup(const std::vector<std::string>& lines, bool login_shell) 
     std::vector<std::string> limits = limits_in(findings.after.limits);
     for (const std::string& unchanged : limits_in(findings.before.limits))
         std::erase(limits, unchanged);
-    Environment before = unpack_environment(Findings::read(findings.before.variables));
-    Environment after = unpack_environment(Findings::read(findings.after.variables));
-    for (const char* const name : {"_", "PWD", "OLDPWD", "SHLVL"}) {  // the shell's own
-        before.erase(name);
-        after.erase(name);
-    }
-    return {EnvironmentChange::between(before, after), limits};
+    const auto variables_in = [](const Fd& file) {
+        return without_the_shells_own(unpack_environment(Findings::read(file)));
+    };
+    const std::string umask = Findings::read(findings.after.umask);
+    return {.variables = EnvironmentChange::between(variables_in(findings.before.variables),
+                                                    variables_in(findings.after.variables)),
+            .limits = limits,
+            .umask = umask == Findings::read(findings.before.umask)
+                         ? std::nullopt
+                         : std::optional<std::uint32_t>(std::stoul(umask, nullptr, 8))};
 }
 
 }  // namespace pilot

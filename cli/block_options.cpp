@@ -5,6 +5,7 @@
 #include "cli/target.h"
 #include "common/addresses.h"
 #include "common/system.h"
+#include "common/task_environment.h"
 #include "common/text.h"
 
 namespace pilot {
@@ -91,7 +92,17 @@ wire::BlockSpec BlockOptions::spec() const {
         fail(
             "the allocation that we are inside is one block, and it is here; leave out "
             "--max-blocks and --via, or name a site");
-    spec.set_environment(pack(environment));
+    Environment marked = environment;
+    marked[kBlockMark] = random_token();
+    spec.set_environment(pack(marked));
+    const bool is_path = site_.find('/') != std::string::npos || site_.ends_with(".toml");
+    const auto note = [&](std::string_view option, const std::string& value) {
+        spec.add_arguments(std::string(option));
+        spec.add_arguments(value);
+    };
+    if (!site_.empty()) note("--site", is_path ? absolute_path(site_).native() : site_);
+    if (here_) spec.add_arguments("--here");
+    for (const Setting& setting : given_) note(find_site_key(setting.key)->option, setting.value);
     spec.set_directory(absolute_path("."));
     spec.set_umask(current_umask());
     spec.set_token(random_token());

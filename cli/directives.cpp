@@ -10,13 +10,13 @@
 #include "common/file.h"
 #include "common/spawn.h"
 #include "common/text.h"
+#include "proto/script.h"
 #include "proto/staging.h"
 
 namespace pilot {
 namespace {
 
 constexpr std::string_view kDirective = "#PILOT";
-constexpr std::size_t kLargestScript = 16 * kMiB;
 
 bool may_escape(char quote, char letter) {
     return quote == 0 ||
@@ -54,7 +54,7 @@ bool is_in_search_path(const std::string& name) try {
 }
 
 /// Empty unless it begins as a script does.
-std::string read_script(const Path& path) {
+std::string read_start(const Path& path) {
     std::error_code absent;
     if (!std::filesystem::is_regular_file(path, absent)) return "";
     const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -88,10 +88,10 @@ Path stage_in(const Path& file, wire::JobSpec& spec) {
 
 }  // namespace
 
-std::vector<std::string> take_directives(std::vector<std::string>& command) {
+std::optional<FoundScript> find_script(std::vector<std::string>& command, bool reads_directives) {
     if (command.empty()) return {};
     const std::string name = command.front();
-    const std::string text = read_script(name);
+    const std::string text = read_start(name);
     const bool is_bare = name.find('/') == std::string::npos;
     if (text.empty()) return {};
 
@@ -106,14 +106,15 @@ std::vector<std::string> take_directives(std::vector<std::string>& command) {
         is_in_head &= line.empty() || line.starts_with('#');
         if (split(replace_all(line, "\t", " "), ' ').front() != kDirective) continue;
         if (!is_in_head) {
-            tell(fmt::format("{}, line {}: {} has no effect after the first command", name,
-                             index + 1, kDirective));
+            if (!words.empty() && reads_directives)  // otherwise the job is refused
+                tell(fmt::format("{}, line {}: {} has no effect after the first command", name,
+                                 index + 1, kDirective));
             break;
         }
         try {
             add_words(line.substr(kDirective.size()), words);
         } catch (const Error& error) {
-            fail("{}, line {}: {}", name, index + 1, error.what());
+            if (reads_directives) fail("{}, line {}: {}", name, index + 1, error.what());
         }
     }
     const bool has_interpreter = lines.front().starts_with("#!");
@@ -125,17 +126,17 @@ std::vector<std::string> take_directives(std::vector<std::string>& command) {
             "with dos2unix",
             name);
     if (is_bare) command.front() = "./" + name;
-    if (::access(name.c_str(), X_OK) != 0 || (has_interpreter && !text.starts_with("#!"))) {
-        std::vector<std::string> interpreter;
-        add_words(has_interpreter ? lines.front().substr(2) : "/bin/sh", interpreter);
-        command.insert(command.begin(), interpreter.begin(), interpreter.end());
-    }
-    return words;
+    std::vector<std::string> interpreter;
+    if (::access(name.c_str(), X_OK) != 0 || (has_interpreter && !text.starts_with("#!")))
+        add_words(has_interpreter ? lines.front().substr(2) : "bash", interpreter);
+    command.insert(command.begin(), interpreter.begin(), interpreter.end());
+    if (!reads_directives) words.clear();
+    return FoundScript{static_cast<int>(interpreter.size()), words};
 }
 
 void keep_script_within_reach(std::string& script, wire::JobSpec& spec) {
     if (Path(script).is_absolute()) return;
-    const bool is_elsewhere = !spec.named_directory().empty();
+    const bool is_elsewhere = !spec.named_directory().empty() || !spec.directory_pattern().empty();
     if (!is_staged(spec)) {
         if (is_elsewhere) script = std::filesystem::absolute(script);
     } else if (!is_elsewhere && stays_below(script)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,9 +8,14 @@
 
 namespace pilot {
 
-/// If the command is a script, returns the words of its `#PILOT` lines, and makes the command one
-/// that runs it: as with sbatch, it needs neither `./` nor the right to execute.
-std::vector<std::string> take_directives(std::vector<std::string>& command);
+struct FoundScript {
+    int word = 0;                         // in the command
+    std::vector<std::string> directives;  // the words of its `#PILOT` lines
+};
+
+/// If the command is a script, this makes it one that runs the script: as with sbatch, that needs
+/// neither `./` nor the right to execute.
+std::optional<FoundScript> find_script(std::vector<std::string>& command, bool reads_directives);
 
 /// The script that gave the options is the one to run, wherever they put the task. This changes
 /// its name to suit, and stages it in if need be.

@@ -28,6 +28,7 @@ inline Json json_of(const wire::TaskRow& task) {
             {"ended", value_if(has_ended, outcome.ended())},
             {"cpu_seconds", value_if(has_ended, outcome.cpu_seconds())},
             {"max_rss_bytes", value_if(has_ended, outcome.max_rss_bytes())},
+            {"leftovers", outcome.leftovers()},
             {"stderr_tail", text_or_null(outcome.stderr_tail())}};
 }
 

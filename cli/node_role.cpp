@@ -24,7 +24,7 @@ std::string claim_suffix(const std::string& block_token, Fd& claim) {
 
 /// A name that no one can guess, under the TMPDIR of the setup lines or of the job.
 Path stage_for(const wire::Briefing& briefing) {
-    Path folder = value_of(unpack_environment(briefing.variables_set()), "TMPDIR");
+    Path folder = value_of(unpack_environment(briefing.variables_after()), "TMPDIR");
     if (folder.empty()) folder = value_of(current_environment(), "TMPDIR");
     return (folder.is_absolute() ? folder : "/tmp") / ("pilot-stage-" + random_token());
 }
@@ -38,7 +38,8 @@ int be_node(const wire::Briefing& briefing, const std::string& name, const Path&
     if (block.whole_nodes()) check_whole_node(Topology(), share.memory.has_value());
     Fd claim;
     const std::string suffix = claim_suffix(block.scratch_token(), claim);
-    adopt_limits({briefing.limits().begin(), briefing.limits().end()});
+    const std::set<int> limited =
+        adopt_limits({briefing.limits().begin(), briefing.limits().end()});
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
     return run_node({
         .name = share.name + suffix,
@@ -60,10 +61,11 @@ int be_node(const wire::Briefing& briefing, const std::string& name, const Path&
         .deadline = briefing.has_deadline()
                         ? current_time() + from_seconds(briefing.deadline() - unix_time())
                         : kNever,
-        .setup = {.set = unpack_environment(briefing.variables_set()),
-                  .prepended = unpack_environment(briefing.variables_prepended()),
-                  .removed = {briefing.variables_removed().begin(),
-                              briefing.variables_removed().end()}},
+        .block_environment = unpack_environment(block.environment()),
+        .setup = {.variables = {unpack_environment(briefing.variables_before()),
+                                unpack_environment(briefing.variables_after())},
+                  .limited = limited,
+                  .umask = briefing.has_umask() ? std::optional(briefing.umask()) : std::nullopt},
     });
 }
 

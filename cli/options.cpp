@@ -76,9 +76,9 @@ struct Options::State {
         return words;
     }
 
-    std::vector<std::string> words_from_command() {
+    std::vector<std::string> words_from_command(const std::vector<std::string>& given) {
         const std::string source = command->empty() ? "" : command->front();
-        arguments = find_more(*command);
+        arguments = find_more(*command, given);
         std::vector<std::string> strays;
         std::vector<std::string>* const real = std::exchange(command, &strays);
         try {
@@ -191,7 +191,7 @@ std::vector<Options::Description> Options::describe() const {
 void Options::parse() try {
     std::vector<std::string> words = state_->own_words();
     if (state_->find_more) {
-        const std::vector<std::string> more = state_->words_from_command();
+        const std::vector<std::string> more = state_->words_from_command(words);
         words.insert(words.begin(), more.begin(), more.end());
     }
     std::ranges::reverse(words);

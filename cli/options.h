@@ -53,7 +53,8 @@ public:
 
     /// Once the command is known, `find` may change it, and give options that those of the command
     /// line are added to, or override.
-    using OptionFinder = std::function<std::vector<std::string>(std::vector<std::string>& command)>;
+    using OptionFinder = std::function<std::vector<std::string>(
+        std::vector<std::string>& command, const std::vector<std::string>& given)>;
     void also_from_command(OptionFinder find);
 
     void parse();

@@ -59,8 +59,9 @@ void PrivatePilot::end() {
         fmt::format("pilot retry{} all --state failed --state cancelled\n", remote_.as_option());
     tell(
         fmt::format("the results are kept: see `pilot tasks{0} all`. To go on:\n"
-                    "pilot start{0}    # with the same pilot options\n{1}pilot stop{0} --drain",
-                    remote_.as_option(), counts.failed() + counts.cancelled() > 0 ? retry : ""));
+                    "{1}\n{2}pilot stop{0} --drain",
+                    remote_.as_option(), start_command_for(remote_),
+                    counts.failed() + counts.cancelled() > 0 ? retry : ""));
 }
 
 }  // namespace pilot

@@ -176,12 +176,23 @@ wire::Reply Remote::read_journal(const wire::Request& request, const Owner& owne
     return *reply;
 }
 
+wire::Reply ask_for_origins(Remote& pilot) {
+    if (!pilot.owner()) return {};
+    wire::Request request;
+    request.mutable_blocks()->set_with_origins(true);
+    return pilot.ask(request);
+}
+
+std::string start_command_for(const Remote& pilot) {
+    Remote asker = pilot.clone();
+    return "pilot start" + pilot.as_option() + latest_pilot_options(ask_for_origins(asker));
+}
+
 std::string how_to_go_on(const Remote& pilot) {
     const auto owner = pilot.owner();
     if (owner && owner->state() == Owner::State::kDied)
         return fmt::format("`pilot resume{}` goes on with them.", pilot.as_option());
-    return fmt::format("`pilot start{}`, with your pilot options, adds a block.",
-                       pilot.as_option());
+    return fmt::format("`{}` adds a block.", start_command_for(pilot));
 }
 
 void refuse_if_stranded(const wire::Reply& reply, const Remote& pilot) {

@@ -63,6 +63,11 @@ private:
     int interrupt_ = -1;
 };
 
+/// A reply with what has asked for the pilot's blocks; an empty one if there is no pilot.
+wire::Reply ask_for_origins(Remote& pilot);
+/// For a shell: it asks for a block like the latest.
+std::string start_command_for(const Remote& pilot);
+
 /// What to do about tasks that have no block.
 std::string how_to_go_on(const Remote& pilot);
 

@@ -11,6 +11,7 @@
 #include "cli/terminal.h"
 #include "cli/wording.h"
 #include "client/selector.h"
+#include "common/text.h"
 #include "proto/protocol.h"
 
 namespace pilot {
@@ -109,6 +110,7 @@ private:
             is_guest && (task.reason().empty() || task.state() == wire::CANCELLED);
         if (task.state() != wire::SUCCEEDED && !is_plain_exit)
             complain(describe_failure(task, tail_lines_));
+        if (task.outcome().leftovers() > 0 && !is_guest) complain(describe_leftovers(task));
         if (joiner_.mixed().empty()) return exit_status_of(task);
         complain(
             fmt::format("task {0} ran again, and wrote something else, so stdout holds the output "
@@ -137,6 +139,8 @@ private:
             if (at_line_start_) progress_.show(finished_fraction(counts), describe(counts));
         });
         progress_.clear();
+        if (untidy_ > kFailuresShown)
+            complain(fmt::format("{} in all left processes running", counted(untidy_, "task")));
         if (counts.succeeded() == total_of(counts)) return 0;
         complain(fmt::format("job {}: {}", job_, describe(counts)));
         return 1;
@@ -151,6 +155,8 @@ private:
                                  [&](const wire::Reply& reply) { relay(reply.output()); });
             pilot_.interrupt_on(interrupt);
         }
+        if (task.outcome().leftovers() > 0 && ++untidy_ <= kFailuresShown)
+            complain(describe_leftovers(task));
         if (task.state() == wire::FAILED && ++failures_ <= kFailuresShown)
             complain(describe_failure(task, tail_lines_));
     }
@@ -204,6 +210,7 @@ private:
     bool at_line_start_ = true;
     bool stderr_at_line_start_ = true;
     std::size_t failures_ = 0;
+    std::size_t untidy_ = 0;  // tasks with leftovers
 };
 
 }  // namespace

@@ -16,6 +16,8 @@ public:
     const std::string& connection_file() const { return connection_file_; }
     /// Refuses if there is only a connection file.
     StateDirectory directory() const;
+    /// Whether neither an option nor PILOT_DIR has named it.
+    bool is_default() const { return named().empty(); }
     /// Where a pilot for a single command may have its directory.
     Path home_of_private_pilots() const;
 

@@ -4,12 +4,14 @@
 
 #include <limits>
 
-#include "cli/directives.h"
+#include "cli/command_list.h"
 #include "cli/target.h"
 #include "client/selector.h"
 #include "common/system.h"
 #include "common/text.h"
+#include "proto/foreign_directives.h"
 #include "proto/protocol.h"
+#include "proto/script.h"
 #include "proto/submission.h"
 
 namespace pilot {
@@ -19,28 +21,11 @@ using Text = const std::string&;
 
 constexpr std::int64_t kMostRetries = 1'000'000;
 
-/// Each task has the number of its line.
-wire::TaskList read_lines(const std::string& file, bool skips_comments) {
-    const std::string source = file == "-" ? "stdin" : file;
-    const std::string text = file == "-" ? read_all(STDIN_FILENO, source, kLargestLineFile)
-                                         : read_file(file, kLargestLineFile);
-    wire::TaskList tasks;
-    Numbering numbering;
-    std::uint64_t number = 0;
-    for (const std::string_view line : text_lines(text, source)) {
-        ++number;
-        if (trim(line).empty() || (skips_comments && trim(line).starts_with('#'))) continue;
-        if (line.size() > kLongestLine)
-            fail("{}, line {}: it is longer than the limit of {} bytes", source, number,
-                 kLongestLine);
-        numbering.append({.first = number});
-        tasks.mutable_lines()->append(line).push_back('\0');
-    }
-    if (numbering.size() == 0)
-        fail("{} has no {}, so there is nothing to run", source,
-             skips_comments ? "commands" : "lines");
-    set_numbering(tasks, numbering);
-    return tasks;
+std::string source_of(const std::string& file) { return file == "-" ? "stdin" : file; }
+
+std::string read_list(const std::string& file) {
+    return file == "-" ? read_all(STDIN_FILENO, "stdin", kLargestLineFile)
+                       : read_file(file, kLargestLineFile);
 }
 
 }  // namespace
@@ -48,18 +33,19 @@ wire::TaskList read_lines(const std::string& file, bool skips_comments) {
 TaskOptions::TaskOptions(Options& options) {
     wire::JobSpec& spec = *given_.mutable_spec();
     options.command("The program and its arguments; {} is the task's number or line", argv_);
-    options.also_from_command([this](std::vector<std::string>& command) {
-        if (!command.empty()) program_ = Path(command.front()).filename();
-        const std::size_t size = command.size();
-        std::vector<std::string> words = take_directives(command);
-        if (!words.empty()) script_at_ = static_cast<int>(command.size() - size);
-        return words;
-    });
+    options.also_from_command(
+        [this](std::vector<std::string>& command, const std::vector<std::string>& given) {
+            if (!command.empty()) program_ = Path(command.front()).filename();
+            script_ = find_script(command, std::ranges::count(given, "--ignore-directives") == 0);
+            return script_ ? script_->directives : std::vector<std::string>();
+        });
     options.group("Task options");
     options.value("--array", "RANGES", "A task per number, as in 1-100,200-300:10", array_);
     options.value("--each-line", "FILE", "A task per line that is not blank; - is stdin",
                   each_line_);
-    options.value("--file", "FILE", "A task per line, which /bin/sh runs; - is stdin", file_);
+    options.value("--file", "FILE", "A task per line, which bash runs; - is stdin", file_);
+    options.flag("--ignore-directives", "Read no directive lines, pilot's or another tool's",
+                 ignores_directives_);
     options.value("--name", "NAME", "What status calls the job", *given_.mutable_name());
     options.value("--key", "KEY", "If a job has this key, use it and add nothing",
                   *given_.mutable_key());
@@ -146,9 +132,15 @@ wire::Request TaskOptions::request(const Target& target) const {
     add_tasks(submit);
     describe_submitter(submit, directory_);
     spec.set_directory_may_be_missing(directory_.empty() && !target.connection_file().empty());
-    spec.set_named_directory(directory_);
-    if (script_at_ && *script_at_ < spec.argv_size())
-        keep_script_within_reach(*spec.mutable_argv(*script_at_), spec);
+    submit.set_ignores_directives(ignores_directives_);
+    const bool has_script = script_ && script_->word < spec.argv_size();
+    const bool is_from_here = has_script && !script_->directives.empty();
+    if (is_from_here || (has_script && directory_.empty())) {
+        attach_script(spec, script_->word, absolute_path(spec.argv(script_->word)));
+    } else {
+        attach_script(spec);
+    }
+    if (is_from_here) keep_script_within_reach(*spec.mutable_argv(script_->word), spec);
     spec.mutable_shape()->set_launcher(is_launcher_);
     spec.set_stopped(is_stopped_);
     spec.set_append(appends_);
@@ -178,13 +170,17 @@ void TaskOptions::add_tasks(wire::Submit& submit) const {
     spec.mutable_argv()->Add(argv_.begin(), argv_.end());
     if (!file_.empty()) {
         spec.set_kind(wire::JobSpec::SHELL_LINES);
-        *submit.mutable_tasks() = read_lines(file_, true);
+        const std::string text = read_list(file_);
+        if (!ignores_directives_)
+            refuse_foreign_directives(text, source_of(file_), OwnDirectives::kUnread);
+        *submit.mutable_tasks() = tasks_of_commands(text, source_of(file_));
     } else if (!each_line_.empty()) {
         spec.set_kind(wire::JobSpec::EACH_LINE);
-        *submit.mutable_tasks() = read_lines(each_line_, false);
+        *submit.mutable_tasks() = tasks_of_lines(read_list(each_line_), source_of(each_line_));
     } else {
         spec.set_kind(array_.empty() ? wire::JobSpec::SINGLE : wire::JobSpec::ARRAY);
         set_numbering(*submit.mutable_tasks(), Numbering::parse(array_.empty() ? "1" : array_));
+        spec.set_digits(Numbering::digits_in(array_));
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "cli/directives.h"
 #include "cli/target.h"
 #include "common/environment.h"
 #include "proto/client.pb.h"
@@ -27,7 +28,7 @@ private:
     wire::Submit given_;
     std::vector<std::string> argv_;
     std::string program_;
-    std::optional<int> script_at_;  // in argv_, if it has given options
+    std::optional<FoundScript> script_;
     std::string array_;
     std::string each_line_;
     std::string file_;
@@ -37,6 +38,7 @@ private:
     bool appends_ = false;
     bool is_launcher_ = false;
     bool is_stopped_ = false;
+    bool ignores_directives_ = false;
 };
 
 }  // namespace pilot

@@ -106,6 +106,12 @@ std::string describe_failure(const wire::TaskRow& task, std::size_t tail_lines) 
                        tail.empty() ? "" : "\n", tail);
 }
 
+std::string describe_leftovers(const wire::TaskRow& task) {
+    const std::uint32_t count = task.outcome().leftovers();
+    return fmt::format("task {}.{} left {} running, which pilot has ended", task.job(), task.task(),
+                       count == 1 ? "a process" : fmt::format("{} processes", count));
+}
+
 std::string describe_workers(const wire::BlockRow& block) {
     return fmt::format(
         "{} on {}{}", counted(block.workers(), "worker"), counted(block.nodes_up(), "node"),

@@ -33,6 +33,7 @@ std::string cause_of(const wire::TaskRow& task);
 std::string reason_of(const wire::TaskRow& task);
 /// "task 7.42 failed on node1: exit 3", followed by up to `tail_lines` of its stderr.
 std::string describe_failure(const wire::TaskRow& task, std::size_t tail_lines);
+std::string describe_leftovers(const wire::TaskRow& task);
 
 /// "24 workers on 3 nodes"
 std::string describe_workers(const wire::BlockRow& block);

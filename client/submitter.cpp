@@ -1,6 +1,7 @@
 #include "client/submitter.h"
 
 #include "common/environment.h"
+#include "common/spawn.h"
 #include "common/system.h"
 #include "common/text.h"
 
@@ -46,8 +47,20 @@ void name_caller(wire::Request& request, const Path& pilot_directory) {
 }
 
 void describe_submitter(wire::Submit& submit, const Path& directory) {
-    submit.mutable_spec()->set_directory(absolute_path(directory));
-    submit.mutable_spec()->set_umask(current_umask());
+    wire::JobSpec& spec = *submit.mutable_spec();
+    if (directory.native().find('{') == std::string::npos) {
+        spec.set_directory(absolute_path(directory));
+        spec.set_named_directory(directory);
+    } else {
+        spec.set_directory(absolute_path(""));
+        spec.set_directory_pattern(directory);
+    }
+    spec.set_umask(current_umask());
+    for (const auto& [resource, values] : limits_of_children()) {
+        wire::ResourceLimit& limit = *spec.add_limits();
+        limit.set_resource(resource);
+        limit.set_soft(values.rlim_cur);
+    }
     submit.set_environment(pack(current_environment()));
     submit.set_token(random_token() + random_token());
 }

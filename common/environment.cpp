@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "common/text.h"
@@ -16,26 +17,73 @@ void add_entry(Environment& environment, std::string_view entry) {
         environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
 }
 
-/// A list is known by its name, or by having grown around its old value.
-bool is_list(std::string_view name, const std::string& before, std::string_view after) {
-    return name.ends_with("PATH") || name.ends_with("_DIRS") ||
-           (!before.empty() && (after.ends_with(":" + before) || after.starts_with(before + ":")));
+using Entries = std::vector<std::string_view>;
+
+/// Their programs' manuals define these as lists of places.
+constexpr auto kSearchPaths = std::to_array<std::string_view>(
+    {"ACLOCAL_PATH",   "CLASSPATH",    "CMAKE_PREFIX_PATH", "CPATH",           "CPLUS_INCLUDE_PATH",
+     "C_INCLUDE_PATH", "INFOPATH",     "JULIA_LOAD_PATH",   "LD_LIBRARY_PATH", "LD_RUN_PATH",
+     "LIBRARY_PATH",   "MANPATH",      "MATLABPATH",        "MODULEPATH",      "NODE_PATH",
+     "PATH",           "PERL5LIB",     "PKG_CONFIG_PATH",   "PYTHONPATH",      "RUBYLIB",
+     "R_LIBS",         "XDG_DATA_DIRS"});
+
+Entries entries_in(std::string_view list) { return list.empty() ? Entries() : split(list, ':'); }
+
+bool holds(const Entries& list, std::string_view entry) {
+    return std::ranges::find(list, entry) != list.end();
 }
 
-/// The entries of `after` that are new, or that were moved or repeated ahead of the old ones.
-std::string added_entries(std::string_view before, std::string_view after) {
-    std::vector<std::string_view> old = split(before, ':');
-    const std::vector<std::string_view> entries = split(after, ':');
-    std::vector<std::string> added;
-    for (const std::string_view entry : entries | std::views::reverse) {
-        const auto kept = std::ranges::find(old | std::views::reverse, entry);
-        if (kept != old.rend()) {
-            old.erase(std::prev(kept.base()), old.end());
+bool is_place(std::string_view entry) { return entry.starts_with('/') && !entry.starts_with("//"); }
+
+/// The values must show it, since CUDA_PATH is no list, and neither is a URL with a port.
+bool is_list(std::string_view name, const Entries& before, const Entries& after,
+             const Entries& own) {
+    const auto has_places = [](const Entries& list) {
+        return list.size() > 1 && std::ranges::any_of(list, is_place);
+    };
+    const auto is_kept_place = [&](std::string_view entry) {
+        return is_place(entry) && holds(after, entry);
+    };
+    return std::ranges::count(kSearchPaths, name) > 0 ||
+           (!before.empty() && !std::ranges::search(after, before).empty()) ||
+           std::ranges::any_of(before, is_kept_place) ||
+           ((name.ends_with("PATH") || name.ends_with("_DIRS")) &&
+            (has_places(after) || has_places(own)));
+}
+
+/// Entries that came after all the kept ones go to the end, and other new or moved ones in front.
+std::string merge_lists(Entries before, const Entries& after, Entries own) {
+    std::erase_if(own, [&](auto entry) { return holds(before, entry) && !holds(after, entry); });
+    std::vector<std::string> front;
+    std::vector<std::string> back;
+    bool has_kept = false;
+    for (const std::string_view entry : after | std::views::reverse) {
+        const auto kept = std::ranges::find(before | std::views::reverse, entry);
+        if (kept != before.rend()) {
+            before.erase(std::prev(kept.base()), before.end());
+            has_kept = true;
         } else if (!entry.empty()) {
-            added.emplace(added.begin(), entry);
+            auto& end = has_kept ? front : back;
+            end.emplace(end.begin(), entry);
         }
     }
-    return join(added, ":");
+    if (!has_kept) front.swap(back);
+    front.insert(front.end(), own.begin(), own.end());
+    front.insert(front.end(), back.begin(), back.end());
+    return join(front, ":");
+}
+
+/// Nothing if the new value simply replaces the variable's own.
+std::optional<std::string> merge(std::string_view name, const std::string& before,
+                                 const std::string& after, const std::string& own) {
+    if (own.empty() || own == before || own == after) return std::nullopt;
+    if (is_list(name, entries_in(before), entries_in(after), entries_in(own)))
+        return merge_lists(entries_in(before), entries_in(after), entries_in(own));
+    if (before.empty()) return std::nullopt;
+    // Flags are lists of words.
+    if (after.starts_with(before + " ")) return own + after.substr(before.size());
+    if (after.ends_with(" " + before)) return after.substr(0, after.size() - before.size()) + own;
+    return std::nullopt;
 }
 
 }  // namespace
@@ -64,30 +112,31 @@ Environment unpack_environment(std::string_view packed) {
     return environment;
 }
 
-EnvironmentChange EnvironmentChange::between(const Environment& before, const Environment& after) {
-    EnvironmentChange change;
-    for (const auto& [name, value] : after) {
-        const std::string old = value_of(before, name);
-        if (before.contains(name) && old == value) continue;
-        if (!is_list(name, old, value)) {
-            change.set[name] = value;
-        } else if (std::string added = added_entries(old, value); !added.empty()) {
-            change.prepended[name] = std::move(added);
-        }
-    }
-    for (const auto& [name, value] : before) {
-        if (!after.contains(name)) change.removed.push_back(name);
-    }
-    return change;
+EnvironmentChange EnvironmentChange::between(Environment before, Environment after) {
+    std::erase_if(before, [&](const auto& variable) {
+        const auto later = after.find(variable.first);
+        if (later == after.end() || later->second != variable.second) return false;
+        after.erase(later);
+        return true;
+    });
+    return {std::move(before), std::move(after)};
 }
 
 void EnvironmentChange::apply_to(Environment& environment) const {
-    for (const std::string& name : removed) environment.erase(name);
-    for (const auto& [name, value] : set) environment[name] = value;
-    for (const auto& [name, entries] : prepended) {
-        std::string& list = environment[name];
-        list.insert(0, list.empty() ? entries : entries + ":");
+    for (const auto& [name, value] : before) {
+        if (after.contains(name)) continue;
+        const auto rest = merge(name, value, "", value_of(environment, name));
+        environment.erase(name);
+        if (rest && !rest->empty()) environment[name] = *rest;
     }
+    for (const auto& [name, value] : after) {
+        environment[name] =
+            merge(name, value_of(before, name), value, value_of(environment, name)).value_or(value);
+    }
+}
+
+bool is_the_shells_own(std::string_view name) {
+    return name == "_" || name == "PWD" || name == "OLDPWD" || name == "SHLVL";
 }
 
 }  // namespace pilot

@@ -20,12 +20,18 @@ Environment unpack_environment(std::string_view packed);
 
 /// What a script did to its environment, in a form that can be laid over another one.
 struct EnvironmentChange {
-    Environment set;
-    Environment prepended;  // entries added to lists such as PATH
-    std::vector<std::string> removed;
+    // Both hold only the variables that differ.
+    Environment before;
+    Environment after;
 
-    static EnvironmentChange between(const Environment& before, const Environment& after);
+    static EnvironmentChange between(Environment before, Environment after);
+
+    /// A variable that has the value from before gets the one from after. One with a value of its
+    /// own gains and loses the same entries if it is a list, and is replaced if it is not.
     void apply_to(Environment& environment) const;
 };
+
+/// Whether a shell sets it by itself as it starts, or changes directory.
+bool is_the_shells_own(std::string_view name);
 
 }  // namespace pilot

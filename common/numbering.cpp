@@ -68,6 +68,16 @@ Numbering Numbering::parse(std::string_view text) {
     return numbering;
 }
 
+std::uint32_t Numbering::digits_in(std::string_view text) {
+    std::size_t digits = 0;
+    for (const std::string_view part : split(text, ',')) {
+        for (const std::string_view bound : split(split(trim(part), ':').front(), '-')) {
+            if (bound.size() > 1 && bound.starts_with('0')) digits = std::max(digits, bound.size());
+        }
+    }
+    return static_cast<std::uint32_t>(digits);
+}
+
 void Numbering::append(Progression numbers) {
     if (numbers.count > kMostTasksPerJob - size_)
         fail("a job may have {} tasks at most", kMostTasksPerJob);

@@ -28,6 +28,9 @@ public:
     /// Reads `1-100,200-300:10`. Parts may come in any order; a number named twice is one task.
     static Numbering parse(std::string_view text);
 
+    /// How many digits such a text pads its numbers to: 3 for `001-100`, and 0 for `1-100`.
+    static std::uint32_t digits_in(std::string_view text);
+
     /// Refuses numbers that do not rise, or that pass a limit.
     void append(Progression numbers);
 

@@ -57,6 +57,7 @@ struct Isolate {
             close_descriptors(kExtraDescriptor + 1, ~0U);
         }
         if (inherited_descriptor_limit) ::setrlimit(RLIMIT_NOFILE, &*inherited_descriptor_limit);
+        for (const ResourceLimit& limit : launch.limits) ::setrlimit(limit.resource, &limit.values);
         if (!launch.has_default_signal_handling) use_default_signal_handling();
         const std::uint64_t none = 0;
         ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &none, nullptr, sizeof none);
@@ -154,10 +155,10 @@ pid_t spawn(const Launch& launch) {
             Isolate{launch});
     };
     error_code error = start(launch.program);
-    if (error.value() == ENOEXEC) {  // a script without a #! line
+    if (error.value() == ENOEXEC && launch.may_be_script) {
         argv[0] = launch.program.c_str();
-        argv.insert(argv.begin(), "sh");
-        error = start("/bin/sh");
+        argv.insert(argv.begin(), "bash");
+        error = start(find_bash(""));
     }
     if (error) explain_failure(launch, error.value());
     if (launch.stopped) leave_stopped(launcher.pid);
@@ -188,6 +189,18 @@ void allow_many_descriptors() {
     ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+std::vector<ResourceLimit> limits_of_children() {
+    std::vector<ResourceLimit> limits;
+    for (const int resource :
+         {RLIMIT_AS, RLIMIT_CORE, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_MEMLOCK,
+          RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_RSS, RLIMIT_STACK}) {
+        rlimit& values = limits.emplace_back(ResourceLimit{.resource = resource}).values;
+        ::getrlimit(resource, &values);
+        if (resource == RLIMIT_NOFILE) values = inherited_descriptor_limit.value_or(values);
+    }
+    return limits;
+}
+
 void check_directory(const std::string& directory) {
     if (directory.empty() || ::access((directory + "/.").c_str(), X_OK) == 0) return;
     throw SpawnError(SpawnError::kCannotRun, fmt::format("cannot enter the directory {}: {}",
@@ -208,6 +221,11 @@ std::string find_program(const std::string& name, std::string_view search_path,
     }
     check_directory(directory);
     throw SpawnError(SpawnError::kNotFound, fmt::format("cannot run {}: not found in PATH", name));
+}
+
+std::string find_bash(std::string_view search_path) {
+    return find_program(
+        "bash", fmt::format("{}{}/bin:/usr/bin", search_path, search_path.empty() ? "" : ":"), "/");
 }
 
 std::vector<const char*> entries_of(const std::string& packed_environment) {

@@ -1,6 +1,7 @@
 // Starting a process. Every program that pilot runs is started here.
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <array>
@@ -24,6 +25,11 @@ enum class Isolation : std::uint8_t {
 /// Shell scripts use the descriptors below 10 and above 60 for themselves.
 inline constexpr int kExtraDescriptor = 40;
 
+struct ResourceLimit {
+    int resource = 0;
+    rlimit values{};
+};
+
 /// The child starts with default signal handling and no descriptors but those given.
 struct Launch {
     std::string program;  // a path: see find_program()
@@ -34,6 +40,9 @@ struct Launch {
     Isolation isolation = Isolation::kGroup;
     /// Set by a parent that has called use_default_signal_handling(). Saves 30 system calls.
     bool has_default_signal_handling = false;
+    std::span<const ResourceLimit> limits;
+    /// Whether bash runs a program that the kernel cannot, as a script without a #! line.
+    bool may_be_script = true;
     int extra = -1;  // becomes kExtraDescriptor
     /// This process and its descendants may attach a debugger, also where Yama restricts that.
     pid_t debugger = 0;
@@ -66,12 +75,18 @@ void use_default_signal_handling();
 /// To be called before any thread is started.
 void allow_many_descriptors();
 
+/// What our children inherit, of the limits that sbatch passes on.
+std::vector<ResourceLimit> limits_of_children();
+
 /// Throws a SpawnError if no process could start in it.
 void check_directory(const std::string& directory);
 
 /// Looks `name` up as a shell in `directory` would.
 std::string find_program(const std::string& name, std::string_view search_path,
                          const std::string& directory);
+
+/// The bash in this search path, or else the system's.
+std::string find_bash(std::string_view search_path);
 
 /// Pointers to the entries of a packed environment.
 std::vector<const char*> entries_of(const std::string& packed_environment);

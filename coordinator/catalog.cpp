@@ -2,7 +2,9 @@
 
 #include "common/checksum.h"
 #include "common/file.h"
+#include "common/spawn.h"
 #include "proto/protocol.h"
+#include "proto/staging.h"
 #include "proto/task_lines.h"
 
 namespace pilot {
@@ -38,13 +40,41 @@ std::string with_environment(const wire::JobSpec& spec, const std::string& store
     return context.SerializeAsString();
 }
 
+void mark_shared_limits(wire::JobSpec& spec) {
+    static const std::vector<ResourceLimit> ours = limits_of_children();
+    for (wire::ResourceLimit& limit : *spec.mutable_limits()) {
+        limit.set_only_raises(std::ranges::any_of(ours, [&](const ResourceLimit& own) {
+            return own.resource == limit.resource() && own.values.rlim_cur == limit.soft();
+        }));
+    }
+}
+
+/// Whether the command, on the node, names the file that the submitter has read.
+bool runs_submitters_script(const wire::JobSpec& spec, bool is_abroad) {
+    const Path name = spec.argv(static_cast<int>(spec.script().word()));
+    if (!is_staged(spec) || name.is_absolute()) return !is_abroad;
+    const Path file = Path(spec.script().path()).lexically_normal();
+    return std::ranges::any_of(spec.stage_in(), [&](const std::string& input) {
+        const Path source = (Path(spec.directory()) / input).lexically_normal();
+        const Path staged = file == source
+                                ? name_in_scratch(input)
+                                : name_in_scratch(input) / file.lexically_relative(source);
+        return lies_within(file, source) && staged == name.lexically_normal();
+    });
+}
+
 }  // namespace
 
-void Catalog::add(JobId id, wire::JobSpec spec, std::shared_ptr<const std::string> environment,
+bool Catalog::add(JobId id, wire::JobSpec spec, std::shared_ptr<const std::string> environment,
                   wire::TaskList tasks) {
     const auto [entry, is_new] = jobs_.try_emplace(id);
-    if (!is_new) return;
     Job& job = entry->second;
+    if (!is_new) {
+        if (spec.script().text() == job.spec.script().text()) return false;
+        *job.spec.mutable_script() = spec.script();
+        return true;
+    }
+    mark_shared_limits(spec);
     job.spec = std::move(spec);
     job.environment = environments_.try_emplace(*environment).first;
     Use& use = job.environment->second;
@@ -55,6 +85,7 @@ void Catalog::add(JobId id, wire::JobSpec spec, std::shared_ptr<const std::strin
     job.spec.clear_after();
     for (std::string_view rest = job.lines; !rest.empty(); take_line(rest, job.spec.kind()))
         job.line_starts.push_back(static_cast<std::uint32_t>(job.lines.size() - rest.size()));
+    return false;
 }
 
 void Catalog::remove(JobId id) {
@@ -79,9 +110,12 @@ wire::JobDefinition Catalog::definition(JobId id, BlockId block, Known& known) c
     definition.set_context(use.context);
     const bool is_new = remember(known, environment.size(), definition);
     const auto abroad = abroad_.find(block);
+    if (job.spec.has_script() && !runs_submitters_script(job.spec, abroad != abroad_.end()))
+        definition.mutable_spec()->clear_script();
     if (abroad == abroad_.end()) {
         if (is_new) definition.set_environment(environment);
     } else {
+        definition.mutable_spec()->clear_limits();
         const Path workdir = abroad->second.workdir();
         const std::string& named = job.spec.named_directory();
         if (is_new)

@@ -16,8 +16,8 @@ public:
     /// The environments and functions that one node keeps, with their sizes; the latest used last.
     using Known = std::list<std::pair<std::string, std::size_t>>;
 
-    /// Does nothing if the job is there already.
-    void add(JobId id, wire::JobSpec spec, std::shared_ptr<const std::string> environment,
+    /// If the job is there already it takes only the script, and returns whether that has changed.
+    bool add(JobId id, wire::JobSpec spec, std::shared_ptr<const std::string> environment,
              wire::TaskList tasks);
     bool contains(JobId id) const { return jobs_.contains(id); }
     void remove(JobId id);

@@ -66,7 +66,8 @@ core::Outcome outcome_of(const wire::Outcome& outcome) {
         .cpu_seconds = outcome.cpu_seconds(),
         .max_rss_bytes = outcome.max_rss_bytes(),
         .stderr_tail = outcome.stderr_tail(),
-        .warning = static_cast<core::Interruption>(outcome.warning())};
+        .warning = static_cast<core::Interruption>(outcome.warning()),
+        .leftovers = outcome.leftovers()};
 }
 
 wire::Outcome message_of(const core::Outcome& outcome) {
@@ -80,6 +81,7 @@ wire::Outcome message_of(const core::Outcome& outcome) {
     message.set_cpu_seconds(outcome.cpu_seconds);
     message.set_max_rss_bytes(outcome.max_rss_bytes);
     message.set_stderr_tail(outcome.stderr_tail);
+    message.set_leftovers(outcome.leftovers);
     message.set_warning(static_cast<wire::Outcome::Interruption>(outcome.warning));
     return message;
 }

@@ -62,10 +62,11 @@ Depot::Work Depot::work_for(BlockId block, wire::Transfer request) {
 
     const wire::Order::Grant task =
         services_.catalog.describe({id.job(), Range::of(id.position()), id.attempt()});
-    const TaskName name{id.job(), task.numbers(0), task.lines().empty() ? "" : task.lines(0),
-                        request.rank()};
+    const TaskName name{id.job(), task.numbers(0),
+                        task.lines().empty() ? std::string_view() : task.lines(0), request.rank(),
+                        id.attempt()};
     const Path given = path_for(patterns[static_cast<int>(request.path())], spec, name);
-    Path path = Path(spec.directory()) / given;
+    Path path = directory_for(spec, name) / given;
     if (!path.has_filename()) path = path.parent_path();
     if (is_input) {
         return [path, request = std::move(request)](wire::TransferReply& reply) {

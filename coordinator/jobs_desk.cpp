@@ -8,6 +8,8 @@
 #include "common/system.h"
 #include "coordinator/journal/dependencies.h"
 #include "coordinator/journal/forget.h"
+#include "coordinator/journal/keys.h"
+#include "coordinator/journal/listings.h"
 #include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/reports.h"
 #include "proto/protocol.h"
@@ -32,8 +34,9 @@ wire::Reply affecting(std::uint64_t tasks) {
 void JobsDesk::enqueue(LiveJob job, const Route& route) {
     tethers_.tie(job.backlog.job, job.spec, route, current_time());
     inquiries_.job_queued();
-    services_.catalog.add(job.backlog.job, std::move(job.spec), std::move(job.environment),
-                          std::move(job.tasks));
+    if (services_.catalog.add(job.backlog.job, std::move(job.spec), std::move(job.environment),
+                              std::move(job.tasks)))
+        nodes_.redefine(job.backlog.job);
     services_.dispatcher.add(job.backlog);
     services_.planner.hasten();
 }
@@ -50,10 +53,9 @@ void JobsDesk::submit(const Route& route, wire::Request request) {
                          // One that was stored before the disk filled up is confirmed all the same.
                          if (!trouble.empty()) fail("nothing can be stored just now: {}", trouble);
                          if (asked.submit().must_fit() && !is_worth_waiting(journal, reply)) {
-                             fail(
-                                 "nothing is left to run it: {}\n`pilot start`, with your pilot "
-                                 "options, adds a block.",
-                                 reply.stranded());
+                             list_origins(journal, reply);
+                             fail("nothing is left to run it: {}\n`pilot start{}` adds a block.",
+                                  reply.stranded(), latest_pilot_options(reply));
                          }
                          Prospects prospects(journal);
                          reply.set_obstacle(prospects.obstacle_to(asked.submit().spec()));

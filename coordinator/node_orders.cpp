@@ -102,6 +102,13 @@ void Nodes::adopt_definitions(NodeId id, const std::map<JobId, RangeSet>& holdin
     }
 }
 
+void Nodes::redefine(JobId job) {
+    for (const NodeId id : told_of_[job]) {
+        if (const auto node = nodes_.find(id); node != nodes_.end())
+            node->second.defined.erase(job);
+    }
+}
+
 void Nodes::retire(JobId job) {
     feeders_.erase(job);
     services_.catalog.remove(job);

@@ -24,6 +24,8 @@ public:
 
     /// Tells every node, present and future, to end its tasks and leave.
     void dismiss_all();
+    /// Each node is sent the job again, before its next task of it.
+    void redefine(JobId job);
     /// The same for a block that the fleet has released.
     void dismiss_block(BlockId block, const std::string& reason);
 

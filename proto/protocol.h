@@ -115,4 +115,7 @@ inline void set_numbering(wire::TaskList& tasks, const Numbering& numbering) {
     }
 }
 
+/// What asked for the last of the reply's origins, as words for a shell, each after a space.
+std::string latest_pilot_options(const wire::Reply& reply);
+
 }  // namespace pilot

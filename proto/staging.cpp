@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "common/checksum.h"
-#include "common/placeholders.h"
 
 namespace pilot {
 namespace {
@@ -50,14 +49,6 @@ void add_files(const Path& root, const Path& name, std::vector<ino_t>& parents,
 }
 
 }  // namespace
-
-Path path_for(const std::string& pattern, const wire::JobSpec& spec, const TaskName& task) {
-    const std::string number = std::to_string(task.number);
-    return fill_in(pattern, {{"{}", spec.kind() == wire::JobSpec::EACH_LINE ? task.line : number},
-                             {"{job}", std::to_string(task.job)},
-                             {"{task}", number},
-                             {"{rank}", std::to_string(task.rank)}});
-}
 
 void keep_earlier_output(const Path& file, std::uint32_t attempt, std::uint64_t own_size) {
     std::error_code error;

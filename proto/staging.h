@@ -5,6 +5,7 @@
 
 #include "common/file.h"
 #include "proto/agent.pb.h"
+#include "proto/placeholders.h"
 
 namespace pilot {
 
@@ -17,15 +18,6 @@ inline constexpr std::string_view kDraftPrefix = ".pilot-draft-";
 inline bool is_staged(const wire::JobSpec& spec) {
     return !spec.stage_in().empty() || !spec.stage_out().empty();
 }
-
-/// What placeholders in a path stand for.
-struct TaskName {
-    std::uint64_t job = 0;
-    std::uint64_t number = 0;
-    std::string line;
-    std::uint32_t rank = 0;
-};
-Path path_for(const std::string& pattern, const wire::JobSpec& spec, const TaskName& task);
 
 /// Before this attempt's output replaces the file: renames what an earlier attempt has left in it
 /// to PATH.attempt-N. If that exists, a file of `own_size` is taken for this attempt's own.

@@ -8,21 +8,19 @@
 
 #include "common/file.h"
 #include "common/text.h"
+#include "proto/foreign_directives.h"
 #include "proto/protocol.h"
+#include "proto/script.h"
 #include "proto/staging.h"
 #include "proto/task_lines.h"
 
 namespace pilot {
 namespace {
 
+constexpr std::uint32_t kMostDigits = 64;
+
 bool holds(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
-}
-
-bool is_shell(const std::string& program) {
-    constexpr auto kShells = std::to_array<std::string_view>(
-        {"sh", "ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "tcsh", "zsh"});
-    return std::ranges::count(kShells, Path(program).filename().native()) > 0;
 }
 
 /// The script among a shell's arguments; empty without -c.
@@ -44,12 +42,43 @@ std::string_view script_in(std::span<const std::string> arguments) {
 void check_splicing(const std::vector<std::string>& argv) {
     // The shell may come after a wrapper, such as env or timeout.
     for (auto word = argv.begin(); word != argv.end(); ++word) {
-        if (is_shell(*word) && holds(script_in({word + 1, argv.end()}), "{}")) {
+        if (is_shell(*word) && names_line(script_in({word + 1, argv.end()}))) {
             fail(
                 "{{}} in the script of `{} -c` would run each line as shell code; write "
-                "\"$PILOT_LINE\" there instead",
+                "\"$PILOT_LINE\" there instead, or set a variable, as with --env 'STEM={{.}}'",
                 *word);
         }
+    }
+}
+
+/// GNU parallel has them, and every task would get the same text.
+void check_foreign_placeholders(const wire::JobSpec& spec) {
+    for (const std::string& word : spec.argv()) {
+        for (const std::string name : {"{#}", "{%}"}) {
+            if (holds(replace_all(word, "$" + name, ""), name))
+                fail("{} is no placeholder of pilot; a task has $PILOT_TASK and $PILOT_WORKER",
+                     name);
+        }
+    }
+}
+
+/// Lines are compared one by one. Numbers differ throughout if the first two do.
+void check_one_writer(const std::string& option, const std::string& pattern,
+                      const wire::Submit& submit) {
+    const wire::JobSpec& spec = submit.spec();
+    const Numbering numbering = numbering_of(submit.tasks());
+    const bool has_lines = spec.kind() == wire::JobSpec::EACH_LINE &&
+                           !holds(Path(pattern).lexically_normal().native(), "{task}");
+    std::string_view lines = submit.tasks().lines();
+    std::set<Path> seen;
+    for (Position at = 0; at < numbering.size() && (has_lines || at < 2); ++at) {
+        const TaskName task{.number = numbering.number_at(at),
+                            .line = lines.empty() ? lines : take_line(lines, spec.kind())};
+        const Path file = path_for(pattern, spec, task);
+        if (seen.insert((directory_for(spec, task) / file).lexically_normal()).second) continue;
+        fail("{} would overwrite {}; put {{task}} in the path of {}",
+             names_line(pattern) ? "two tasks" : "every task",
+             names_line(pattern) ? file.lexically_normal().native() : pattern, option);
     }
 }
 
@@ -64,20 +93,7 @@ void check_path(const std::string& option, const std::string& pattern, const wir
                 option, pattern);
         }
     }
-    if (pattern.empty() || path == "/dev/null" || holds(path.native(), "{task}") ||
-        numbering_of(submit.tasks()).size() == 1)
-        return;
-    if (!holds(path.native(), "{}"))
-        fail("every task would overwrite {}; put {{task}} in the path of {}", pattern, option);
-    if (submit.spec().kind() != wire::JobSpec::EACH_LINE) return;
-    std::set<std::string> seen;
-    for (const std::string_view line : split(submit.tasks().lines(), '\0')) {
-        const Path file = Path(replace_all(pattern, "{}", line)).lexically_normal();
-        if (!line.empty() && !seen.insert(file).second) {
-            fail("two tasks would overwrite {}; put {{task}} in the path of {}", file.native(),
-                 option);
-        }
-    }
+    if (!pattern.empty() && path != "/dev/null") check_one_writer(option, pattern, submit);
 }
 
 void check_staged_log(const Path& log, const std::set<Path>& outputs, const Shape& shape) {
@@ -181,6 +197,12 @@ void check_form(const wire::Submit& submit) {
     if (!is_sane) fail("the job's time limit is out of range");
     if (spec.input().size() > kLargestInput)
         fail("the job's input is larger than the limit of {}", format_size(kLargestInput));
+    if (spec.has_script() && (std::cmp_greater_equal(spec.script().word(), spec.argv_size()) ||
+                              spec.script().text().size() > kLargestScript))
+        fail("the job's script is not in its command, or is larger than the limit of {}",
+             format_size(kLargestScript));
+    if (spec.digits() > kMostDigits)
+        fail("a task's number may have {} digits at most", kMostDigits);
     if (spec.has_early_signal()) check_early_signal(spec);
     if (spec.append()) check_append(spec);
 }
@@ -192,6 +214,12 @@ void check_submission(const wire::Submit& submit) {
     const wire::JobSpec& spec = submit.spec();
     if (spec.kind() == wire::JobSpec::EACH_LINE)
         check_splicing({spec.argv().begin(), spec.argv().end()});
+    if (spec.kind() == wire::JobSpec::EACH_LINE || spec.kind() == wire::JobSpec::ARRAY)
+        check_foreign_placeholders(spec);
+    if (spec.has_script() && !submit.ignores_directives())
+        refuse_foreign_directives(spec.script().text(),
+                                  Path(spec.script().path()).filename().native(),
+                                  OwnDirectives::kRead);
     if (spec.shape().launcher() && !shape_of(spec).has_ranks())
         fail("--launcher needs to know how many workers to reserve; give -n or --ranks-per-node");
     const Path program = spec.argv().empty() ? Path() : Path(spec.argv(0)).stem();

@@ -53,6 +53,13 @@ from_conda() {
         --log-level error >/dev/null && echo "$stamp" >"$1/installed"
 }
 
+# unpack_debian DIRECTORY PACKAGE: for one that cannot be installed beside another.
+unpack_debian() {
+    [[ -d $1/usr ]] && return 0
+    mkdir -p "$1"
+    (cd "$1" && apt-get download -qq "$2" 2>/dev/null && dpkg-deb --extract ./*.deb .)
+}
+
 # python_with MODULES: the system's Python if it has them, else conda-forge's.
 python_with() {
     if /usr/bin/python3 -c "import $1" 2>/dev/null; then

@@ -124,7 +124,9 @@ void Attempt::start_task(Time now) {
             pid_ = first_pid_ = warm->pid;
         } else {
             streams_.connect(launch, null_device_);
-            pid_ = first_pid_ = recipe_.start(run_, launch);
+            auto [pid, script] = recipe_.start(run_, launch);
+            pid_ = first_pid_ = pid;
+            script_ = std::move(script);
         }
         if (recipe_.spec().kind() == wire::JobSpec::CALL) streams_.call(recipe_.call_of(run_));
     } catch (const Error& error) {
@@ -194,6 +196,12 @@ void Attempt::note_exit(int status, Time now) {
         outcome_.set_exit_code(WEXITSTATUS(status));
     }
     if (outcome_.interruption() != wire::Outcome::NONE) return;
+    if (!script_.empty() &&
+        recipe_.script().value().may_have_misread(script_, outcome_.started())) {
+        outcome_.set_interruption(wire::Outcome::LOST);
+        outcome_.set_reason("its script was rewritten while it was read");
+        return;
+    }
     const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
     const bool is_suspect =
         signal == SIGKILL || std::ranges::count(kStopSignals, signal) > 0 || now < warned_until_;
@@ -278,8 +286,9 @@ void Attempt::post_deadline() const {
 
 void Attempt::terminate(Time now, Duration grace) {
     // Shells on a terminal ignore TERM, and a stopped process notices nothing.
-    signal_descendants({recipe_.spec().has_terminal() ? SIGHUP : SIGTERM, SIGCONT},
-                       interpreters_.pids());
+    const std::size_t count = signal_descendants(
+        {recipe_.spec().has_terminal() ? SIGHUP : SIGTERM, SIGCONT}, interpreters_.pids());
+    if (terminate_at_ != kNever) outcome_.set_leftovers(static_cast<std::uint32_t>(count));
     terminate_at_ = kNever;
     kill_at_ = now + grace;
 }

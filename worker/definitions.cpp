@@ -27,14 +27,19 @@ void Definitions::define(const wire::JobDefinition& definition) {
             is_call ? Context{call.environment(), keep_in_memory("a function", call.function())}
                     : Context{definition.environment()});
     }
-    if (jobs_.contains(definition.id())) return;
+    // A retry brings the script as it is by then.
+    std::shared_ptr<const wire::JobDefinition>& known = jobs_[definition.id()];
+    if (known && known->spec().script().text() == definition.spec().script().text()) return;
 
     struct Job {
         wire::JobDefinition definition;
         std::shared_ptr<const Context> context;
         Fd input;
+        Fd script;
+        std::shared_ptr<const wire::JobDefinition> former;  // whose files workers may yet open
     };
-    const auto job = std::make_shared<Job>(Job{.context = contexts_.at(definition.context())});
+    const auto job =
+        std::make_shared<Job>(Job{.context = contexts_.at(definition.context()), .former = known});
     job->definition.set_id(definition.id());
     job->definition.set_context(definition.context());
     job->definition.set_environment(job->context->environment);
@@ -45,7 +50,11 @@ void Definitions::define(const wire::JobDefinition& definition) {
         job->input = keep_in_memory("a job's input", *input);
         spec.set_input_path(path_for_workers(job->input));
     }
-    jobs_[definition.id()] = {job, &job->definition};
+    if (spec.has_script()) {
+        job->script = keep_in_memory("a script", spec.script().text());
+        spec.mutable_script()->set_copy_path(path_for_workers(job->script));
+    }
+    known = {job, &job->definition};
 }
 
 }  // namespace pilot

@@ -157,7 +157,7 @@ node::Hardware survey_hardware(const Topology& topology, const Cpus& cpus,
         hardware.workers.push_back({share, topology.domain_of(share.front())});
     }
     Environment prepared = environment;
-    settings.setup.apply_to(prepared);
+    settings.setup.variables.apply_to(prepared);
     survey_gpus(topology, prepared, root, hardware);
     return hardware;
 }

@@ -3,15 +3,11 @@
 
 #include <array>
 
+#include "common/task_environment.h"
 #include "worker/node.h"
 #include "worker/topology.h"
 
 namespace pilot {
-
-/// Variables that list the GPUs that a process may use. The first that is set is the job's own.
-inline constexpr auto kGpuVariables = std::to_array<std::string_view>(
-    {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
-     "ZE_AFFINITY_MASK"});
 
 /// Where a scheduler grants fewer cores than it lets a job use, it has not said which. Then we
 /// prefer those that no other pilot on the host has taken, and keep them while `claims` are open.

@@ -8,12 +8,20 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "common/duration.h"
 #include "common/environment.h"
 #include "common/file.h"
 
 namespace pilot {
+
+/// What the site's setup lines have done. It wins over what tasks have from their submitter.
+struct Setup {
+    EnvironmentChange variables;
+    std::set<int> limited;  // the resources whose limits this process has taken over
+    std::optional<std::uint32_t> umask;
+};
 
 struct NodeSettings {
     std::string name;
@@ -30,8 +38,9 @@ struct NodeSettings {
     Path remote_shell;
     Duration lease{};
     std::optional<Duration> warn_before;
-    Time deadline = kNever;  // when the allocation ends
-    EnvironmentChange setup;
+    Time deadline = kNever;         // when the allocation ends
+    Environment block_environment;  // that the block was submitted with; empty if users start nodes
+    Setup setup;
 };
 
 /// Makes this process the node's supervisor, and returns its exit status once the agent has left

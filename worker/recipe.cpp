@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
-#include "common/placeholders.h"
+#include "common/task_environment.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 #include "proto/staging.h"
 #include "worker/hardware.h"
-#include "worker/task_environment.h"
 
 namespace pilot {
 namespace {
@@ -20,23 +19,20 @@ const std::string& pattern_of(const wire::JobSpec& spec, wire::Stream stream) {
     return stream == wire::STDOUT ? spec.stdout_path() : spec.stderr_path();
 }
 
-/// Whether a shell would do no more than split it at spaces and run it. A name without a slash
-/// could be a built-in command or a function.
-bool needs_no_shell(std::string_view line) {
-    const std::string_view program = line.substr(0, line.find(' '));
-    return program.find('/') != std::string_view::npos &&
-           program.find_first_of("=%") == std::string_view::npos &&
-           std::ranges::all_of(split(line, ' '), [](std::string_view word) {
-               return word.empty() || shell_quote(word) == word;
-           });
-}
+/// Asking bash what it would do costs as much as running this many lines in it.
+constexpr int kLinesBeforeAsking = 2;
 
-std::vector<std::string> words_in(std::string_view line) {
-    std::vector<std::string> words;
-    for (const std::string_view word : split(line, ' ')) {
-        if (!word.empty()) words.emplace_back(word);
+std::vector<ResourceLimit> limits_for(const wire::JobSpec& spec, const Setup& setup) {
+    std::vector<ResourceLimit> changed;
+    for (auto [resource, values] : limits_of_children()) {
+        const auto asked =
+            std::ranges::find(spec.limits(), resource, &wire::ResourceLimit::resource);
+        if (asked == spec.limits().end() || setup.limited.contains(resource)) continue;
+        const rlim_t soft = std::min<rlim_t>(asked->soft(), values.rlim_max);
+        if (soft > values.rlim_cur || (soft < values.rlim_cur && !asked->only_raises()))
+            changed.push_back({resource, {soft, values.rlim_max}});
     }
-    return words;
+    return changed;
 }
 
 }  // namespace
@@ -47,52 +43,54 @@ Recipe::Recipe(const wire::JobDefinition& job, std::shared_ptr<const Environment
       job_(job.id()),
       spec_(job.spec()),
       inherited_(std::move(inherited)),
-      context_(job.context()) {
+      context_(job.context()),
+      limits_(limits_for(spec_, post.node.setup)) {
     std::error_code ignored;
     if (spec_.directory_may_be_missing() &&
         !std::filesystem::is_directory(spec_.directory(), ignored)) {
         spec_.set_directory(std::filesystem::current_path(ignored));
     }
 
-    if (!post.index || !shape_of(spec_).is_plain()) return;
-
-    if (spec_.kind() == wire::JobSpec::CALL) {
+    if (spec_.has_script()) script_.emplace(spec_);
+    const bool is_call = spec_.kind() == wire::JobSpec::CALL;
+    has_one_environment_ = !is_staged(spec_) && spec_.directory_pattern().empty() &&
+                           spec_.overrides().find('{') == std::string::npos;
+    if (is_call && post.index && shape_of(spec_).is_plain()) {
         interpreter_key_ = fmt::format("{} {} {}{}{}", spec_.owner(), spec_.umask(),
-                                       spec_.directory(), '\0', spec_.overrides());
+                                       directory_for(spec_, {}).native(), '\0', spec_.overrides());
         for (const std::string& word : spec_.argv()) interpreter_key_.append(word).push_back('\0');
     }
-    wire::Role role;
-    const Cpus& cpus = post.hardware.workers.at(*post.index).cpus;
-    role.mutable_cpus()->Add(cpus.begin(), cpus.end());
-    const Environment environment = environment_of(role, nullptr);
-    search_path_ = value_of(environment, "PATH");
-    packed_environment_ = pack(environment);
-    environment_ = entries_of(packed_environment_);
 }
 
-Environment Recipe::environment_of(const wire::Role& role, const wire::Program* program) const {
+Environment Recipe::environment_of(const Run& run, Starter starter) const {
     Environment environment = *inherited_;
+    const wire::Role& role = run.role();
     const std::uint32_t asked = spec_.shape().cores();
-    const std::string cores =
-        std::to_string(asked > 0 ? asked : static_cast<std::uint32_t>(role.cpus_size()));
-    environment["PWD"] = program != nullptr && !program->directory().empty() ? program->directory()
-                                                                             : spec_.directory();
-    if (is_staged(spec_)) environment.erase("PWD");
+    const auto share = static_cast<std::uint32_t>(
+        run.has_role() ? role.cpus().size()
+                       : std::ssize(post_.hardware.workers.at(post_.index.value()).cpus));
+    const std::uint32_t cores = asked > 0 ? asked : share;
+    environment["PWD"] = directory_of(run);
     environment["PILOT_DIR"] = post_.node.pilot_directory;
     if (asked > 0) environment.erase("OMP_NUM_THREADS");
     if (!post_.hardware.gpu_variables.empty()) {
         for (const std::string_view name : kGpuVariables) environment.erase(std::string(name));
         for (const std::string& name : post_.hardware.gpu_variables) environment[name] = "";
     }
+    Environment defaults = cap_threads(environment, cores);
+    defaults.merge(unpack_environment(role.defaults()));
     lay_over(environment, role.variables());
-    lay_over(environment, spec_.overrides());
-    if (program != nullptr) lay_over(environment, program->overrides());
-    Environment defaults = unpack_environment(role.defaults());
-    defaults["OMP_NUM_THREADS"] = cores;
+    const wire::Program* const program = program_of(run);
+    for (const std::string& overrides :
+         {spec_.overrides(), program != nullptr ? program->overrides() : ""}) {
+        for (const auto& [name, pattern] : unpack_environment(overrides))
+            environment[name] = variable_for(pattern, spec_, name_of(run));
+    }
     add_defaults(environment, defaults);
+    if (starter == Starter::kInPlaceOfBash) prelude_.value().variables.apply_to(environment);
 
     environment["PILOT_NODE"] = post_.node.name;
-    environment["PILOT_CORES"] = cores;
+    environment["PILOT_CORES"] = std::to_string(cores);
     if (post_.index) environment["PILOT_WORKER"] = std::to_string(*post_.index);
     if (spec_.has_visit()) return environment;  // a guest belongs to the task that has started it
     environment["PILOT_JOB"] = std::to_string(job_);
@@ -101,36 +99,58 @@ Environment Recipe::environment_of(const wire::Role& role, const wire::Program* 
     return environment;
 }
 
-pid_t Recipe::start(const Run& run, Launch& launch) const {
-    if (spec_.kind() == wire::JobSpec::SHELL_LINES && needs_no_shell(run.line())) {
-        try {
-            return start(run, words_in(run.line()), launch);
-        } catch (const SpawnError&) {
-            return start(run, argv_of(run), launch);  // the shell says it in its own way
-        }
-    }
-    return start(run, argv_of(run), launch);
+Recipe::Process Recipe::start(const Run& run, Launch& launch) const {
+    launch.directory = directory_of(run);
+    if (spec_.kind() == wire::JobSpec::SHELL_LINES) return {start_line(run, launch)};
+    const wire::Program* const program = program_of(run);
+    std::vector<std::string> argv;
+    for (const std::string& word : program != nullptr ? program->argv() : spec_.argv())
+        argv.push_back(argument_for(word, spec_, name_of(run)));
+    Path script = script_ && program == nullptr ? script_->adapt(argv, launch.directory) : Path();
+    return {start(run, std::move(argv), Starter::kWorker, launch), std::move(script)};
 }
 
-pid_t Recipe::start(const Run& run, const std::vector<std::string>& argv, Launch& launch) const {
+pid_t Recipe::start_line(const Run& run, Launch& launch) const {
+    std::vector<std::string> words = plain_words(run.line());
+    try {
+        if (!words.empty() && can_do_without_bash(run, words.front()))
+            return start(run, std::move(words), Starter::kInPlaceOfBash, launch);
+    } catch (
+        const SpawnError&) {  // NOLINT(bugprone-empty-catch): bash deals with it in its own way
+    }
+    if (bash_.empty()) bash_ = find_bash(value_of(environment_of(run), "PATH"));
+    return start(run, bash_command(bash_, run.line()), Starter::kWorker, launch);
+}
+
+bool Recipe::can_do_without_bash(const Run& run, const std::string& program) const {
+    // A debugger, and the check for MPI, need the program itself to be the first process.
+    const int lines_before = run.role().has_rank() || spec_.stopped() ? 0 : kLinesBeforeAsking;
+    if (plain_lines_ <= lines_before && plain_lines_++ == lines_before)
+        prelude_ = BashPrelude::ask(environment_of(run), directory_of(run));
+    return prelude_ && !prelude_->own_commands.contains(program);
+}
+
+pid_t Recipe::start(const Run& run, std::vector<std::string> argv, Starter starter,
+                    Launch& launch) const {
     launch.argv = argv;
-    launch.directory = directory_of(run);
+    launch.limits = limits_;
+    launch.may_be_script = starter == Starter::kWorker;
     launch.has_default_signal_handling = true;
     static const bool has_yama = std::filesystem::exists("/proc/sys/kernel/yama");
     launch.debugger = has_yama ? post_.supervisor : 0;
     launch.stopped = spec_.stopped();
     launch.is_subreaper = spec_.kind() == wire::JobSpec::CALL;
 
-    std::string packed;
-    if (run.has_role()) {
-        const Environment environment = environment_of(run.role(), program_of(run));
-        launch.program = find_program(argv.at(0), value_of(environment, "PATH"), launch.directory);
-        launch.environment = entries_of(packed = pack(environment));
-    } else {
-        launch.program = find_program(argv.at(0), search_path_, launch.directory);
-        launch.environment.reserve(environment_.size() + 4);
-        launch.environment = environment_;
+    std::optional<Packed> own;
+    if (run.has_role() || !has_one_environment_) {
+        own.emplace(environment_of(run, starter));
+    } else if (!environments_.contains(starter)) {
+        environments_.emplace(starter, environment_of(run, starter));
     }
+    const Packed& environment = own ? *own : environments_.at(starter);
+    launch.program = find_program(argv.at(0), environment.search_path, launch.directory);
+    launch.environment.reserve(environment.entries.size() + 4);
+    launch.environment = environment.entries;
     const std::string task = fmt::format("PILOT_TASK={}", run.number());
     const std::string attempt = fmt::format("PILOT_ATTEMPT={}", run.id().attempt());
     const bool has_line = !run.line().empty() && spec_.kind() != wire::JobSpec::CALL;
@@ -138,8 +158,8 @@ pid_t Recipe::start(const Run& run, const std::vector<std::string>& argv, Launch
     if (!spec_.has_visit())
         launch.environment.insert(launch.environment.end(), {task.c_str(), attempt.c_str()});
     if (has_line) launch.environment.push_back(line.c_str());
-    const std::string scratch = "PWD=" + run.directory();
-    if (!run.directory().empty()) launch.environment.push_back(scratch.c_str());
+    const std::string program = starter == Starter::kInPlaceOfBash ? "_=" + launch.program : "";
+    if (!program.empty()) launch.environment.push_back(program.c_str());
     return spawn(launch);
 }
 
@@ -152,11 +172,20 @@ std::string Recipe::call_of(const Run& run) const {
 Path Recipe::path_of(wire::Stream stream, const Run& run) const {
     const std::string& pattern = pattern_of(spec_, stream);
     if (pattern.empty()) return {};
-    return Path(base_of(run)) /
-           path_for(pattern, spec_, {job_, run.number(), run.line(), run.role().rank()});
+    return Path(base_of(run)) / path_for(pattern, spec_, name_of(run));
 }
 
-const std::string& Recipe::directory_of(const Run& run) const {
+TaskName Recipe::name_of(const Run& run) const {
+    return {job_, run.number(), run.line(), run.role().rank(), run.id().attempt()};
+}
+
+std::string Recipe::base_of(const Run& run) const {
+    if (!run.directory().empty()) return run.directory();
+    return spec_.directory_pattern().empty() ? spec_.directory()
+                                             : directory_for(spec_, name_of(run)).native();
+}
+
+std::string Recipe::directory_of(const Run& run) const {
     const wire::Program* const program = program_of(run);
     return program != nullptr && !program->directory().empty() ? program->directory()
                                                                : base_of(run);
@@ -170,22 +199,10 @@ const wire::Program* Recipe::program_of(const Run& run) const {
     return found;
 }
 
-std::vector<std::string> Recipe::argv_of(const Run& run) const {
-    if (spec_.kind() == wire::JobSpec::SHELL_LINES) return {"/bin/sh", "-c", "--", run.line()};
-    const wire::Program* const program = program_of(run);
-    const auto& words = program != nullptr ? program->argv() : spec_.argv();
-    std::vector<std::string> argv(words.begin(), words.end());
-    if (spec_.kind() == wire::JobSpec::SINGLE || spec_.kind() == wire::JobSpec::CALL) return argv;
-    const std::string item =
-        spec_.kind() == wire::JobSpec::EACH_LINE ? run.line() : std::to_string(run.number());
-    for (std::string& argument : argv) argument = fill_in(argument, {{"{}", item}});
-    return argv;
-}
-
 bool ranks_share_file(const wire::JobSpec& spec, wire::Stream stream) {
     const std::string& pattern = pattern_of(spec, stream);
     return shape_of(spec).starts_ranks() && !pattern.empty() && pattern != "/dev/null" &&
-           pattern.find("{rank}") == std::string::npos;
+           (spec.directory_pattern() + pattern).find("{rank}") == std::string::npos;
 }
 
 }  // namespace pilot

@@ -2,9 +2,12 @@
 
 #include "common/ids.h"
 #include "common/spawn.h"
+#include "proto/placeholders.h"
 #include "proto/worker.pb.h"
 #include "worker/lease.h"
 #include "worker/node.h"
+#include "worker/shell_line.h"
+#include "worker/submitted_script.h"
 #include "worker/topology.h"
 #include "worker/worker_watch.h"
 
@@ -37,9 +40,14 @@ public:
     const Post& post() const { return post_; }
     const NodeSettings& node() const { return post_.node; }
 
+    struct Process {
+        pid_t pid = 0;
+        Path script;  // if it reads one that could change under it
+    };
     /// Completes `launch`, which holds the descriptors, and starts the process. Throws a
     /// SpawnError.
-    pid_t start(const Run& run, Launch& launch) const;
+    Process start(const Run& run, Launch& launch) const;
+    const std::optional<SubmittedScript>& script() const { return script_; }
 
     /// Calls with the same key can be served by one interpreter.
     const std::string& interpreter_key() const { return interpreter_key_; }
@@ -48,29 +56,48 @@ public:
 
     /// Empty if the stream is not written to a file.
     Path path_of(wire::Stream stream, const Run& run) const;
-    const std::string& directory_of(const Run& run) const;
-    /// The job's directory, or the attempt's scratch directory.
-    const std::string& base_of(const Run& run) const {
-        return run.directory().empty() ? spec_.directory() : run.directory();
-    }
+    std::string directory_of(const Run& run) const;
+    /// The task's directory, or the attempt's scratch directory.
+    std::string base_of(const Run& run) const;
 
 private:
-    pid_t start(const Run& run, const std::vector<std::string>& argv, Launch& launch) const;
+    /// An environment as exec takes it.
+    struct Packed {
+        explicit Packed(const Environment& environment)
+            : search_path(value_of(environment, "PATH")), text(pack(environment)) {}
+        Packed(const Packed&) = delete;
+        Packed& operator=(const Packed&) = delete;
+        ~Packed() = default;
+
+        std::string search_path;
+        std::string text;
+        std::vector<const char*> entries = entries_of(text);
+    };
+    enum class Starter : std::uint8_t { kWorker, kInPlaceOfBash };
+
+    pid_t start_line(const Run& run, Launch& launch) const;
+    bool can_do_without_bash(const Run& run, const std::string& program) const;
+    pid_t start(const Run& run, std::vector<std::string> argv, Starter starter,
+                Launch& launch) const;
+    TaskName name_of(const Run& run) const;
     /// Null for the job's own command.
     const wire::Program* program_of(const Run& run) const;
-    std::vector<std::string> argv_of(const Run& run) const;
-    Environment environment_of(const wire::Role& role, const wire::Program* program) const;
+    Environment environment_of(const Run& run, Starter starter = Starter::kWorker) const;
 
     const Post& post_;
     JobId job_;
     wire::JobSpec spec_;
     std::shared_ptr<const Environment> inherited_;
     std::string context_;
-    // For plain tasks.
+    std::vector<ResourceLimit> limits_;  // those that differ from the worker's
+    std::optional<SubmittedScript> script_;
     std::string interpreter_key_;
-    std::string search_path_;
-    std::string packed_environment_;
-    std::vector<const char*> environment_;
+    bool has_one_environment_ = false;  // for all its plain tasks
+    // These are worked out when they are first needed.
+    mutable std::map<Starter, Packed> environments_;
+    mutable std::string bash_;
+    mutable int plain_lines_ = 0;
+    mutable std::optional<BashPrelude> prelude_;
 };
 
 /// Whether the ranks of a subjob all write this stream to one file.

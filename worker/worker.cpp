@@ -11,9 +11,9 @@
 
 #include "common/process_tree.h"
 #include "common/system.h"
+#include "common/task_environment.h"
 #include "proto/link.h"
 #include "worker/attempt.h"
-#include "worker/task_environment.h"
 
 namespace pilot {
 namespace {
@@ -93,10 +93,7 @@ private:
         agent_.flush();
         has_agent_ = agent_.fill();
         for (wire::ToWorker message; agent_.take(message);) {
-            if (message.job().has_environment())
-                inherited_ = std::make_shared<Environment>(
-                    inherited_environment(unpack_environment(message.job().environment()),
-                                          current_environment(), post_.node.setup));
+            if (message.job().has_environment()) inherit(message.job().environment());
             if (message.has_job())
                 latest_recipe_ = std::make_shared<Recipe>(message.job(), inherited_, post_);
             if (message.has_run() && has_agent_) {
@@ -112,6 +109,13 @@ private:
             if (!message.pmi().empty()) attempt_->streams().answer_pmi(message.pmi());
         }
         if (!has_agent_) give_up("its agent died", now);
+    }
+
+    void inherit(const std::string& of_submitter) {
+        Environment environment = inherited_environment(
+            unpack_environment(of_submitter), current_environment(), post_.node.block_environment);
+        post_.node.setup.variables.apply_to(environment);
+        inherited_ = std::make_shared<Environment>(std::move(environment));
     }
 
     void advance(Time now) {
@@ -138,7 +142,8 @@ private:
     void start_next(Time now) {
         auto [recipe, run] = std::move(followers_.front());
         followers_.pop_front();
-        if (std::exchange(recipe_, recipe) != recipe) ::umask(recipe->spec().umask());
+        if (std::exchange(recipe_, recipe) != recipe)
+            ::umask(post_.node.setup.umask.value_or(recipe->spec().umask()));
         is_away_ = run.has_role();
         if (is_away_) post_.topology.pin({run.role().cpus().begin(), run.role().cpus().end()});
         attempt_.emplace(*recipe_, std::move(run), null_device_.get(), interpreters_, now);

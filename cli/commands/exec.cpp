@@ -12,7 +12,7 @@ namespace {
 wire::Request guest_on(const std::string& node, const std::vector<std::string>& argv) {
     wire::Request request;
     wire::Submit& submit = *request.mutable_submit();
-    describe_submitter(submit, ".");
+    describe_submitter(submit, "");
     set_numbering(*submit.mutable_tasks(), Numbering::parse("1"));
     wire::JobSpec& spec = *submit.mutable_spec();
     spec.mutable_argv()->Add(argv.begin(), argv.end());
@@ -63,8 +63,8 @@ int rsh(Options& options) {
     if (!host) fail("$PILOT_RSH works only inside a --launcher task; elsewhere use `pilot exec`");
     if (words.size() < 2 || words[0].empty()) fail("give a node and a command");
 
-    wire::Request request =
-        guest_on(words.front(), {"/bin/sh", "-c", "--", join(std::span(words).subspan(1), " ")});
+    wire::Request request = guest_on(
+        words.front(), {"bash", "--norc", "-c", "--", join(std::span(words).subspan(1), " ")});
     wire::JobSpec& spec = *request.mutable_submit()->mutable_spec();
     *spec.mutable_visit()->mutable_host() = *host;
     if (has_no_input) spec.set_live_input(false);

@@ -7,8 +7,10 @@
 #include "cli/lifecycle.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
+#include "common/system.h"
 #include "common/text.h"
 #include "coordinator/coordinator.h"
+#include "proto/protocol.h"
 
 namespace pilot::commands {
 namespace {
@@ -25,6 +27,43 @@ bool has_no_live_block(Remote& pilot) {
     return std::ranges::all_of(blocks_of(pilot), [](const wire::BlockRow& block) {
         return block.state() >= wire::BlockRow::ENDED;
     });
+}
+
+bool has_jobs(Remote& pilot) {
+    wire::Request everything;
+    return total_of(await_tasks(pilot, everything, Time()).counts()) > 0;
+}
+
+/// Refuses a block on which the pilot's tasks would run as no one has meant them to.
+void check_company(const wire::BlockSpec& spec, Remote& pilot, bool is_default_directory) {
+    const wire::Reply past = ask_for_origins(pilot);
+    if (past.origins().empty()) return;
+    const Site site = site_of(spec);
+    const wire::Reply::Origin& latest = *past.origins().rbegin();
+    const std::string scheduler = site_of(latest.spec()).scheduler;
+    const bool is_bare = spec.here() && site.scheduler == local_scheduler().name();
+    if (is_bare && scheduler != site.scheduler && scheduler != manual_scheduler().name() &&
+        (latest.is_live() || has_jobs(pilot))) {
+        fail(
+            "the blocks of this pilot came from {}, and this would run its tasks on {}. "
+            "{}--scheduler local is for this host",
+            scheduler, host_name(),
+            latest.spec().here()
+                ? "Start it inside an allocation, or with a --site; "
+                : fmt::format("`{}` goes on as before; ", start_command_for(pilot)));
+    }
+    for (const wire::Reply::Origin& origin : past.origins()) {
+        if (!is_default_directory || !origin.is_live() ||
+            origin.spec().site_name() != spec.site_name())
+            continue;
+        const std::vector<std::string> setup = site_of(origin.spec()).pilot.setup;
+        if (setup == site.pilot.setup) continue;
+        fail(
+            "a pilot runs in the default directory, started in {} with {}, and its tasks would get "
+            "either. Give this one a directory of its own, with --dir or PILOT_DIR",
+            origin.spec().directory(),
+            setup.empty() ? "no setup" : "the setup " + shell_join(setup));
+    }
 }
 
 void show_plan(wire::BlockSpec spec, const Path& directory, bool as_json) {
@@ -123,11 +162,14 @@ int start(Options& options) {
         show_plan(spec, directory.block(blocks_of(pilot).size() + 1), as_json);
         return 0;
     }
+    check_company(spec, pilot, target.is_default());
     reach_site(spec, directory);
 
     std::future<void> coordinator;
     if (in_foreground) coordinator = coordinate_in_this_process(directory);
     bool stops_on_failure = in_foreground || ensure_coordinator(directory);
+    if (!stops_on_failure && !as_json)
+        tell(fmt::format("joining the pilot that runs in {}", directory.root.native()));
     try {
         const Site site = site_of(spec);
         if (site.pilot.max_blocks) {

@@ -92,6 +92,22 @@ void say(const std::string& text) {
     print(shown);
 }
 
+void explain_leftovers(Remote& pilot, const wire::JobRow& job, wire::Request selection,
+                       bool is_one_task) {
+    std::string fact = fmt::format(
+        "{} left processes running, which pilot has ended; `pilot tasks {} --json` "
+        "counts them as leftovers",
+        counted(job.tasks_with_leftovers(), "task"), job.id());
+    if (is_one_task) {
+        selection.mutable_tasks();
+        const wire::TaskRow task = pilot.ask(selection).tasks().at(0);
+        if (task.outcome().leftovers() == 0) return;
+        fact = describe_leftovers(task);
+    }
+    say(fact +
+        ".\nA task is over when its first process exits, so that must `wait` for the others.");
+}
+
 }  // namespace
 
 int why(Options& options) {
@@ -119,6 +135,7 @@ int why(Options& options) {
         if (!job.awaits().empty() && !progress.obstacle().empty())
             say(fmt::format("And {}.", progress.obstacle()));
         if (!job.remark().empty()) say(job.remark() + ".");
+        if (job.tasks_with_leftovers() > 0) explain_leftovers(pilot, job, request, is_one_task);
         for (const wire::BlockRow& block : everything.blocks.blocks()) {
             if (counts.waiting() > 0 && !block.set_aside().empty())
                 say(

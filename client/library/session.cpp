@@ -9,6 +9,7 @@
 #include "common/state_directory.h"
 #include "common/system.h"
 #include "proto/protocol.h"
+#include "proto/script.h"
 
 namespace pilot::api {
 namespace {
@@ -94,7 +95,14 @@ std::uint64_t Session::submit(const Job& job) {
     wire::JobSpec& spec = *submit.mutable_spec();
     spec.set_kind(job.array.empty() ? wire::JobSpec::SINGLE : wire::JobSpec::ARRAY);
     spec.mutable_argv()->Add(job.command.begin(), job.command.end());
-    spec.set_named_directory(job.directory);
+    spec.set_digits(Numbering::digits_in(job.array));
+    attach_script(spec);
+    submit.set_ignores_directives(job.ignore_directives);
+    if (job.input) spec.set_input(*job.input);
+    spec.mutable_stage_in()->Add(job.stage_in.begin(), job.stage_in.end());
+    spec.mutable_stage_out()->Add(job.stage_out.begin(), job.stage_out.end());
+    spec.set_max_fails(job.max_fails);
+    spec.set_stopped(job.stopped);
     spec.set_overrides(pack({job.variables.begin(), job.variables.end()}));
     spec.set_time_limit_seconds(to_seconds(job.time));
     spec.set_retries(job.retries);

@@ -26,6 +26,7 @@ void Gang::end_part(std::size_t part, Outcome outcome, MpiSigns signs, bool is_l
         totals.started = outcome.started;
     totals.ended = std::max(totals.ended, outcome.ended);
     totals.cpu_seconds += outcome.cpu_seconds;
+    totals.leftovers += outcome.leftovers;
     totals.warning = std::max(totals.warning, outcome.warning);
     totals.max_rss_bytes = std::max(totals.max_rss_bytes, outcome.max_rss_bytes);
 
@@ -38,6 +39,7 @@ Outcome Gang::outcome() const {
     result.started = totals.started;
     result.ended = totals.ended;
     result.cpu_seconds = totals.cpu_seconds;
+    result.leftovers = totals.leftovers;
     result.warning = totals.warning;
     result.max_rss_bytes = totals.max_rss_bytes;
     if (!mpi.loaded || mpi.contacted || size() == 1 || result.interruption != Interruption::kNone)

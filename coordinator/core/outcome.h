@@ -32,6 +32,8 @@ struct Outcome {
     /// What the signal of `--signal` has announced, if it was sent.
     Interruption warning = Interruption::kNone;
 
+    std::uint32_t leftovers = 0;  // processes that were ended after the first had exited
+
     bool is_success() const { return interruption == Interruption::kNone && exit_code == 0; }
 };
 

@@ -227,7 +227,7 @@ std::string salvage_journal(const StateDirectory& directory,
         for (const char* const table :
              {"counters", "environments", "jobs", "specs", "attempts", "output", "blocks", "nodes",
               "pools", "events", "owners", "past_gangs", "forgotten_use", "forgotten_failures",
-              "forgetting", "forgotten_counts"}) {
+              "forgetting", "forgotten_counts", "leftovers"}) {
             const bool is_there =
                 source.value<int>("SELECT count(*) FROM sqlite_master WHERE name = CAST(? AS TEXT)",
                                   std::string_view(table)) == 1;

@@ -75,6 +75,7 @@ void delete_rows(Journal& journal, JobId job, std::int64_t& budget) {
 
     const auto environment =
         journal.value<std::uint64_t>("SELECT environment FROM specs WHERE job = ?", job);
+    journal.run("DELETE FROM leftovers WHERE job = ?", job);
     journal.run("DELETE FROM specs WHERE job = ?", job);
     journal.run(
         "DELETE FROM environments WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM specs WHERE "

@@ -11,6 +11,7 @@
 #include "coordinator/journal/obstacles.h"
 #include "coordinator/journal/spans.h"
 #include "proto/protocol.h"
+#include "proto/script.h"
 
 namespace pilot {
 namespace {
@@ -94,6 +95,14 @@ std::string refusal_to_retry(Journal& journal, JobId job, const wire::JobSpec& s
                            : fmt::format("job {} needs {}, which did not succeed", job, letdown);
 }
 
+/// A script that is gone keeps the text that it had.
+void reread_script(Journal& journal, JobId job, wire::JobSpec spec) {
+    const auto text = spec.has_script() ? read_script(spec.script().path()) : std::nullopt;
+    if (!text || *text == spec.script().text()) return;
+    spec.mutable_script()->set_text(*text);
+    journal.run("UPDATE specs SET spec = ? WHERE job = ?", spec.SerializeAsString(), job);
+}
+
 /// Returns the tasks that it has queued.
 RangeSet requeue(Journal& journal, const Slice& slice,
                  const std::function<bool(TaskState, CancelCause)>& is_wanted) {
@@ -127,11 +136,6 @@ RangeSet requeue(Journal& journal, const Slice& slice,
 }
 
 }  // namespace
-
-std::optional<JobId> find_job(Journal& journal, const wire::Submit& submit) {
-    return journal.value<JobId>("SELECT id FROM jobs WHERE key = ? OR token = ?",
-                                unless_empty(submit.key()), unless_empty(submit.token()));
-}
 
 LiveJob add_job(Journal& journal, wire::Submit submit) {
     const Range tasks{0, numbering_of(submit.tasks()).size()};
@@ -192,6 +196,7 @@ Retried retry_tasks(Journal& journal, const Selection& selection,
                               std::back_inserter(queued));
         if (queued.empty()) return;
         retried.insert(Range::of(job));
+        reread_script(journal, job, spec);
         core::Backlog& backlog = result.jobs.emplace_back(loader.load(job)).backlog;
         renew_dependencies(journal, spec, backlog);
         backlog.waiting = std::move(queued);

@@ -17,8 +17,6 @@ struct LiveJob {
     core::Backlog backlog;
 };
 
-/// The job that has this submission's key or token.
-std::optional<JobId> find_job(Journal& journal, const wire::Submit& submit);
 LiveJob add_job(Journal& journal, wire::Submit submit);
 
 struct Retried {

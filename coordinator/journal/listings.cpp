@@ -90,6 +90,8 @@ void list_jobs(Journal& journal, const RangeSet& jobs, JobId from, wire::Reply& 
             row.set_id(id);
             row.set_name(name);
             add_counts(journal, Range::of(id), *row.mutable_counts());
+            row.set_tasks_with_leftovers(std::get<0>(journal.row<std::uint64_t>(
+                "SELECT count(DISTINCT position) FROM leftovers WHERE job = ?", id)));
             if (row.counts().waiting() + row.counts().running() > 0)
                 row.set_remark(remark_on_evictions(journal, Range::of(id)));
             if (row.counts().waiting() == 0) continue;
@@ -130,6 +132,20 @@ void list_blocks(Journal& journal, Range ids, wire::Reply& reply) {
                                                   "block = ? AND gone IS NULL AND is_aside",
                                                   id)
                               .value_or(""));
+    }
+}
+
+void list_origins(Journal& journal, wire::Reply& reply) {
+    for (const auto& [spec, is_live] : journal.rows<std::string, bool>(R"sql(
+             SELECT spec, state < ?1 FROM blocks
+             WHERE state < ?1 OR id = (SELECT max(id) FROM blocks)
+             UNION ALL SELECT spec, 1 FROM pools)sql",
+                                                                       wire::BlockRow::ENDED)) {
+        wire::Reply::Origin& origin = *reply.add_origins();
+        *origin.mutable_spec() = parse_stored<wire::BlockSpec>(spec);
+        origin.mutable_spec()->clear_environment();
+        origin.mutable_spec()->clear_foothold();
+        origin.set_is_live(is_live);
     }
 }
 

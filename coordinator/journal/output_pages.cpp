@@ -121,8 +121,12 @@ bool read_output(Journal& journal, const Selection& selection, const wire::Reque
 bool read_results(Journal& journal, JobId job, const wire::Request& request, wire::Reply& reply) {
     wire::Cursor& next = *reply.mutable_next() = request.cursor();
     OutputPage page(journal);
-    const bool has_output =
-        journal.value<JobId>("SELECT job FROM output WHERE job = ?", job).has_value();
+    const bool has_more_to_tell = journal
+                                      .value<JobId>(
+                                          "SELECT job FROM output WHERE job = ?1 UNION ALL SELECT "
+                                          "job FROM leftovers WHERE job = ?1",
+                                          job)
+                                      .has_value();
     for (const auto [sequence, position, attempt, state] :
          journal.rows<std::uint64_t, Position, std::uint32_t, wire::TaskState>(
              "SELECT sequence, position, attempt, state FROM attempts INDEXED BY attempts_by_job "
@@ -131,7 +135,7 @@ bool read_results(Journal& journal, JobId job, const wire::Request& request, wir
         if (page.is_full()) return false;
         next.set_sequence(sequence);
         page.count_row();
-        if (state == wire::SUCCEEDED && !has_output) continue;
+        if (state == wire::SUCCEEDED && !has_more_to_tell) continue;
         wire::TaskRow row = task_row(journal, {job, position});
         if (row.attempts() != attempt || row.state() == wire::WAITING)
             continue;  // it has been retried since

@@ -104,6 +104,11 @@ public:
             history.failures, history.losses, state, cause, node, outcome.interruption,
             outcome.exit_code, outcome.signal, outcome.started, outcome.ended, outcome.cpu_seconds,
             outcome.max_rss_bytes, outcome.reason, outcome.stderr_tail);
+        if (outcome.leftovers > 0)
+            journal_.run(
+                "INSERT OR REPLACE INTO leftovers (job, position, attempt, processes) VALUES (?, "
+                "?, ?, ?)",
+                task.job, task.position, history.attempts, outcome.leftovers);
         counts_[task.job].move(was_started ? TaskState::kRunning : TaskState::kWaiting, state);
         ended_[task.job].insert(Range::of(task.position));
         if (state != TaskState::kWaiting) {

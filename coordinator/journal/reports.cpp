@@ -35,6 +35,7 @@ bool has_unfinished(Journal& journal, const Selection& selection) {
 // Each of these returns whether its reply holds news.
 
 bool report_blocks(Journal& journal, const Request::Blocks& request, wire::Reply& reply) {
+    if (request.with_origins()) list_origins(journal, reply);
     list_blocks(journal, request.has_seen() ? Range::of(request.seen().id()) : Range::everything(),
                 reply);
     for (const auto& [id, site, state, submitted, reason] :

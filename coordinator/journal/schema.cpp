@@ -34,7 +34,7 @@ CREATE TABLE jobs (
 );
 CREATE INDEX unfinished_jobs ON jobs (id) WHERE waiting + running > 0;
 
--- What is large and never changes, apart from the counts.
+-- What is large, apart from the counts. Only a script's text ever changes, with a retry.
 CREATE TABLE specs (
     job INTEGER PRIMARY KEY,
     environment INTEGER NOT NULL,
@@ -225,6 +225,15 @@ CREATE {0} TABLE evictions (
     blocks INTEGER NOT NULL,
     uncaught INTEGER NOT NULL,
     PRIMARY KEY (job, position)
+) WITHOUT ROWID;
+
+-- Attempts that left processes running, which were then ended.
+CREATE {0} TABLE leftovers (
+    job INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    processes INTEGER NOT NULL,
+    PRIMARY KEY (job, position, attempt)
 ) WITHOUT ROWID;
 
 -- It has a row from when the pilot is told to stop until it has.

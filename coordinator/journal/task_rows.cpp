@@ -47,15 +47,17 @@ void read_attempt(Journal& journal, TaskId task, std::uint32_t last, wire::TaskR
     const auto found =
         journal.first_row<std::uint32_t, wire::TaskState, core::CancelCause, std::string,
                           wire::Outcome::Interruption, Code, Code, double, double, double,
-                          std::uint64_t, std::string, std::string>(
+                          std::uint64_t, std::string, std::string, std::uint32_t>(
             "SELECT attempt, state, cause, name, interruption, exit_code, signal, started, ended, "
             "cpu_seconds, "
-            "max_rss_bytes, reason, stderr_tail FROM attempts LEFT JOIN nodes ON nodes.id = node "
+            "max_rss_bytes, reason, stderr_tail, processes FROM attempts LEFT JOIN nodes ON "
+            "nodes.id = node "
+            "LEFT JOIN leftovers USING (job, position, attempt) "
             "WHERE job = ? AND position = ? AND attempt <= ? ORDER BY attempt DESC LIMIT 1",
             task.job, task.position, last);
     if (!found) return;
     const auto& [attempt, state, cause, node, interruption, exit_code, signal, started, ended,
-                 cpu_seconds, max_rss_bytes, reason, stderr_tail] = *found;
+                 cpu_seconds, max_rss_bytes, reason, stderr_tail, leftovers] = *found;
     row.set_attempts(attempt);
     row.set_state(state);
     row.set_node(node);
@@ -70,6 +72,7 @@ void read_attempt(Journal& journal, TaskId task, std::uint32_t last, wire::TaskR
     outcome.set_cpu_seconds(cpu_seconds);
     outcome.set_max_rss_bytes(max_rss_bytes);
     outcome.set_stderr_tail(stderr_tail);
+    outcome.set_leftovers(leftovers);
 }
 
 wire::TaskRow task_row(Journal& journal, TaskId task) {

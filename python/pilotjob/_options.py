@@ -3,12 +3,18 @@
 import datetime
 import os
 import re
+import resource
 import signal
 from collections.abc import Mapping
 from typing import TypedDict
 
 from pilotjob._place import PathLike
 from pilotjob._wire import Message
+
+_LIMITS = [
+    getattr(resource, f"RLIMIT_{name}")
+    for name in ("AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK")
+]
 
 
 class TaskOptions(TypedDict, total=False):
@@ -91,9 +97,12 @@ def describe(submit: Message, options: TaskOptions) -> None:
         raise TypeError(f"there is no task option {min(unknown)!r}")
     submit.name = encode(options.get("name", ""))
     spec = submit.spec
-    spec.named_directory = encode(options.get("cwd", ""))
+    cwd = encode(options.get("cwd", ""))
+    spec.named_directory, spec.directory_pattern = (b"", cwd) if b"{" in cwd else (cwd, b"")
     spec.directory = os.path.abspath(spec.named_directory)
     spec.umask = _own_umask()
+    for kind in _LIMITS:
+        spec.limits.add(resource=kind, soft=resource.getrlimit(kind)[0] % 2**64)
     spec.overrides = pack(options.get("env", {}))
     spec.time_limit_seconds = seconds_in(options.get("time", 0))
     if "time" in options and spec.time_limit_seconds <= 0:

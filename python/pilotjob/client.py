@@ -16,6 +16,7 @@ from pilotjob._channel import Channel
 from pilotjob._exit import at_exit, was_interrupted
 from pilotjob._options import TaskOptions, describe, encode, own_environment
 from pilotjob._place import PathLike, Place, as_arguments, run_pilot
+from pilotjob._script import attach_script
 from pilotjob._watcher import Watcher, state_in
 from pilotjob._wire import JobSpec, Message, Request, select
 from pilotjob.errors import PilotError
@@ -41,6 +42,7 @@ class Result:
     reason: str
     attempts: int
     node: str
+    leftovers: int  # processes that pilot ended after the task's first had exited
     _read: Callable[[int], bytes] = dataclasses.field(repr=False, compare=False)
 
     @property
@@ -118,6 +120,7 @@ class Job:
             reason=row.reason.decode(errors="replace"),
             attempts=row.attempts,
             node=row.node.decode(errors="replace"),
+            leftovers=row.outcome.leftovers,
             _read=functools.partial(self._read, row.task),
         )
 
@@ -139,6 +142,8 @@ class JobOptions(TaskOptions, total=False):
     stdout: PathLike
     stderr: PathLike
     append: bool
+    stopped: bool
+    ignore_directives: bool
 
 
 def _selectors(jobs: Dependencies) -> list[Message]:
@@ -161,6 +166,10 @@ def _union(runs: list[range]) -> list[range]:
         else:
             merged.append(run)
     return merged
+
+
+def _digits_in(array: str) -> int:
+    return max(map(len, re.findall(r"(?<![\d:])0\d+", array)), default=0)
 
 
 def _progressions(array: str | Iterable[int]) -> list[dict[str, int]]:
@@ -299,6 +308,8 @@ class Client:
         stdout: PathLike = "",
         stderr: PathLike = "",
         append: bool = False,
+        stopped: bool = False,
+        ignore_directives: bool = False,
         **options: "Unpack[TaskOptions]",
     ) -> Message:
         if (
@@ -320,7 +331,10 @@ class Client:
         submit.spec.stage_in.extend(map(encode, stage_in))
         submit.spec.stage_out.extend(map(encode, stage_out))
         submit.spec.stdout_path, submit.spec.stderr_path = encode(stdout), encode(stderr)
-        submit.spec.append = append
+        submit.spec.append, submit.spec.stopped = append, stopped
+        submit.spec.digits = _digits_in(array) if isinstance(array, str) else 0
+        submit.ignores_directives = ignore_directives
+        attach_script(submit.spec)
         submit.spec.max_fails = max_fails
         submit.spec.directory_may_be_missing = (
             self._place.directory is None and "cwd" not in options

@@ -2,8 +2,8 @@
 #include "common/environment.h"
 #include "common/host_list.h"
 #include "common/numbering.h"
-#include "common/placeholders.h"
 #include "common/text.h"
+#include "proto/placeholders.h"
 #include "tests/support.h"
 
 namespace pilot {
@@ -97,17 +97,35 @@ TEST(Text, PrintableKeepsLettersAndSpellsControls) {
 }
 
 TEST(Placeholders, ValuesAreNotSearchedAgain) {
-    EXPECT_EQ(fill_in("{}/{task}{x}{", {{"{}", "{task}"}, {"{task}", "7"}}), "{task}/7{x}{");
+    wire::JobSpec spec;
+    spec.set_kind(wire::JobSpec::EACH_LINE);
+    EXPECT_EQ(variable_for("{}/{task}{x}{", spec, {.number = 7, .line = "{task}"}), "{task}/7{x}{");
 }
 
-TEST(EnvironmentChange, PutsNewListEntriesInFrontOfAnotherUsers) {
-    const auto change =
-        EnvironmentChange::between({{"PATH", "/bin"}, {"OLD", "1"}, {"SAME", "node"}},
-                                   {{"PATH", "/gcc:/bin:/late"}, {"CC", "gcc"}, {"SAME", "node"}});
-    Environment submitter{{"PATH", "/mine:/bin"}, {"OLD", "2"}, {"CC", "cc"}, {"SAME", "mine"}};
+TEST(EnvironmentChange, GivesAnotherUsersListsTheSameEntries) {
+    const auto change = EnvironmentChange::between(
+        {{"PATH", "/old:/bin"}, {"OLD", "1"}, {"SAME", "node"}, {"CFLAGS", "-g"}},
+        {{"PATH", "/gcc:/bin:/late"},
+         {"PYTHONPATH", "/a"},
+         {"SAME", "node"},
+         {"CFLAGS", "-g -O2"}});
+    Environment submitter{{"PATH", "/mine:/old:/bin"},
+                          {"OLD", "2"},
+                          {"PYTHONPATH", "/b"},
+                          {"SAME", "mine"},
+                          {"CFLAGS", "-p"}};
     change.apply_to(submitter);
-    EXPECT_EQ(submitter,
-              (Environment{{"PATH", "/gcc:/late:/mine:/bin"}, {"CC", "gcc"}, {"SAME", "mine"}}));
+    EXPECT_EQ(submitter, (Environment{{"PATH", "/gcc:/mine:/bin:/late"},
+                                      {"PYTHONPATH", "/a:/b"},
+                                      {"SAME", "mine"},
+                                      {"CFLAGS", "-p -O2"}}));
+}
+
+TEST(EnvironmentChange, ReplacesWhatOnlyLooksLikeAList) {
+    const Environment after{{"CUDA_PATH", "/cuda-12"}, {"http_proxy", "http://b:80"}};
+    Environment submitter{{"CUDA_PATH", "/cuda-11"}, {"http_proxy", "http://c:80"}};
+    EnvironmentChange::between({{"http_proxy", "http://a:80"}}, after).apply_to(submitter);
+    EXPECT_EQ(submitter, after);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ TASK = '[ -z "$BROKEN" ] && ' + gate()
 def pair(pilot):
     """A sound node, and a broken one."""
     pilot("start", "--per-node", 2)
-    pilot("start", "--per-node", 2, "--wait", "--setup", "export BROKEN=1")
+    pilot("start", "--per-node", 2, "--wait", "--dir", pilot.dir, "--setup", "export BROKEN=1")
     return pilot
 
 
@@ -62,7 +62,9 @@ def test_once_it_is_set_aside_it_costs_no_other_job_anything_even_after_a_restar
 def test_it_is_set_aside_when_it_cannot_stage_files(pilot):
     (pilot.home / "input").touch()
     pilot("start", "--per-node", 2)
-    pilot("start", "--per-node", 2, "--wait", "--setup", "export TMPDIR=/dev/null")
+    pilot(
+        "start", "--per-node", 2, "--wait", "--dir", pilot.dir, "--setup", "export TMPDIR=/dev/null"
+    )
     pilot.submit_sh(
         gate(pilot.home / "go"), "--array", "1-50", "--retries", 1, "--stage-in", "input"
     )
@@ -72,7 +74,7 @@ def test_it_is_set_aside_when_it_cannot_stage_files(pilot):
 
 def test_a_job_that_needs_it_is_not_kept_from_it(pilot):
     pilot("start", "--per-node", 2)
-    pilot("start", "--per-node", 3, "--wait", "--setup", "export BROKEN=1")
+    pilot("start", "--per-node", 3, "--wait", "--dir", pilot.dir, "--setup", "export BROKEN=1")
     pilot.submit_sh(TASK, "--array", "1-10", "--retries", 1)
     until(lambda: set_aside(pilot) == [0, 1])
     pilot("run", "-n", 3, "false", status=1)

@@ -59,6 +59,8 @@ def test_output_goes_to_files_afresh_for_each_attempt(started):
     assert {path.name: path.read_text() for path in (started.home / "logs/1").iterdir()} == {
         "4.log": "out 2\nerr\n",
         "5.log": "out 2\nerr\n",
+        "4.log.attempt-1": "out 1\nerr\n",
+        "5.log.attempt-1": "out 1\nerr\n",
     }
 
 
@@ -71,7 +73,8 @@ def test_two_names_of_one_file_share_it(started):
 
 def test_forget_gives_the_space_back(started):
     def size():
-        return sum(path.lstat().st_size for path in started.dir.rglob("*"))
+        files = (path for path in started.dir.rglob("*") if path.name != "reserve")
+        return sum(path.lstat().st_size for path in files)
 
     started("run", "--array", "1-500", "seq", 10000)
     started("stop")

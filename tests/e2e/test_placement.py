@@ -26,7 +26,8 @@ def test_threads_follow_option_then_cores_then_submitter_then_share(pilot):
 
     assert threads("--env", "OMP_NUM_THREADS=9", "--cores", 1, OMP_NUM_THREADS=7) == 9
     assert threads("--cores", 1, OMP_NUM_THREADS=7) == 1
-    assert threads(OMP_NUM_THREADS=7) == 7
+    assert threads(OMP_NUM_THREADS=1) == 1
+    assert threads(OMP_NUM_THREADS=len(CORES) + 1) == len(CORES)
     assert threads() == len(CORES)
 
 

@@ -139,7 +139,7 @@ def test_a_task_that_the_scheduler_signals_first_is_not_blamed(started, number):
 def test_a_node_on_which_everything_fails_is_set_aside(pilot, shape):
     pilot("start", "--per-node", 2, "--wait", "--setup", "export BROKEN=1")
     for _ in range(3):
-        pilot("start", "--per-node", 2)
+        pilot("start", "--per-node", 2, "--dir", pilot.dir)
     job = pilot.submit_sh(
         '[ -z "$BROKEN" ] || exit 127; sleep 0.2', "--array", "1-400", "--retries", 1, *shape
     )

@@ -164,7 +164,7 @@ def assert_kept(found, expected):
     ] == expected
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_directory_of_each_format_opens_whole(pilot, version):
     """tests/fixtures/README.md says how they were made."""
     old = pilot.home / "old"
@@ -177,7 +177,8 @@ def test_a_directory_of_each_format_opens_whole(pilot, version):
         assert_kept(pilot.rows("events"), json.loads((old / "events.json").read_text()))
     assert pilot("output", 1).stdout == "1\n2\n3\n"
     assert pilot("output", 2).stdout.split() == list(map(str, range(1, 10001)))
-    assert pilot.submit("--key", "kept", "false") == 4
+    assert pilot.submit("--key", "kept", "-n", 2, "--time", "1h", "echo", "later", cwd="/") == 4
+    assert "another command" in pilot.refusal("submit", "--key", "kept", "false")
     pilot("start", "--per-node", 2)
     assert pilot("output", 4, "--follow").stdout == "later\nlater\n"
     if version >= 2:

@@ -146,7 +146,7 @@ def test_stdin_is_given_only_when_asked_for(started):
 
 def test_retries_stop_at_the_first_success(started):
     code = "echo $PILOT_ATTEMPT; [ $PILOT_ATTEMPT = 3 ]"
-    assert started("run", "--retries", 5, "sh", "-c", code).stdout == "1\n2\n3\n"
+    assert started("run", "--retries", 5, "sh", "-c", code).stdout == "3\n"
     assert started("output", 1).stdout == "3\n"
     started("run", "--retries", 1, "sh", "-c", code, status=1)
     assert [row["attempts"] for row in started.rows("tasks", "all")] == [3, 2]
@@ -213,7 +213,7 @@ def test_a_key_makes_submitting_twice_harmless(started):
         1,
         2,
     ]
-    assert started("run", "--key", "a", "true").stdout == "hi\n"
+    assert started("run", "--key", "a", "sh", "-c", "echo ran >>ledger; echo hi").stdout == "hi\n"
     started("wait", "all")
     assert len(lines_of(started.home / "ledger")) == 2
 
@@ -221,20 +221,6 @@ def test_a_key_makes_submitting_twice_harmless(started):
 def test_a_task_can_submit_to_its_own_pilot(started):
     started("run", "pilot", "submit", "echo", "nested")
     assert started("output", 2, "--follow").stdout == "nested\n"
-
-
-def test_a_line_that_needs_no_shell_does_what_a_shell_would(started):
-    script(started.home / "args", 'printf "<%s>" "$@"; echo')
-    (started.home / "bare").write_text("echo without a first line\n")
-    (started.home / "bare").chmod(0o755)
-    lines = ["./args a=1  b,c", "X=a/b ./args", "./args ~ ar*", "./bare", "./none", "./args #x"]
-    (started.home / "lines").write_text("\n".join(lines))
-    started("wait", started.submit("--file", "lines"), status=1)
-    for number, line in enumerate(lines, 1):
-        shell = started.execute("/bin/sh", "-c", line, status=None)
-        assert started("output", f"1.{number}").stdout == shell.stdout
-        assert started("output", f"1.{number}", "--stderr").stdout == shell.stderr
-        assert started.task(f"1.{number}")["exit_code"] == shell.returncode
 
 
 def test_a_long_task_among_very_short_ones_holds_none_up(started):

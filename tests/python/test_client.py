@@ -1,10 +1,11 @@
 import concurrent.futures
 import os
+import resource
 import signal
 
 import pytest
 
-from harness import PATIENCE, gate, until
+from harness import PATIENCE, gate, lines_of, script, until
 from pilotjob import Client, PilotError, Stranded
 
 
@@ -134,3 +135,47 @@ def test_short_jobs_in_a_row_keep_their_own_environment_and_umask(client, monkey
     assert [job.result().stdout for job in jobs] == [
         b"%d 00%d0\n" % (number % 3, number % 2 * 7) for number in range(300)
     ]
+
+
+def test_streams_go_to_files_that_may_grow(running, client):
+    code = "echo out $PILOT_ATTEMPT; echo err >&2; [ $PILOT_ATTEMPT = 2 ]"
+    job = client.submit(["sh", "-c", code], stdout="o", stderr="e", append=True, retries=1)
+    assert job.result().succeeded
+    assert [lines_of(running.home / name) for name in "oe"] == [["out 1", "out 2"], ["err"] * 2]
+
+
+def test_a_signal_comes_before_the_time_is_up(client):
+    code = "trap 'echo saved; exit' USR1; while :; do sleep 0.02; done"
+    result = client.submit(["sh", "-c", code], time=600, signal="USR1@9m59s").result()
+    assert (result.state, result.stdout) == ("failed", b"saved\n")
+
+
+def test_the_command_lines_checks_apply(running, client):
+    with pytest.raises(PilotError, match="every task would overwrite log"):
+        client.submit(["true"], array="1-2", stdout="log")
+    script(running.home / "job", "#PBS -J 1-3\nsleep 99 &")
+    with pytest.raises(PilotError, match="job, line 2: #PBS"):
+        client.submit(["./job"])
+    assert client.submit(["./job"], ignore_directives=True).result().leftovers == 1
+
+
+def test_scripts_placeholders_and_limits_arrive_as_from_the_command_line(running, client):
+    (running.home / "run09").mkdir()
+    holder = client.submit(["sh", "-c", gate()])
+    path = script(running.home / "job", 'echo "$SEED ${PWD##*/} $(ulimit -n)"')
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (321, limits[1]))
+    try:
+        job = client.submit([path], array="09", cwd="run{/.}", env={"SEED": "{}"}, after=holder)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    script(path, "echo rewritten")
+    (running.home / "go").touch()
+    assert job.result().stdout == b"09 run09 321\n"
+
+
+def test_a_key_names_the_same_job_here_and_on_the_command_line(running, client):
+    job = running.submit("--key", "k", "--array", "1-3", "--env", "B=1", "--env", "A=2", "true")
+    assert client.submit(["true"], key="k", array=[1, 2, 3], env={"B": "1", "A": "2"}).id == job
+    with pytest.raises(PilotError, match="another command"):
+        client.submit(["false"], key="k")

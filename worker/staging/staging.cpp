@@ -114,8 +114,9 @@ std::string Staging::complaint() const {
 
 Staging::Item Staging::item_for(const std::string& pattern, std::uint32_t index,
                                 std::uint32_t rank) const {
-    Item item{.given =
-                  path_for(pattern, spec_, {run_.id().job(), run_.number(), run_.line(), rank})};
+    Item item{.given = path_for(
+                  pattern, spec_,
+                  {run_.id().job(), run_.number(), run_.line(), rank, run_.id().attempt()})};
     item.local = below(directory_, name_in_scratch(item.given));
     *item.address.mutable_id() = run_.id();
     item.address.set_path(index);

@@ -36,6 +36,12 @@ struct Job {
     bool append = false;
     int signal = 0;  // sent `signal_lead` before the task's time or its block ends
     std::chrono::seconds signal_lead{};
+    std::optional<std::string> input;  // each task's stdin
+    std::vector<std::string> stage_in;
+    std::vector<std::string> stage_out;
+    std::uint64_t max_fails = 0;
+    bool stopped = false;
+    bool ignore_directives = false;
 };
 
 enum class State : std::uint8_t { kWaiting, kRunning, kSucceeded, kFailed, kCancelled };

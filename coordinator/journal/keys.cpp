@@ -1,0 +1,137 @@
+#include "coordinator/journal/keys.h"
+
+#include <algorithm>
+
+#include "common/environment.h"
+#include "common/text.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+using Words = google::protobuf::RepeatedPtrField<std::string>;
+
+constexpr std::size_t kLongestValueShown = 200;
+
+/// One thing about a job, as the user would give it.
+struct Trait {
+    std::string name;
+    std::string value;
+    bool is_shown = true;
+};
+
+std::string quoted(const Words& words) {
+    return shell_join(std::vector(words.begin(), words.end()));
+}
+
+std::string describe_numbers(const wire::TaskList& tasks) {
+    std::vector<std::string> parts;
+    const Numbering numbering = numbering_of(tasks);
+    for (const Progression& part : numbering.progressions()) {
+        parts.push_back(std::to_string(part.first));
+        if (part.count > 1) parts.back() += fmt::format("-{}", part.last());
+        if (part.count > 1 && part.step > 1) parts.back() += fmt::format(":{}", part.step);
+    }
+    return join(parts, ",");
+}
+
+/// Dependencies are left out, since the ids that they name differ from run to run.
+std::vector<Trait> traits_of(const wire::Submit& job) {
+    const wire::JobSpec& spec = job.spec();
+    const wire::Shape& shape = spec.shape();
+    const auto number = [](auto value) { return value == 0 ? "" : fmt::format("{}", value); };
+    std::vector<std::string> overrides;
+    for (const auto& [name, value] : unpack_environment(spec.overrides()))
+        overrides.push_back(fmt::format("{}={}", name, value));
+    std::string programs;
+    for (const wire::Program& program : spec.programs()) programs += program.SerializeAsString();
+    return {
+        {"command", quoted(spec.argv())},
+        {"list of lines", job.tasks().lines(), false},
+        {"list of tasks", describe_numbers(job.tasks())},
+        {"kind of tasks", number(int{spec.kind()}), false},
+        {"count of digits", number(spec.digits())},
+        {"text of its script", spec.script().text(), false},
+        {"list of programs", programs, false},
+        {"directory", spec.directory()},
+        {"--cwd", spec.directory_pattern()},
+        {"--name", job.name()},
+        {"--env", shell_join(overrides), false},
+        {"--stdin", spec.input(), false},
+        {"--stdout", spec.stdout_path()},
+        {"--stderr", spec.stderr_path()},
+        {"--append", number(int{spec.append()}), false},
+        {"--stage-in", quoted(spec.stage_in())},
+        {"--stage-out", quoted(spec.stage_out())},
+        {"--time, in seconds", number(spec.time_limit_seconds())},
+        {"--signal", spec.early_signal().SerializeAsString(), false},
+        {"--retries", number(spec.retries())},
+        {"--max-fails", number(spec.max_fails())},
+        {"--priority", number(spec.priority())},
+        {"--cores", number(shape.cores())},
+        {"--gpus", number(shape.gpus())},
+        {"--memory, in bytes", number(shape.memory())},
+        {"--ranks", number(shape.ranks())},
+        {"--ranks-per-node", number(shape.ranks_per_node())},
+        {"--launcher", number(int{shape.launcher()}), false},
+        {"--stopped", number(int{spec.stopped()}), false},
+    };
+}
+
+wire::Submit stored_submission(Journal& journal, JobId id) {
+    auto [name, numbers, spec, lines] =
+        journal.row<std::string, std::string, std::string, std::string>(
+            "SELECT name, numbers, spec, lines FROM specs JOIN jobs ON id = job WHERE job = ?", id);
+    wire::Submit stored;
+    stored.set_name(name);
+    *stored.mutable_spec() = parse_stored<wire::JobSpec>(spec);
+    *stored.mutable_tasks() = parse_stored<wire::TaskList>(numbers);
+    stored.mutable_tasks()->set_lines(std::move(lines));
+    return stored;
+}
+
+/// Takes over what the stored job does not say, or says in other words.
+void complete(wire::JobSpec& stored, const wire::JobSpec& given) {
+    if (!stored.has_digits() || !given.has_digits()) stored.set_digits(given.digits());
+    // Journals of format 3 and before name this interpreter for a script without a #! line.
+    if (!stored.has_script() && given.script().word() == 1 && !stored.argv().empty() &&
+        stored.argv(0) == "/bin/sh" && given.argv(0) == "bash")
+        stored.set_argv(0, given.argv(0));
+    if (!stored.has_script() || !given.has_script()) *stored.mutable_script() = given.script();
+    std::error_code absent;
+    const bool is_same_place =
+        std::filesystem::equivalent(stored.directory(), given.directory(), absent);
+    if (is_same_place) stored.set_directory(given.directory());
+}
+
+std::string shown(const std::string& value) {
+    if (value.empty()) return "none";
+    return value.size() > kLongestValueShown ? value.substr(0, kLongestValueShown) + "..." : value;
+}
+
+void check_same(Journal& journal, JobId id, const wire::Submit& submit) {
+    wire::Submit stored = stored_submission(journal, id);
+    complete(*stored.mutable_spec(), submit.spec());
+    const std::vector<Trait> had = traits_of(stored);
+    const std::vector<Trait> given = traits_of(submit);
+    const auto [then, now] = std::ranges::mismatch(had, given, {}, &Trait::value, &Trait::value);
+    if (then == had.end()) return;
+    fail("job {0} has the key {1}, with another {2}{3}. Choose another key, or `pilot forget {0}`",
+         id, shell_quote(submit.key()), then->name,
+         then->is_shown ? fmt::format(": {} instead of {}", shown(then->value), shown(now->value))
+                        : "");
+}
+
+}  // namespace
+
+std::optional<JobId> find_job(Journal& journal, const wire::Submit& submit) {
+    const auto find = [&](const char* query, const std::string& value) {
+        return value.empty() ? std::nullopt : journal.value<JobId>(query, value);
+    };
+    if (const auto sent = find("SELECT id FROM jobs WHERE token = ?", submit.token())) return sent;
+    const auto keyed = find("SELECT id FROM jobs WHERE key = ?", submit.key());
+    if (keyed) check_same(journal, *keyed, submit);
+    return keyed;
+}
+
+}  // namespace pilot

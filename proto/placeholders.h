@@ -1,0 +1,28 @@
+// What {} and its kin stand for: see docs/tasks.md.
+#pragma once
+
+#include "common/file.h"
+#include "proto/job.pb.h"
+
+namespace pilot {
+
+struct TaskName {
+    std::uint64_t job = 0;
+    std::uint64_t number = 0;
+    std::string_view line;
+    std::uint32_t rank = 0;
+    std::uint32_t attempt = 0;
+};
+
+// Each replaces in one pass, so that a line that looks like a placeholder stays as it is.
+std::string argument_for(std::string_view pattern, const wire::JobSpec& spec, const TaskName& task);
+/// For the value of an `--env`.
+std::string variable_for(std::string_view pattern, const wire::JobSpec& spec, const TaskName& task);
+Path path_for(std::string_view pattern, const wire::JobSpec& spec, const TaskName& task);
+/// Where the task runs, or what its staged paths are relative to.
+Path directory_for(const wire::JobSpec& spec, const TaskName& task);
+
+/// Whether it holds a placeholder for the line, or for a part of the line.
+bool names_line(std::string_view pattern);
+
+}  // namespace pilot

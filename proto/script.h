@@ -1,0 +1,27 @@
+// Scripts, whose text is stored with their job.
+#pragma once
+
+#include <optional>
+
+#include "common/file.h"
+#include "proto/job.pb.h"
+
+namespace pilot {
+
+inline constexpr std::size_t kLargestScript = 16 * kMiB;
+
+// By the program's last name.
+bool is_shell(const Path& program);
+bool is_python(const Path& program);
+/// Whether it is an option of a shell or of Python that leaves the next word to be the script.
+bool is_plain_flag(const std::string& word);
+
+/// Nothing unless it is a readable text file within the limit.
+std::optional<std::string> read_script(const Path& file);
+
+/// Stores the text of the script that the job runs, directly or after a shell or Python, if any.
+void attach_script(wire::JobSpec& spec);
+/// The same, for a script that is known to be this word and this file.
+void attach_script(wire::JobSpec& spec, int word, const Path& file);
+
+}  // namespace pilot
