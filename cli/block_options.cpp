@@ -93,7 +93,7 @@ wire::BlockSpec BlockOptions::spec() const {
             "the allocation that we are inside is one block, and it is here; leave out "
             "--max-blocks and --via, or name a site");
     Environment marked = environment;
-    marked[kBlockMark] = random_token();
+    marked[kBlockMark] = "1";
     spec.set_environment(pack(marked));
     const bool is_path = site_.find('/') != std::string::npos || site_.ends_with(".toml");
     const auto note = [&](std::string_view option, const std::string& value) {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "cli/shell_syntax.h"
+#include "common/command.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 
@@ -53,33 +54,53 @@ bool is_assignment(std::string_view word) {
     });
 }
 
-/// Whether it does nothing but prepare the shell for later lines.
-bool only_changes_shell(const std::vector<std::string_view>& words) {
+using SimpleCommand = std::vector<std::string_view>;
+
+bool changes_shell(const SimpleCommand& words) {
     const std::string_view first = words.front();
     const std::string_view second = words.size() > 1 ? words[1] : "";
-    if (is_among(first, {"cd", "pushd", "export", "unset", "alias", "set", "shopt", "umask", "ml"}))
+    if (is_among(first,
+                 {"cd", "pushd", "export", "declare", "unset", "alias", "set", "shopt", "umask"}))
         return !second.empty();
     if (first == "ulimit") return words.size() > 2;
-    if (first == "module")
-        return is_among(
-            second, {"load", "add", "unload", "rm", "purge", "swap", "switch", "use", "restore"});
+    if (is_among(first, {"module", "ml"}))
+        return !is_among(second, {"", "av", "avail", "list", "show", "spider", "help"});
     if (is_among(first, {"conda", "mamba", "micromamba", "spack"}))
         return is_among(second, {"activate", "deactivate", "load"});
-    if (is_among(first, {"source", "."}))
-        return second.ends_with("activate") || second.ends_with("rc") ||
-               second.ends_with("profile");
+    if (is_among(first, {"source", "."})) return words.size() == 2 || second.ends_with("activate");
+    if (first == "eval") return second.starts_with("\"$(") || second.starts_with("$(");
     return std::ranges::all_of(words, is_assignment);
 }
 
-/// Why no other command may follow this one; empty if any may.
-std::string_view objection_to_followers(const ShellSyntax& syntax) {
-    if (syntax.words.empty()) return "";
-    if (syntax.words.front() == "wait")
-        return "lines run side by side, so `wait` holds nothing back; submit what follows with "
-               "--after";
-    if (!only_changes_shell(syntax.words)) return "";
-    return "each line has a shell of its own, so this would not reach the next; do it before you "
-           "submit, or join the lines with &&";
+/// Whether it does nothing but prepare the shell for later lines.
+bool only_changes_shell(const ShellSyntax& syntax) {
+    return !syntax.commands.empty() && changes_shell(syntax.commands.front()) &&
+           std::ranges::all_of(syntax.commands, [](const SimpleCommand& words) {
+               return changes_shell(words) || is_among(words.front(), {"exit", "true"});
+           });
+}
+
+/// Bash has the last word before a line is refused.
+bool is_whole_for_bash(const std::string& command) {
+    const CommandResult result =
+        run_command({.argv = {find_bash(""), "-n", "-c", "--", command}, .environment = {}}, 10s);
+    return result.ok() && result.err.empty();
+}
+
+void check_alone(const std::string& command, const ShellSyntax& syntax) {
+    using enum ShellSyntax::Ending;
+    if (syntax.ending == kContinued) fail("it goes on, but no line follows");
+    if (syntax.ending == kEscapedBlank)
+        fail("a blank follows its last backslash, which so continues nothing");
+    if (syntax.ending == kOpen && !is_whole_for_bash(command))
+        fail("{} is not closed. Each line is a task; put what needs more lines in a script",
+             syntax.open);
+    const bool is_one_job =
+        syntax.background_at != std::string::npos && syntax.background_jobs == 1;
+    if (syntax.ends_in_background && !is_one_job)
+        fail(
+            "it would end while its commands run in the background; give each a line of its own, "
+            "or add `wait`");
 }
 
 }  // namespace
@@ -95,32 +116,37 @@ wire::TaskList tasks_of_lines(std::string_view text, const std::string& source) 
 }
 
 wire::TaskList tasks_of_commands(std::string_view text, const std::string& source) {
-    using enum ShellSyntax::Ending;
     ListBuilder list(source);
     const std::vector<std::string_view> lines = text_lines(text, source);
-    std::pair<std::uint64_t, std::string_view> objection;
+    // The first line that prepares the shell, and the first that waits; 0 if there is none.
+    std::uint64_t preparation = 0;
+    std::uint64_t barrier = 0;
     std::string command;
     for (std::size_t next = 0; next < lines.size();) {
         command = lines[next++];
         const std::uint64_t number = next;
         if (trim(command).empty() || trim(command).starts_with('#')) continue;
-        if (!objection.second.empty()) list.refuse(objection.first, objection.second);
         ShellSyntax syntax = ShellSyntax::of(command);
-        for (; syntax.ending == kContinued && next < lines.size();
+        for (; syntax.ending == ShellSyntax::Ending::kContinued && next < lines.size();
              syntax = ShellSyntax::of(command))
             list.check_size(number, command.append("\n").append(lines[next++]));
-        if (syntax.ending == kContinued) list.refuse(next, "it goes on, but no line follows");
-        if (syntax.ending == kEscapedBlank)
-            list.refuse(next, "a blank follows its last backslash, which so continues nothing");
-        if (syntax.ending == kOpen)
-            list.refuse(number, fmt::format("{} is not closed. Each line is a task; put what needs "
-                                            "more lines in a script",
-                                            syntax.open));
-        if (syntax.background_at != std::string::npos && syntax.background_jobs > 1)
-            list.refuse(number,
-                        "it would end while its commands run in the background; give each a line "
-                        "of its own");
-        objection = {number, objection_to_followers(syntax)};
+        try {
+            check_alone(command, syntax);
+        } catch (const Error& error) {
+            list.refuse(number, error.what());
+        }
+        const bool waits = !syntax.commands.empty() && syntax.commands.front().front() == "wait";
+        if (waits && barrier == 0) barrier = number;
+        if (barrier != 0 && (!waits || syntax.commands.size() > 1))
+            list.refuse(barrier,
+                        "lines run side by side, so `wait` holds nothing back; submit what follows "
+                        "with --after");
+        const bool prepares = only_changes_shell(syntax);
+        if (prepares && preparation == 0) preparation = number;
+        if (preparation != 0 && !prepares)
+            list.refuse(preparation,
+                        "each line has a shell of its own, so this would not reach the next; do it "
+                        "before you submit, or join the lines with &&");
         // Every task runs beside the others anyway, and the command's status is the one to keep.
         list.add(number, std::string_view(command).substr(0, syntax.background_at));
     }

@@ -10,6 +10,9 @@ namespace pilot {
 
 int run_job(const Target& target, const BlockOptions& block_options, wire::Request submission) {
     submission.mutable_submit()->set_must_fit(true);
+    // Whoever has written the script waits for us.
+    if (wire::JobSpec& spec = *submission.mutable_submit()->mutable_spec(); spec.has_script())
+        spec.mutable_script()->set_is_generated(false);
     if (!block_options.any_given()) {
         Remote pilot(target);
         const auto owner = pilot.owner();

@@ -36,7 +36,6 @@ public:
         while (at_ < text_.size()) read_token();
         if (!compounds_.empty()) leave_open(compounds_.back()->name);
         if (parentheses_ > 0) leave_open("a parenthesis");
-        if (!is_simple_) syntax_.words.clear();
         using enum ShellSyntax::Ending;
         if (!syntax_.open.empty()) syntax_.ending = kOpen;
         if (has_escaped_blank_) syntax_.ending = kEscapedBlank;
@@ -60,7 +59,6 @@ private:
         if (take("#")) {
             at_ = std::min(text_.find('\n', at_), text_.size());
         } else if (take("\n")) {
-            is_simple_ = false;
             is_at_command_ = true;
         } else {
             awaits_command_ = false;
@@ -71,15 +69,18 @@ private:
 
     bool read_operator() {
         if (std::string_view("&|;()<>").find(text_[at_]) == kNone) return false;
-        is_simple_ = false;
-        if (take("<<<") || take("&>") || take(">&") || take("<&") || take(">|")) return true;
-        if (text_.substr(at_).starts_with("<<") && parentheses_ == 0) leave_open("a here-document");
-        if (take("<") || take(">")) return true;
+        const std::string_view rest = text_.substr(at_);
+        if (rest.starts_with("<<") && !rest.starts_with("<<<") && parentheses_ == 0)
+            leave_open("a here-document");
+        awaits_target_ = take("<<<") || take("&>") || take(">&") || take("<&") || take(">|") ||
+                         take("<") || take(">");
+        if (awaits_target_) return true;
         is_at_command_ = true;
         if (take("&&") || take("||") || take("|&") || take("|")) {
             awaits_command_ = true;
         } else if (take("&")) {
             ++syntax_.background_jobs;
+            syntax_.ends_in_background = true;
             syntax_.background_at = at_ - 1;
         } else if (take("(")) {
             ++parentheses_;
@@ -95,14 +96,25 @@ private:
         const std::size_t start = at_;
         while (at_ < text_.size() && std::string_view(" \t\n&|;()<>").find(text_[at_]) == kNone)
             read_piece(false, 0);
-        const std::string_view word = syntax_.words.emplace_back(text_.substr(start, at_ - start));
-        const bool follows_function_name =
-            syntax_.words.size() > 2 && syntax_.words.end()[-3] == "function";
-        if (!is_at_command_ && word != "]]" && (word != "{" || !follows_function_name)) return;
+        const std::string_view word = text_.substr(start, at_ - start);
+        const bool is_descriptor = word.size() == 1 && at_ < text_.size() && text_[at_] == '>';
+        if (std::exchange(awaits_target_, false) || is_descriptor) return;
+        if (is_at_command_ || word == "]]") {
+            note_first_word(word);
+        } else if (!syntax_.commands.empty()) {
+            syntax_.commands.back().push_back(word);
+        }
+    }
+
+    void note_first_word(std::string_view word) {
         const auto* const opened = std::ranges::find(kCompounds, word, &Compound::opener);
         if (opened != kCompounds.end()) compounds_.push_back(opened);
         if (!compounds_.empty() && word == compounds_.back()->closer) compounds_.pop_back();
         is_at_command_ = std::ranges::count(kBeforeCommand, word) > 0;
+        if (is_at_command_) return;
+        syntax_.commands.push_back({word});
+        if (word == "wait") syntax_.background_jobs = 0;
+        if (word != "disown" && word != "echo") syntax_.ends_in_background = false;
     }
 
     /// One letter, or all that it quotes or expands.
@@ -151,7 +163,7 @@ private:
     ShellSyntax syntax_;
     std::vector<const Compound*> compounds_;
     int parentheses_ = 0;
-    bool is_simple_ = true;
+    bool awaits_target_ = false;  // of a redirection
     bool is_at_command_ = true;
     bool awaits_command_ = false;
     bool has_last_backslash_ = false;

@@ -21,9 +21,12 @@ struct ShellSyntax {
     std::string_view open;  // what is not closed, for users
     /// Where an `&` ends it.
     std::size_t background_at = std::string_view::npos;
+    /// Those that no `wait` follows.
     int background_jobs = 0;
-    /// Still quoted. None unless it is one simple command without redirections.
-    std::vector<std::string_view> words;
+    /// Whether it does nothing more after the last of those has started.
+    bool ends_in_background = false;
+    /// The words of each simple command, still quoted, and without redirections.
+    std::vector<std::vector<std::string_view>> commands;
 };
 
 }  // namespace pilot

@@ -132,9 +132,9 @@ wire::Request TaskOptions::request(const Target& target) const {
     add_tasks(submit);
     describe_submitter(submit, directory_);
     spec.set_directory_may_be_missing(directory_.empty() && !target.connection_file().empty());
-    submit.set_ignores_directives(ignores_directives_);
     const bool has_script = script_ && script_->word < spec.argv_size();
     const bool is_from_here = has_script && !script_->directives.empty();
+    submit.set_ignores_directives(ignores_directives_ || is_from_here);
     if (is_from_here || (has_script && directory_.empty())) {
         attach_script(spec, script_->word, absolute_path(spec.argv(script_->word)));
     } else {
@@ -172,7 +172,7 @@ void TaskOptions::add_tasks(wire::Submit& submit) const {
         spec.set_kind(wire::JobSpec::SHELL_LINES);
         const std::string text = read_list(file_);
         if (!ignores_directives_)
-            refuse_foreign_directives(text, source_of(file_), OwnDirectives::kUnread);
+            refuse_foreign_directives(text, source_of(file_), Source::kCommandList);
         *submit.mutable_tasks() = tasks_of_commands(text, source_of(file_));
     } else if (!each_line_.empty()) {
         spec.set_kind(wire::JobSpec::EACH_LINE);

@@ -76,8 +76,7 @@ std::string mark_of(const std::string& name, const std::string& value) {
 /// As a prolog, a hook or a job step sets them. Where the scheduler has not carried the block's
 /// environment along, the node has a fresh login's, which must not replace anything.
 void add_gains_of_node(Environment& task, const Environment& node, const Environment& of_block) {
-    const bool was_carried = of_block.contains(kBlockMark) &&
-                             value_of(node, kBlockMark) == value_of(of_block, kBlockMark);
+    const bool was_carried = of_block.contains(kBlockMark) && node.contains(kBlockMark);
     EnvironmentChange gains = EnvironmentChange::between(of_block, node);
     std::erase_if(gains.after, [&](const auto& variable) {
         const std::string& name = variable.first;
@@ -90,11 +89,11 @@ void add_gains_of_node(Environment& task, const Environment& node, const Environ
     gains.apply_to(task);
 }
 
-/// OpenMP and Julia take a list, with a count for each level or pool.
+/// OpenMP, Julia and MKL take a list, with a count for each level, pool or named domain.
 bool asks_for_more(std::string_view counts, std::uint32_t cores) {
     double threads = 1;
     for (const std::string_view count : split(counts, ','))
-        threads *= parse_number<double>(trim(count)).value_or(1);
+        threads *= parse_number<double>(trim(split(count, '=').back())).value_or(1);
     return threads > cores;
 }
 

@@ -67,7 +67,8 @@ core::Outcome outcome_of(const wire::Outcome& outcome) {
         .max_rss_bytes = outcome.max_rss_bytes(),
         .stderr_tail = outcome.stderr_tail(),
         .warning = static_cast<core::Interruption>(outcome.warning()),
-        .leftovers = outcome.leftovers()};
+        .leftovers = outcome.leftovers(),
+        .has_child_exited = outcome.has_child_exited()};
 }
 
 wire::Outcome message_of(const core::Outcome& outcome) {
@@ -82,6 +83,7 @@ wire::Outcome message_of(const core::Outcome& outcome) {
     message.set_max_rss_bytes(outcome.max_rss_bytes);
     message.set_stderr_tail(outcome.stderr_tail);
     message.set_leftovers(outcome.leftovers);
+    message.set_has_child_exited(outcome.has_child_exited);
     message.set_warning(static_cast<wire::Outcome::Interruption>(outcome.warning));
     return message;
 }

@@ -45,11 +45,11 @@ void JobsDesk::submit(const Route& route, wire::Request request) {
     with_journal(route, std::move(request),
                  [this, route, trouble = services_.disk.trouble()](Journal& journal,
                                                                    wire::Request& asked) -> Then {
-                     check_submission(asked.submit());
                      const auto existing = find_job(journal, asked.submit());
                      std::optional<LiveJob> job;
                      wire::Reply reply = affecting(existing ? 0 : 1);
                      if (!existing) {
+                         check_submission(asked.submit());
                          // One that was stored before the disk filled up is confirmed all the same.
                          if (!trouble.empty()) fail("nothing can be stored just now: {}", trouble);
                          if (asked.submit().must_fit() && !is_worth_waiting(journal, reply)) {

@@ -49,13 +49,16 @@ bool is_near_miss(std::string_view line) {
     if (!rest.starts_with("PILOT")) return false;
     rest.remove_prefix(rest.starts_with("PILOT:") ? 6 : 5);
     rest = trim(rest);
-    // A word such as "pilot-job" has a dash too.
+    if (line.starts_with("# pilot --dir") || line.starts_with("# pilot --version") ||
+        line.starts_with("# pilot --help"))
+        return false;  // it quotes a command
+                       // A word such as "pilot-job" has a dash too.
     return starts_with_option(rest) &&
            (rest.starts_with("--") || plain.find("PILOT-") == std::string::npos);
 }
 
 /// Empty for an ordinary comment.
-std::string complaint_about(std::string_view line, bool is_in_head, OwnDirectives own) {
+std::string complaint_about(std::string_view line, bool is_in_head, Source source) {
     if (line.starts_with("#DISBATCH ")) return "pilot does not read directives of disBatch";
     for (const Tool& tool : kTools) {
         if (line.starts_with(tool.prefix) && (is_in_head || tool.reads_whole_file) &&
@@ -63,34 +66,32 @@ std::string complaint_about(std::string_view line, bool is_in_head, OwnDirective
             return fmt::format("pilot does not read directives of {}", tool.name);
     }
     if (!is_near_miss(line) || (!is_in_head && !is_own(line))) return "";
-    if (own == OwnDirectives::kUnread) return "#PILOT lines have no effect in a list of commands";
-    if (is_own(line)) return "#PILOT has no effect after the first command";
+    if (source == Source::kCommandList) return "#PILOT lines have no effect in a list of commands";
+    if (!is_in_head) return "#PILOT has no effect after the first command";
+    if (is_own(line))
+        return "#PILOT lines are read only where the script itself is the command of `pilot "
+               "submit` or `pilot run`";
     return "a directive begins with exactly #PILOT and a plain space";
 }
 
 }  // namespace
 
-void refuse_foreign_directives(std::string_view text, std::string_view source, OwnDirectives own) {
+void refuse_foreign_directives(std::string_view text, std::string_view name, Source source) {
     if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-    std::string refusal;
     bool is_in_head = true;
-    for (std::size_t number = 1; !text.empty() && (is_in_head || refusal.empty()); ++number) {
+    for (std::size_t number = 1; !text.empty(); ++number) {
         const std::string_view line = trim(text.substr(0, text.find('\n')));
         text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
         if (!line.starts_with('#')) {
             is_in_head &= line.empty();
             // What follows may be the text of another script.
-            if (own == OwnDirectives::kRead && line.find("<<") != std::string_view::npos) break;
-            continue;
+            if (source == Source::kScript && line.find("<<") != std::string_view::npos) return;
+        } else if (const std::string complaint = complaint_about(line, is_in_head, source);
+                   !complaint.empty()) {
+            fail("{}, line {}: {}: {}. Say it with pilot's options, and give --ignore-directives",
+                 name, number, line, complaint);
         }
-        if (is_in_head && own == OwnDirectives::kRead && is_own(line)) return;
-        const std::string complaint = complaint_about(line, is_in_head, own);
-        if (refusal.empty() && !complaint.empty())
-            refusal = fmt::format("{}, line {}: {}: {}", source, number, line, complaint);
     }
-    if (!refusal.empty())
-        fail("{}. Say it with pilot's options{}, and give --ignore-directives to run it regardless",
-             refusal, own == OwnDirectives::kRead ? " or in #PILOT lines" : "");
 }
 
 }  // namespace pilot

@@ -5,11 +5,10 @@
 
 namespace pilot {
 
-enum class OwnDirectives : std::uint8_t { kRead, kUnread };
+enum class Source : std::uint8_t { kScript, kCommandList };
 
-/// Refuses a script or a list of commands with a line that asks for something, and that would pass
-/// for a comment: another tool's directive, or a near miss of pilot's. One whose own `#PILOT` lines
-/// are read has been written for pilot, and passes.
-void refuse_foreign_directives(std::string_view text, std::string_view source, OwnDirectives own);
+/// For a text whose directives no one has read. Refuses a line that asks for something and would
+/// pass for a comment: another tool's directive, one of pilot's, or a near miss of that.
+void refuse_foreign_directives(std::string_view text, std::string_view name, Source source);
 
 }  // namespace pilot

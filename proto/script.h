@@ -10,16 +10,14 @@ namespace pilot {
 
 inline constexpr std::size_t kLargestScript = 16 * kMiB;
 
-// By the program's last name.
+/// By the program's last name.
 bool is_shell(const Path& program);
-bool is_python(const Path& program);
-/// Whether it is an option of a shell or of Python that leaves the next word to be the script.
-bool is_plain_flag(const std::string& word);
 
 /// Nothing unless it is a readable text file within the limit.
 std::optional<std::string> read_script(const Path& file);
 
-/// Stores the text of the script that the job runs, directly or after a shell or Python, if any.
+/// Stores the text of the script that the job runs, if any. Wrappers such as `timeout`, and an
+/// interpreter, may come before it.
 void attach_script(wire::JobSpec& spec);
 /// The same, for a script that is known to be this word and this file.
 void attach_script(wire::JobSpec& spec, int word, const Path& file);

@@ -54,6 +54,10 @@ void check_splicing(const std::vector<std::string>& argv) {
 /// GNU parallel has them, and every task would get the same text.
 void check_foreign_placeholders(const wire::JobSpec& spec) {
     for (const std::string& word : spec.argv()) {
+        for (const std::string_view name : {"{1}", "{2}"}) {
+            if (word.starts_with(name))
+                fail("{} is no placeholder of pilot; {{}} is the whole line", name);
+        }
         for (const std::string name : {"{#}", "{%}"}) {
             if (holds(replace_all(word, "$" + name, ""), name))
                 fail("{} is no placeholder of pilot; a task has $PILOT_TASK and $PILOT_WORKER",
@@ -218,8 +222,7 @@ void check_submission(const wire::Submit& submit) {
         check_foreign_placeholders(spec);
     if (spec.has_script() && !submit.ignores_directives())
         refuse_foreign_directives(spec.script().text(),
-                                  Path(spec.script().path()).filename().native(),
-                                  OwnDirectives::kRead);
+                                  Path(spec.script().path()).filename().native(), Source::kScript);
     if (spec.shape().launcher() && !shape_of(spec).has_ranks())
         fail("--launcher needs to know how many workers to reserve; give -n or --ranks-per-node");
     const Path program = spec.argv().empty() ? Path() : Path(spec.argv(0)).stem();

@@ -84,9 +84,8 @@ void Attempt::advance_staging(Time now) {
         if (has_processes_) return;
     }
     std::optional<bool> have_all_succeeded = false;
-    if (phase_ == Phase::kDelivering) {
-        has_courier_succeeded();
-    } else if (phase_ == Phase::kTask) {
+    const bool is_delivered = phase_ == Phase::kDelivering && has_courier_succeeded();
+    if (phase_ == Phase::kTask) {
         try {
             have_all_succeeded =
                 staging.leave(has_succeeded(outcome_) && outcome_.warning() == wire::Outcome::NONE);
@@ -99,7 +98,7 @@ void Attempt::advance_staging(Time now) {
     if (have_all_succeeded == true && !recipe_.spec().stage_out().empty())
         start_courier(Phase::kDelivering);
     // A lost attempt is run again, and its node may have no way to the coordinator.
-    if (have_all_succeeded == false && phase_ != Phase::kSalvaging &&
+    if (have_all_succeeded == false && !is_delivered && phase_ != Phase::kSalvaging &&
         outcome_.interruption() != wire::Outcome::LOST && staging.has_logs())
         start_courier(Phase::kSalvaging);
     if (has_processes_) return;
@@ -124,9 +123,7 @@ void Attempt::start_task(Time now) {
             pid_ = first_pid_ = warm->pid;
         } else {
             streams_.connect(launch, null_device_);
-            auto [pid, script] = recipe_.start(run_, launch);
-            pid_ = first_pid_ = pid;
-            script_ = std::move(script);
+            pid_ = first_pid_ = recipe_.start(run_, launch, script_);
         }
         if (recipe_.spec().kind() == wire::JobSpec::CALL) streams_.call(recipe_.call_of(run_));
     } catch (const Error& error) {
@@ -176,6 +173,8 @@ void Attempt::reap(Time now) {
                                  seconds_in(usage.ru_stime));
         outcome_.set_max_rss_bytes(
             std::max(outcome_.max_rss_bytes(), static_cast<std::uint64_t>(usage.ru_maxrss) * kKiB));
+        if (child != pid_ && kill_at_ != kNever && WIFEXITED(status) && WEXITSTATUS(status) < 128)
+            outcome_.set_has_child_exited(true);
         if (child != pid_) continue;
         note_exit(status, now);
         if (kill_at_ == kNever && !run_.role().lingers()) terminate_at_ = now + kLingerTime;
@@ -195,9 +194,10 @@ void Attempt::note_exit(int status, Time now) {
     } else {
         outcome_.set_exit_code(WEXITSTATUS(status));
     }
+    const bool has_misread = script_ && script_->may_have_misread(status != 0);
+    script_.reset();
     if (outcome_.interruption() != wire::Outcome::NONE) return;
-    if (!script_.empty() &&
-        recipe_.script().value().may_have_misread(script_, outcome_.started())) {
+    if (has_misread) {
         outcome_.set_interruption(wire::Outcome::LOST);
         outcome_.set_reason("its script was rewritten while it was read");
         return;

@@ -79,8 +79,8 @@ private:
     std::string lost_logs_;  // why
     bool must_clear_away_ = false;
     Path program_;
-    Path script_;    // if the task reads a file that could change under it
-    pid_t pid_ = 0;  // of the first process, until it exits
+    std::optional<SubmittedScript> script_;  // until the first process exits
+    pid_t pid_ = 0;                          // of the first process, until it exits
     pid_t first_pid_ = 0;
     bool has_processes_ = false;
     bool has_told_exit_ = false;

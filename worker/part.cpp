@@ -228,6 +228,7 @@ void Part::note_end(std::uint32_t local, const wire::Ended& ended) {
     if (totals_.started() == 0 || (outcome.started() > 0 && outcome.started() < totals_.started()))
         totals_.set_started(outcome.started());
     totals_.set_ended(std::max(totals_.ended(), outcome.ended()));
+    if (outcome.has_child_exited()) totals_.set_has_child_exited(true);
     totals_.set_leftovers(totals_.leftovers() + outcome.leftovers());
     totals_.set_cpu_seconds(totals_.cpu_seconds() + outcome.cpu_seconds());
     totals_.set_max_rss_bytes(std::max(totals_.max_rss_bytes(), outcome.max_rss_bytes()));

@@ -51,7 +51,6 @@ Recipe::Recipe(const wire::JobDefinition& job, std::shared_ptr<const Environment
         spec_.set_directory(std::filesystem::current_path(ignored));
     }
 
-    if (spec_.has_script()) script_.emplace(spec_);
     const bool is_call = spec_.kind() == wire::JobSpec::CALL;
     has_one_environment_ = !is_staged(spec_) && spec_.directory_pattern().empty() &&
                            spec_.overrides().find('{') == std::string::npos;
@@ -99,15 +98,16 @@ Environment Recipe::environment_of(const Run& run, Starter starter) const {
     return environment;
 }
 
-Recipe::Process Recipe::start(const Run& run, Launch& launch) const {
+pid_t Recipe::start(const Run& run, Launch& launch, std::optional<SubmittedScript>& script) const {
     launch.directory = directory_of(run);
-    if (spec_.kind() == wire::JobSpec::SHELL_LINES) return {start_line(run, launch)};
+    if (spec_.kind() == wire::JobSpec::SHELL_LINES) return start_line(run, launch);
     const wire::Program* const program = program_of(run);
     std::vector<std::string> argv;
     for (const std::string& word : program != nullptr ? program->argv() : spec_.argv())
         argv.push_back(argument_for(word, spec_, name_of(run)));
-    Path script = script_ && program == nullptr ? script_->adapt(argv, launch.directory) : Path();
-    return {start(run, std::move(argv), Starter::kWorker, launch), std::move(script)};
+    if (spec_.has_script() && program == nullptr)
+        script.emplace(spec_.script(), argv, launch.directory);
+    return start(run, std::move(argv), Starter::kWorker, launch);
 }
 
 pid_t Recipe::start_line(const Run& run, Launch& launch) const {

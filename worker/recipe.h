@@ -40,14 +40,9 @@ public:
     const Post& post() const { return post_; }
     const NodeSettings& node() const { return post_.node; }
 
-    struct Process {
-        pid_t pid = 0;
-        Path script;  // if it reads one that could change under it
-    };
-    /// Completes `launch`, which holds the descriptors, and starts the process. Throws a
-    /// SpawnError.
-    Process start(const Run& run, Launch& launch) const;
-    const std::optional<SubmittedScript>& script() const { return script_; }
+    /// Completes `launch`, which holds the descriptors, and starts the process. Sets `script` if it
+    /// runs one. Throws a SpawnError.
+    pid_t start(const Run& run, Launch& launch, std::optional<SubmittedScript>& script) const;
 
     /// Calls with the same key can be served by one interpreter.
     const std::string& interpreter_key() const { return interpreter_key_; }
@@ -90,7 +85,6 @@ private:
     std::shared_ptr<const Environment> inherited_;
     std::string context_;
     std::vector<ResourceLimit> limits_;  // those that differ from the worker's
-    std::optional<SubmittedScript> script_;
     std::string interpreter_key_;
     bool has_one_environment_ = false;  // for all its plain tasks
     // These are worked out when they are first needed.

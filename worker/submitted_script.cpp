@@ -1,85 +1,94 @@
 #include "worker/submitted_script.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
-#include "common/spawn.h"
+#include "common/system.h"
 #include "common/text.h"
 #include "proto/script.h"
 
 namespace pilot {
 namespace {
 
-/// An interpreter that reads its script in one go has done so by then.
-constexpr double kStartSeconds = 5;
+/// An interpreter has opened its script by then.
+constexpr double kOpeningSeconds = 2;
+/// A loop that has left the file alone for so long has probably ended.
+constexpr double kSettlingSeconds = 10;
 
-constexpr const char* kPythonLoader =
-    R"python(exec((lambda os, sys, name: (
-sys.argv.pop(0), sys.path[:1] == [""] and sys.path.__setitem__(0, os.path.dirname(os.path.realpath(name))),
-globals().update(__file__=os.path.abspath(name), __cached__=None),
-compile(os.read(os.open("{}", os.O_RDONLY), {}), __file__, "exec"))[-1]
-)(__import__("os"), __import__("sys"), __import__("sys").argv[1])))python";
+double seconds_in(const timespec& time) {
+    return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_nsec) / 1e9);
+}
 
-/// As the kernel splits it: a program, and one argument at most.
-std::vector<std::string> interpreter_of(std::string_view text) {
-    if (!text.starts_with("#!")) return {find_bash("")};
-    std::string_view line = text.substr(2, text.find('\n') - 2);
-    line = line.substr(0, line.find_last_not_of(" \t") + 1);
-    std::vector<std::string> words;
-    for (std::size_t at = line.find_first_not_of(" \t"); at != std::string_view::npos;) {
-        const std::size_t end = words.empty() ? line.find_first_of(" \t", at) : line.size();
-        words.emplace_back(line.substr(at, end - at));
-        at = line.find_first_not_of(" \t", end);
-    }
-    return words;
+bool mentions(std::string_view text, std::initializer_list<std::string_view> words) {
+    return std::ranges::any_of(words, [&](auto word) { return text.find(word) != text.npos; });
+}
+
+bool looks_at_own_name(std::string_view text) {
+    return mentions(text, {"$0", "${0", "BASH_SOURCE", "__file__", "argv[0]", "__FILE__",
+                           "PROGRAM_FILE", "commandArgs"});
+}
+
+/// Shells and R read on as they go.
+bool is_read_at_once(const wire::Script& script, const std::vector<std::string>& argv) {
+    const std::string interpreter = join(std::span(argv).first(script.word()), " ") +
+                                    script.text().substr(0, script.text().find('\n'));
+    return mentions(interpreter, {"python", "perl", "ruby", "julia", "node"});
 }
 
 }  // namespace
 
-SubmittedScript::SubmittedScript(const wire::JobSpec& spec)
-    : script_(spec.script()),
-      interpreter_(spec.argv().begin(), spec.argv().begin() + script_.word()) {
-    if (interpreter_.empty()) interpreter_ = interpreter_of(script_.text());
-    if (interpreter_.empty()) return;
-    const bool is_looked_up = interpreter_.size() > 1 && Path(interpreter_[0]).filename() == "env";
-    const auto program = interpreter_.begin() + (is_looked_up ? 1 : 0);
-    language_ = Path(*program).filename();
-    if (!std::all_of(program + 1, interpreter_.end(), is_plain_flag)) return;
-
-    const std::string& copy = script_.copy_path();
-    if (is_python(language_)) {
-        loader_ = {"-c", fmt::format(kPythonLoader, copy, script_.text().size())};
-    } else if (script_.text().find("BASH_SOURCE") != std::string::npos) {
-        return;  // only reading a file sets that
-    } else if (language_ == "bash") {
-        interpreter_.emplace(program + 1, "--norc");
-        loader_ = {"-c", fmt::format("eval \"$(<{})\"", copy)};
-    } else if (language_ == "sh" || language_ == "dash") {
-        loader_ = {"-c", ". " + copy};
-    }
-}
-
-Path SubmittedScript::adapt(std::vector<std::string>& argv, const Path& directory) const {
-    const auto name = argv.begin() + script_.word();
-    if (loader_.empty()) {
-        if (Path file = directory / *name; interpreter_.empty() || is_in(file)) return file;
-        *name = script_.copy_path();
-    }
-    argv.erase(argv.begin(), name);
-    argv.insert(argv.begin(), loader_.begin(), loader_.end());
-    argv.insert(argv.begin(), interpreter_.begin(), interpreter_.end());
-    return {};
-}
-
-bool SubmittedScript::may_have_misread(const Path& file, double started) const {
+SubmittedScript::SubmittedScript(const wire::Script& script, std::vector<std::string>& argv,
+                                 const Path& directory)
+    : script_(script), started_(unix_time()), is_read_at_once_(is_read_at_once(script, argv)) {
+    std::string& name = argv.at(script.word());
+    const Path file = directory / name;
     struct stat status{};
-    if (::stat(file.c_str(), &status) != 0 || is_in(file)) return false;
-    // Shells and R read on as they go.
-    return is_shell(language_) || language_ == "Rscript" ||
-           static_cast<double>(status.st_ctim.tv_sec) < started + kStartSeconds;
+    const bool is_unchanged =
+        ::stat(file.c_str(), &status) == 0 && read_script(file) == script.text();
+    const bool is_at_risk = script.is_generated() &&
+                            started_ < seconds_in(status.st_mtim) + kSettlingSeconds &&
+                            !looks_at_own_name(script.text());
+    if (is_unchanged && !is_at_risk) {
+        original_ = file;
+        inode_ = status.st_ino;
+    } else {
+        name = make_copy(name, directory);
+    }
 }
 
-bool SubmittedScript::is_in(const Path& file) const { return read_script(file) == script_.text(); }
+SubmittedScript::~SubmittedScript() {
+    if (!copy_.empty()) ::unlink(copy_.c_str());
+}
+
+Path SubmittedScript::make_copy(const Path& name, const Path& directory) try {
+    std::error_code absent;
+    const Path real = std::filesystem::is_symlink(directory / name, absent)
+                          ? std::filesystem::weakly_canonical(directory / name, absent)
+                          : name;
+    Path hidden = real;
+    hidden.replace_filename(
+        fmt::format(".pilot-{}-{}", random_token().substr(0, 8), real.filename().native()));
+    const Fd file = open_file(directory / hidden, O_WRONLY | O_CREAT | O_EXCL);
+    copy_ = directory / hidden;
+    ::fchmod(file.get(), S_IRWXU);
+    write_all(file.get(), script_.text(), copy_.native());
+    return hidden;
+} catch (const Error&) {
+    return script_.copy_path();  // its folder is gone, or takes no files
+}
+
+bool SubmittedScript::may_have_misread(bool has_failed) const {
+    if (original_.empty()) return false;
+    struct stat status{};
+    if (::stat(original_.c_str(), &status) != 0)
+        return has_failed && unix_time() < started_ + kOpeningSeconds;
+    const bool was_exposed = (status.st_ino == inode_ && !is_read_at_once_) ||
+                             seconds_in(status.st_ctim) < started_ + kOpeningSeconds;
+    return was_exposed && read_script(original_) != script_.text();
+}
 
 }  // namespace pilot

@@ -5,27 +5,33 @@
 
 namespace pilot {
 
-/// Runs a script with the text that it had at submission, whatever has become of its file.
+/// Gives one attempt the text that its script had at submission.
 ///
-/// Shells and Python read the node's copy, and are told the file's name. Other interpreters cannot
-/// be, so they read the file while it is unchanged, and the copy otherwise.
+/// While the file is unchanged, the attempt runs that. Otherwise it runs a hidden copy in the same
+/// folder, where the script finds the files beside it. So does a script that is likely to be
+/// rewritten under the attempt, unless it looks at its own name.
 class SubmittedScript {
 public:
-    explicit SubmittedScript(const wire::JobSpec& spec);
+    /// Changes the script's word in `argv` if a copy is to run.
+    SubmittedScript(const wire::Script& script, std::vector<std::string>& argv,
+                    const Path& directory);
+    SubmittedScript(const SubmittedScript&) = delete;
+    SubmittedScript& operator=(const SubmittedScript&) = delete;
+    ~SubmittedScript();
 
-    /// Returns the file if the command still reads that.
-    Path adapt(std::vector<std::string>& argv, const Path& directory) const;
-
-    /// Whether a task that started at this Unix time may have read another text from the file.
-    bool may_have_misread(const Path& file, double started) const;
+    /// Whether the attempt, which has just exited, may have read another text, or none.
+    bool may_have_misread(bool has_failed) const;
 
 private:
-    bool is_in(const Path& file) const;
+    /// Returns its name, as seen from `directory`.
+    Path make_copy(const Path& name, const Path& directory);
 
     const wire::Script& script_;
-    std::vector<std::string> interpreter_;
-    std::string language_;             // the interpreter's name
-    std::vector<std::string> loader_;  // arguments that make it read the copy
+    double started_;
+    bool is_read_at_once_;
+    Path original_;  // if that is what runs
+    ino_t inode_ = 0;
+    Path copy_;
 };
 
 }  // namespace pilot

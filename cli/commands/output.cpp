@@ -11,6 +11,24 @@
 
 namespace pilot::commands {
 
+namespace {
+
+/// An attempt that never was must not pass for one that wrote nothing.
+void check_attempt(Remote& pilot, wire::Request request) {
+    const std::uint32_t attempt = request.output().attempt();
+    if (attempt == 0) return;
+    request.mutable_tasks();
+    for (std::uint32_t most = 0;;) {
+        const wire::Reply reply = pilot.ask(request);
+        for (const wire::TaskRow& task : reply.tasks()) most = std::max(most, task.attempts());
+        if (most >= attempt) return;
+        if (!reply.has_next()) fail("there is no attempt {}; the latest is {}", attempt, most);
+        *request.mutable_cursor() = reply.next();
+    }
+}
+
+}  // namespace
+
 int output(Options& options) {
     const Target target(options);
     wire::Request request;
@@ -32,6 +50,7 @@ int output(Options& options) {
     request.mutable_output()->set_follow(follows);
     set_patience(request, kLongPoll);
     Remote pilot(target);
+    if (!follows) check_attempt(pilot, request);
     LineKeeper lines;
     std::string page;
     const auto show = [&](const wire::OutputPiece& piece) { lines.append(piece, page); };

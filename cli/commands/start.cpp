@@ -1,3 +1,4 @@
+#include <cstring>
 #include <future>
 
 #include "bootstrap/block_plan.h"
@@ -34,6 +35,22 @@ bool has_jobs(Remote& pilot) {
     return total_of(await_tasks(pilot, everything, Time()).counts()) > 0;
 }
 
+/// Whether the same setup lines would read other files in the two directories.
+bool depends_on_directory(const std::vector<std::string>& setup, const Path& one,
+                          const Path& other) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(one, other, absent)) return false;
+    std::string text = join(setup, " ");
+    std::ranges::replace_if(
+        text, [](char letter) { return std::strchr(";&|()\"'=:", letter) != nullptr; }, ' ');
+    return std::ranges::any_of(split(text, ' '), [&](std::string_view word) {
+        return word.find("PWD") != std::string_view::npos || word == "pwd" ||
+               (word.size() > 1 && !word.starts_with('/') &&
+                (std::filesystem::exists(one / word, absent) ||
+                 std::filesystem::exists(other / word, absent)));
+    });
+}
+
 /// Refuses a block on which the pilot's tasks would run as no one has meant them to.
 void check_company(const wire::BlockSpec& spec, Remote& pilot, bool is_default_directory) {
     const wire::Reply past = ask_for_origins(pilot);
@@ -56,8 +73,14 @@ void check_company(const wire::BlockSpec& spec, Remote& pilot, bool is_default_d
         if (!is_default_directory || !origin.is_live() ||
             origin.spec().site_name() != spec.site_name())
             continue;
-        const std::vector<std::string> setup = site_of(origin.spec()).pilot.setup;
-        if (setup == site.pilot.setup) continue;
+        const PilotOptions options = site_of(origin.spec()).pilot;
+        const std::vector<std::string>& setup = options.setup;
+        const bool is_replaced =
+            site.pilot.max_blocks && options.max_blocks && origin.spec().pool() == 0;
+        if (is_replaced ||
+            (setup == site.pilot.setup &&
+             !depends_on_directory(setup, origin.spec().directory(), spec.directory())))
+            continue;
         fail(
             "a pilot runs in the default directory, started in {} with {}, and its tasks would get "
             "either. Give this one a directory of its own, with --dir or PILOT_DIR",
@@ -168,7 +191,7 @@ int start(Options& options) {
     std::future<void> coordinator;
     if (in_foreground) coordinator = coordinate_in_this_process(directory);
     bool stops_on_failure = in_foreground || ensure_coordinator(directory);
-    if (!stops_on_failure && !as_json)
+    if (!stops_on_failure)
         tell(fmt::format("joining the pilot that runs in {}", directory.root.native()));
     try {
         const Site site = site_of(spec);

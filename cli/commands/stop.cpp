@@ -50,6 +50,10 @@ int stop(Options& options) {
     if (drains) {
         drain_and_stop(pilot);
     } else if (cancels || keeps) {
+        wire::Request blocks;
+        blocks.mutable_blocks();
+        if (keeps && !pilot.ask(blocks).trouble().empty())
+            tell("results that the nodes could not store are dropped, and those tasks run again");
         stop_pilot(pilot, cancels ? Stop::CANCEL : Stop::KEEP);
     } else {
         stop_pilot(pilot, Stop::REFUSE);

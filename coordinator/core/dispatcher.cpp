@@ -43,7 +43,8 @@ bool charge(Outcome& outcome, History& history, const JobRules& rules) {
             return true;
         case Interruption::kEvicted:
             // A shell exits with 128 plus the signal that has killed its command.
-            if (outcome.exit_code.value_or(128) < 128 || ++history.evictions < kMostEvictions)
+            if (outcome.exit_code.value_or(128) < 128 || outcome.has_child_exited ||
+                ++history.evictions < kMostEvictions)
                 return false;
             outcome.reason = fmt::format(
                 "{} blocks ended before it did, and it never caught their warning; it needs a "
@@ -286,10 +287,10 @@ void Dispatcher::conclude(NodeId id, TaskId task, Outcome outcome, bool was_star
     if (outcome.is_success()) {
         note_success(id, job.rules);
         for (const Gang::Part& part : parts) clear_failures(part.node);
-    } else if (outcome.interruption != Interruption::kTimeLimit) {
+    } else if (outcome.warning != Interruption::kTimeLimit) {  // which is how such a task goes on
         is_nodes_fault =
-            is_to_blame(id, job.rules) || std::ranges::any_of(parts, [&](const Gang::Part& part) {
-                return is_to_blame(part.node, job.rules);
+            is_to_blame(id, task) || std::ranges::any_of(parts, [&](const Gang::Part& part) {
+                return is_to_blame(part.node, task);
             });
         note_failure(id, task, outcome);
     }

@@ -161,6 +161,13 @@ private:
         bool has_overtaken = false;  // older plain tasks
     };
 
+    /// The failures of one program on a node since it last succeeded there.
+    struct ProgramStreak {
+        std::uint64_t program = 0;
+        std::uint32_t failures = 0;
+        Time since;
+    };
+
     /// A node's current streak of failures, and what has been made of it. See health.cpp.
     struct Health {
         std::uint32_t failures = 0;
@@ -172,6 +179,8 @@ private:
         Duration longest_failure{};
 
         bool is_set_aside = false;
+        bool is_confirmed = false;  // another node has done better with what failed here
+        bool runs_other_programs = false;
         bool has_had_trial = false;
         Time last_trial;
         Duration pause = 2s;  // from the last trial to the next
@@ -186,6 +195,8 @@ private:
     struct Node {
         NodeTraits traits;
         Health health;
+        std::vector<ProgramStreak> streaks;  // the latest last
+        Time last_failure;
         Time heard;
         bool open = false;
         bool silent = false;
@@ -326,12 +337,16 @@ private:
     void note_suspects(Node& node, JobId job, Range tasks);
 
     // In health.cpp.
+    /// Whether the node takes any task, without a look at its history.
+    static bool has_clean_record(const Node& node, Time now);
     void note_success(NodeId id, const JobRules& rules);
     void note_failure(NodeId id, TaskId task, const Outcome& outcome);
     /// Whether a failure on this node is to be blamed on the node, and not on the task.
-    bool is_to_blame(NodeId id, const JobRules& rules) const;
+    bool is_to_blame(NodeId id, TaskId task) const;
+    static bool keeps_failing(const Node& node, std::uint64_t program);
+    bool runs_on_sound_nodes(std::uint64_t program) const;
     void note_trial(Node& node, const JobRules& rules, Time now);
-    void set_aside(NodeId id);
+    void set_aside(NodeId id, bool is_confirmed);
     void clear_failures(NodeId id);
     void review_health(Time now);
     /// For each program that sound nodes hold tasks of, when the oldest of those began.

@@ -8,6 +8,10 @@
 // An ailing node is set aside once such a program has succeeded elsewhere, or has lasted much
 // longer there, or once many different programs have failed. Every job that can do without the node
 // then avoids it. It gets a trial now and then, whose failure is not charged to the task.
+//
+// Two cases differ. Without evidence from another node, a task's second trial is charged, so that
+// jobs that fail everywhere do not wait for busy nodes. And a node that fails one program while it
+// runs others, as with a broken GPU, is set aside for that program alone.
 #include <algorithm>
 #include <utility>
 
@@ -34,10 +38,17 @@ constexpr std::uint32_t kMaxThreshold = 80;
 void Dispatcher::note_success(NodeId id, const JobRules& rules) {
     if (!has_node(id) || rules.visit) return;
     Node& node = nodes_.at(id);
-    clear_failures(id);
+    std::erase_if(node.streaks,
+                  [&](const auto& streak) { return streak.program == rules.program; });
+    node.health.runs_other_programs =
+        node.health.is_confirmed && std::ranges::any_of(node.streaks, [&](const auto& streak) {
+            return streak.failures >= node.health.threshold;
+        });
+    if (!node.health.runs_other_programs) clear_failures(id);
     successes_[rules.program] = {id, node.heard};
     for (const NodeId other : ailing_) {
-        if (nodes_.at(other).health.has_failed(rules.program)) set_aside(other);
+        if (nodes_.at(other).health.has_failed(rules.program) && other != id)
+            set_aside(other, true);
     }
 }
 
@@ -45,6 +56,7 @@ void Dispatcher::note_failure(NodeId id, TaskId task, const Outcome& outcome) {
     Job& job = jobs_.at(task.job);
     const bool may_be_the_nodes = outcome.interruption == Interruption::kNone ||
                                   outcome.interruption == Interruption::kFault ||
+                                  outcome.interruption == Interruption::kTimeLimit ||
                                   outcome.interruption == Interruption::kLost;
     if (!may_be_the_nodes || !has_node(id) || nodes_.at(id).is_leaving || job.rules.visit) return;
     Node& node = nodes_.at(id);
@@ -68,30 +80,57 @@ void Dispatcher::note_failure(NodeId id, TaskId task, const Outcome& outcome) {
     if (health.programs.size() > kProgramsRemembered)
         health.programs.erase(health.programs.begin());
 
+    const auto succeeds_elsewhere_since = [&](Time since) {
+        const auto success = successes_.find(program);
+        return success != successes_.end() && success->second.first != id &&
+               success->second.second + kRecent >= since;
+    };
+    const auto former = std::ranges::find(node.streaks, program, &ProgramStreak::program);
+    ProgramStreak streak =
+        former != node.streaks.end() ? *former : ProgramStreak{program, 0, node.heard};
+    ++streak.failures;
+    if (former != node.streaks.end()) node.streaks.erase(former);
+    if (node.streaks.size() == kProgramsRemembered) node.streaks.erase(node.streaks.begin());
+    node.streaks.push_back(streak);
+    node.last_failure = node.heard;
+    if (!health.is_ailing() && keeps_failing(node, program) &&
+        succeeds_elsewhere_since(streak.since)) {
+        health.failures = streak.failures;
+        health.since = streak.since;
+        health.runs_other_programs = true;
+    }
+
     if (health.is_ailing() && ailing_.insert(id).second) {
         health.last_trial = node.heard;
         sound_room_.clear();
         if (node.held_ahead() > 0) recall(id, node.held);
     }
-    const auto success = successes_.find(program);
-    const bool succeeds_elsewhere = success != successes_.end() && success->second.first != id &&
-                                    success->second.second + kRecent >= health.since;
+    const bool succeeds_elsewhere = succeeds_elsewhere_since(health.since);
     const bool fails_at_everything = health.programs.size() >= kManyPrograms &&
                                      health.failures >= 2 * health.threshold &&
                                      ailing_.size() < nodes_.size();
-    if (health.is_ailing() && (succeeds_elsewhere || fails_at_everything)) set_aside(id);
+    if (health.is_ailing() && (succeeds_elsewhere || fails_at_everything))
+        set_aside(id, succeeds_elsewhere);
     classify(id);
 }
 
 // What the node was given before it was set aside is excused only in a long streak. Short ones
 // happen by chance where many tasks fail, and those tasks should not run twice.
-bool Dispatcher::is_to_blame(NodeId id, const JobRules& rules) const {
+bool Dispatcher::is_to_blame(NodeId id, TaskId task) const {
     if (!ailing_.contains(id)) return false;
     const Node& node = nodes_.at(id);
     const Health& health = node.health;
+    const Job& job = jobs_.at(task.job);
+    const JobRules& rules = job.rules;
     return health.is_set_aside &&
+           (health.is_confirmed || job.history.at(task.position).attempts == 0) &&
            (health.has_had_trial || health.failures >= 2 * health.threshold) &&
            avoids(rules, node, node.heard);
+}
+
+bool Dispatcher::keeps_failing(const Node& node, std::uint64_t program) {
+    const auto streak = std::ranges::find(node.streaks, program, &ProgramStreak::program);
+    return streak != node.streaks.end() && streak->failures >= node.health.threshold;
 }
 
 void Dispatcher::note_trial(Node& node, const JobRules& rules, Time now) {
@@ -101,8 +140,9 @@ void Dispatcher::note_trial(Node& node, const JobRules& rules, Time now) {
     node.health.pause = std::min(node.health.pause * 2, kLongestPause);
 }
 
-void Dispatcher::set_aside(NodeId id) {
+void Dispatcher::set_aside(NodeId id, bool is_confirmed) {
     Health& health = nodes_.at(id).health;
+    health.is_confirmed |= is_confirmed;
     if (health.is_set_aside) return;
     health.is_set_aside = true;
     effects_.records.emplace_back(record::SetAside{id, true});
@@ -110,7 +150,10 @@ void Dispatcher::set_aside(NodeId id) {
 
 void Dispatcher::restore_set_aside(NodeId id) {
     Health& health = nodes_.at(id).health;
-    health = {.failures = health.threshold, .is_set_aside = true, .has_had_trial = true};
+    health = {.failures = health.threshold,
+              .is_set_aside = true,
+              .is_confirmed = true,
+              .has_had_trial = true};
     ailing_.insert(id);
 }
 
@@ -144,17 +187,20 @@ void Dispatcher::review_health(Time now) {
         const auto is_steady = [&](Time since) {
             return since >= node.health.since && has_outlasted(since, kSteady);
         };
-        if (std::ranges::any_of(node.running, is_steady,
-                                [](const auto& run) { return run.second.since; }) ||
-            std::ranges::any_of(node.parts, [&](TaskId task) {
-                return !jobs_.at(task.job).rules.visit && is_steady(gangs_.at(task).since);
-            })) {
+        if (node.health.runs_other_programs) {
+            // No trial has come for long, so the program is no longer being run.
+            if (now - node.last_failure > kSteady + 2 * node.health.pause) clear_failures(id);
+        } else if (std::ranges::any_of(node.running, is_steady,
+                                       [](const auto& run) { return run.second.since; }) ||
+                   std::ranges::any_of(node.parts, [&](TaskId task) {
+                       return !jobs_.at(task.job).rules.visit && is_steady(gangs_.at(task).since);
+                   })) {
             clear_failures(id);
         } else if (std::ranges::any_of(node.health.programs, [&](std::uint64_t program) {
                        return sound_programs.contains(program) &&
                               has_outlasted(sound_programs.at(program), kRecent);
                    })) {
-            set_aside(id);
+            set_aside(id, true);
         }
     }
 }
@@ -179,7 +225,9 @@ bool Dispatcher::has_room_on_sound_nodes(const JobRules& rules, Time now) const 
     if (!is_new) return answer->second;
     const RoomOn room_when_empty = [&](NodeId id) -> std::uint64_t {
         const Node& node = nodes_.at(id);
-        if (!node.is_up() || node.health.is_ailing() || !fits(rules, node, now)) return 0;
+        // One that is only reconnecting, as all do after a restart, will be back at once.
+        if (node.silent || node.is_leaving || node.health.is_ailing() || !fits(rules, node, now))
+            return 0;
         return ranks_fitting(rules.shape, node.traits.capacity, node.traits.capacity.total);
     };
     answer->second = !lay_on_any_block(rules, now, room_when_empty).empty();
@@ -189,22 +237,34 @@ bool Dispatcher::has_room_on_sound_nodes(const JobRules& rules, Time now) const 
 bool Dispatcher::avoids(const JobRules& rules, const Node& node, Time now) const {
     const Health& health = node.health;
     if (!health.is_ailing() || rules.visit || !has_room_on_sound_nodes(rules, now)) return false;
-    if (health.is_set_aside) return true;
-    if (!health.has_failed(rules.program)) return false;
+    if (health.runs_other_programs) return keeps_failing(node, rules.program);
+    return health.is_set_aside ||
+           (health.has_failed(rules.program) && runs_on_sound_nodes(rules.program));
+}
+
+bool Dispatcher::runs_on_sound_nodes(std::uint64_t program) const {
     if (!sound_programs_) sound_programs_ = programs_on_sound_nodes();
-    return sound_programs_->contains(rules.program);
+    return sound_programs_->contains(program);
+}
+
+bool Dispatcher::has_clean_record(const Node& node, Time now) {
+    return node.health.failures == 0 &&
+           (node.streaks.empty() || now >= node.last_failure + kRetryPatience);
 }
 
 bool Dispatcher::will_try(NodeId id, TaskId task, Time now) const {
     const Node& node = nodes_.at(id);
     const Health& health = node.health;
-    if (health.failures == 0) return true;
+    if (has_clean_record(node, now)) return true;
     const Job& job = jobs_.at(task.job);
     if (avoids(job.rules, node, now)) {
         // A program that has not failed here need not wait long to show that the node is sound.
         const Duration pause = health.has_failed(job.rules.program) ? health.pause : kShortestPause;
+        const bool has_no_other_judge =
+            !health.is_confirmed && !runs_on_sound_nodes(job.rules.program);
+        const bool is_first = job.history.at(task.position).attempts == 0;
         return now >= health.last_trial + pause && !job.rules.runs_once &&
-               job.history.at(task.position).attempts == 0;
+               (is_first || has_no_other_judge);
     }
     const auto last = job.failed_on.find(task.position);
     if (last == job.failed_on.end() || last->second.first != id || job.rules.shape.has_ranks() ||

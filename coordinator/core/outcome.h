@@ -34,6 +34,9 @@ struct Outcome {
 
     std::uint32_t leftovers = 0;  // processes that were ended after the first had exited
 
+    /// A process that outlived the first has exited by itself, as a solver behind a script may.
+    bool has_child_exited = false;
+
     bool is_success() const { return interruption == Interruption::kNone && exit_code == 0; }
 };
 

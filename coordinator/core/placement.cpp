@@ -58,7 +58,7 @@ bool Dispatcher::fits(const JobRules& rules, const Node& node, Time now) {
 
 std::optional<Dispatcher::Choice> Dispatcher::choose(NodeId id, Time now) const {
     const Node& node = nodes_.at(id);
-    if (node.health.failures == 0)
+    if (has_clean_record(node, now))
         return choose([&](const JobRules& rules) { return fits(rules, node, now); });
     for (const auto& [priority, level] : queue_.levels()) {
         std::set<JobId> candidates = level.heads;

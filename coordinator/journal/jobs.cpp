@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "common/system.h"
+#include "common/text.h"
 #include "coordinator/conversions.h"
 #include "coordinator/journal/counts.h"
 #include "coordinator/journal/dependencies.h"
@@ -87,7 +88,23 @@ void load_history(Journal& journal, Range tasks, core::Backlog& backlog) {
     }
 }
 
+std::vector<std::string_view> directives_in(std::string_view script) {
+    std::vector<std::string_view> lines = split(script, '\n');
+    std::erase_if(lines, [](std::string_view line) { return !trim(line).starts_with("#PILOT"); });
+    return lines;
+}
+
+/// A job's options are fixed, and the new text may count on other ones.
+bool has_new_directives(const wire::Script& script) {
+    if (script.text().find("#PILOT") == std::string::npos) return false;
+    const std::optional<std::string> text = read_script(script.path());
+    return text && directives_in(*text) != directives_in(script.text());
+}
+
 std::string refusal_to_retry(Journal& journal, JobId job, const wire::JobSpec& spec) {
+    if (has_new_directives(spec.script()))
+        return fmt::format("the #PILOT lines of job {}'s script have changed; submit it again",
+                           job);
     if (spec.owner() != 0) return fmt::format("job {} holds calls, whose futures are settled", job);
     if (is_being_forgotten(journal, job)) return fmt::format("job {} has been forgotten", job);
     const std::string letdown = first_letdown(journal, job, spec);

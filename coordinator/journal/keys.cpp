@@ -90,17 +90,38 @@ wire::Submit stored_submission(Journal& journal, JobId id) {
     return stored;
 }
 
+/// Journals of format 3 and before have a task for each line, also of a continued command, and keep
+/// the & at its end.
+void match_lines(wire::TaskList& stored, const wire::TaskList& given) {
+    const auto bare = [](const std::string& lines) {
+        std::string text;
+        const std::string whole = replace_all(lines, {"\0", 1}, "\n");
+        for (std::string_view line : split(whole, '\n')) {
+            line = trim(line);
+            text.append(trim(line.substr(0, line.size() - (line.ends_with('&') ? 1 : 0)))) += '\n';
+        }
+        return text;
+    };
+    if (bare(stored.lines()) == bare(given.lines())) stored = given;
+}
+
 /// Takes over what the stored job does not say, or says in other words.
 void complete(wire::JobSpec& stored, const wire::JobSpec& given) {
     if (!stored.has_digits() || !given.has_digits()) stored.set_digits(given.digits());
     // Journals of format 3 and before name this interpreter for a script without a #! line.
     if (!stored.has_script() && given.script().word() == 1 && !stored.argv().empty() &&
-        stored.argv(0) == "/bin/sh" && given.argv(0) == "bash")
+        stored.argv(0) == "/bin/sh" && !given.argv().empty() && given.argv(0) == "bash")
         stored.set_argv(0, given.argv(0));
     if (!stored.has_script() || !given.has_script()) *stored.mutable_script() = given.script();
     std::error_code absent;
     const bool is_same_place =
         std::filesystem::equivalent(stored.directory(), given.directory(), absent);
+    if (stored.directory_pattern().empty() && !given.directory_pattern().empty() &&
+        stored.named_directory() == given.directory_pattern() &&
+        stored.directory().starts_with(given.directory())) {
+        stored.set_directory(given.directory());
+        stored.set_directory_pattern(given.directory_pattern());
+    }
     if (is_same_place) stored.set_directory(given.directory());
 }
 
@@ -112,6 +133,8 @@ std::string shown(const std::string& value) {
 void check_same(Journal& journal, JobId id, const wire::Submit& submit) {
     wire::Submit stored = stored_submission(journal, id);
     complete(*stored.mutable_spec(), submit.spec());
+    if (stored.spec().kind() == wire::JobSpec::SHELL_LINES && stored.spec().limits().empty())
+        match_lines(*stored.mutable_tasks(), submit.tasks());
     const std::vector<Trait> had = traits_of(stored);
     const std::vector<Trait> given = traits_of(submit);
     const auto [then, now] = std::ranges::mismatch(had, given, {}, &Trait::value, &Trait::value);

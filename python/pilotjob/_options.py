@@ -61,7 +61,7 @@ def bytes_in(size: str | int) -> int:
 
 
 def signal_in(text: str) -> tuple[int, float]:
-    name, _, lead = text.partition("@")
+    name, _, lead = str(text).partition("@")
     full_name = "SIG" + name.upper().removeprefix("SIG")
     if not lead or not (name.isdigit() or full_name in signal.Signals.__members__):
         raise ValueError(f"{text!r} is not SIG@T, such as USR1@5m")

@@ -2,13 +2,19 @@
 
 import os
 import re
+import time
+from collections.abc import Sequence
 
 from pilotjob._wire import Message
 
 LARGEST_SCRIPT = 16 * 2**20
 
-_INTERPRETER = re.compile(rb"(|a|ba|c|da|fi|k|mk|tc|z)sh|python[\d.]*")
-_PLAIN_FLAG = re.compile(rb"-[BEelux]+|--login")
+GENERATED_WITHIN_SECONDS = 2
+
+_WRAPPER = re.compile(rb"(.*/)?(env|nice|nohup|time|timeout)")
+_SETTING = re.compile(rb"-[nv]$|[^-/]*=|\d")
+_SHELL = re.compile(rb"(.*/)?(|a|ba|c|da|fi|k|mk|tc|z)sh[\d.]*")
+_INTERPRETER = re.compile(rb"(.*/)?(python|perl|ruby|Rscript|julia|node)[\d.]*")
 
 
 def _read(path: bytes) -> bytes | None:
@@ -25,19 +31,34 @@ def _read(path: bytes) -> bytes | None:
     return None if b"\0" in text or len(text) > LARGEST_SCRIPT else text
 
 
+def _find(argv: Sequence[bytes]) -> tuple[int, bool]:
+    """The index of what may be a script, and whether an interpreter comes before it."""
+    at = 0
+    while at < len(argv) and _WRAPPER.fullmatch(argv[at]):
+        at += 1
+        while at < len(argv) and _SETTING.match(argv[at]):
+            at += 1
+    if at < len(argv) and _SHELL.fullmatch(argv[at]):
+        gives_code, has_value = rb"-(?!-).*[cs]", rb"-(?!-).*[oO]"
+    elif at < len(argv) and _INTERPRETER.fullmatch(argv[at]):
+        gives_code, has_value = rb"--eval|-(?!-).*[cmeE]", rb"-[WX]"
+    else:
+        return at, False
+    at += 1
+    while at < len(argv) and argv[at].startswith(b"-"):
+        if re.match(gives_code, argv[at]):
+            return len(argv), True
+        at += 2 if re.fullmatch(has_value, argv[at]) else 1
+    return at, True
+
+
 def attach_script(spec: Message) -> None:
-    """For a job that runs one directly, or after a shell or Python."""
-    argv = spec.argv
-    word = 0
-    if argv and _INTERPRETER.fullmatch(os.path.basename(argv[0])):
-        word = 1
-        while word < len(argv) and _PLAIN_FLAG.fullmatch(argv[word]):
-            word += 1
-    if word == len(argv) or argv[word].startswith(b"-") or b"{" in argv[word]:
+    word, has_interpreter = _find(spec.argv)
+    name = spec.argv[word] if word < len(spec.argv) else b""
+    if not name or b"{" in name or (spec.directory_pattern and not os.path.isabs(name)):
         return
-    if spec.directory_pattern and not os.path.isabs(argv[word]):
-        return
-    path = os.path.join(spec.directory, argv[word])
-    is_run = word > 0 or (b"/" in argv[0] and os.access(path, os.X_OK))
+    path = os.path.join(spec.directory, name)
+    is_run = has_interpreter or (b"/" in name and os.access(path, os.X_OK))
     if is_run and (text := _read(path)) is not None:
         spec.script.word, spec.script.path, spec.script.text = word, path, text
+        spec.script.is_generated = os.path.getmtime(path) > time.time() - GENERATED_WITHIN_SECONDS

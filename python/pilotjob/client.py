@@ -96,17 +96,16 @@ class Job:
         _ = results[0].stdout, results[0].stderr  # so that it outlives the client
         return results[0]
 
-    def output(self, task: int | None = None, *, stderr: bool = False) -> bytes:
-        """What is stored so far, of one task or of all."""
-        return self._read(task, _wire.STDERR if stderr else _wire.STDOUT)
+    def output(self, task: int | None = None, *, stderr: bool = False, attempt: int = 0) -> bytes:
+        """What is stored so far, of one task or of all; by default of the last attempt."""
+        return self._read(task, _wire.STDERR if stderr else _wire.STDOUT, attempt)
 
     def cancel(self) -> None:
         self._client._ask(Request(selectors=[select(self.id)], cancel={}))
 
-    def _read(self, task: int | None, stream: int) -> bytes:
-        pages = self._client._pages(
-            Request(selectors=[select(self.id, task)], output={"streams": [stream]})
-        )
+    def _read(self, task: int | None, stream: int, attempt: int = 0) -> bytes:
+        wanted = {"streams": [stream], "attempt": attempt}
+        pages = self._client._pages(Request(selectors=[select(self.id, task)], output=wanted))
         return b"".join(piece.data for page in pages for piece in page.output)
 
     def _result_of(self, row: Message) -> Result:

@@ -160,6 +160,16 @@ def strict_cluster():
 
 
 @pytest.fixture
+def user_with_prolog(cluster):
+    """A user of another cluster, and the path of its TaskProlog, which is yet to be written."""
+    prolog = cluster.directory / "prolog"
+    with running_cluster(slurm_conf=f"TaskProlog={prolog}") as instance:
+        person = instance.login("tester")
+        yield person, prolog
+        person.close()
+
+
+@pytest.fixture
 def user(cluster, request):
     """On the login host. An ordinary user, unless the test asks for another."""
     person = cluster.login(getattr(request, "param", "tester"))

@@ -221,3 +221,12 @@ def test_a_signal_reaches_a_task_whose_node_is_reconnecting(started):
     (started.home / "go").touch()
     started("wait", job)
     assert len(lines_of(started.home / "signals")) == 1
+
+
+def test_a_staged_log_is_not_taken_for_that_of_a_silent_earlier_attempt(started):
+    staged = ["--retries", 1, "--stdout", "log", "--stage-out", "log"]
+    started("run", *staged, "sh", "-c", "[ $PILOT_ATTEMPT = 2 ] && echo second")
+    assert {path.name: path.read_text() for path in started.home.glob("log*")} == {
+        "log": "second\n"
+    }
+    assert "no attempt 3; the latest is 2" in started.refusal("output", 1, "--attempt", 3)

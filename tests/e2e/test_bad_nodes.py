@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import gate, until
+from harness import gate, script, until
 
 TASK = '[ -z "$BROKEN" ] && ' + gate()
 
@@ -89,3 +89,30 @@ def test_what_fails_everywhere_does_not_wait_for_a_busy_node(pair):
     pair("wait", "2-22", status=1)
     assert {row["attempts"] for row in pair.rows("tasks", "2-22")} == {1}
     assert set_aside(pair) == [0, 0]
+
+
+def test_many_jobs_that_fail_everywhere_do_not_wait_for_an_unrelated_task(pilot):
+    for _ in range(2):
+        pilot("start", "--per-node", 1)
+    pilot.submit_sh(gate())
+    pilot.running()
+    for _ in range(4):
+        for command in (["false"], ["ls", "/absent"], ["cat", "/absent"]):
+            pilot.submit(*command)
+    pilot("wait", "2-13", status=1)
+    assert failed(pilot) == 12
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+def test_it_is_set_aside_for_the_one_program_that_it_fails(pair, retries):
+    program = script(pair.home / "on-gpu", '[ -z "$BROKEN" ] && sleep 0.2')
+    for _ in range(25):
+        for command in (program, program, "true"):
+            pair.submit("--retries", retries, command)
+    pair("wait", "all", status=None)
+    assert failed(pair) <= (0 if retries else 25)
+
+
+def test_it_is_set_aside_when_tasks_hang_on_it(pair):
+    pair.submit_sh('[ -z "$BROKEN" ] || sleep 99; sleep 0.2', "--array", "1-200", "--time", "2s")
+    until(lambda: set_aside(pair) == [0, 1])

@@ -82,7 +82,7 @@ def test_a_line_is_whole_where_bash_finds_it_whole(pilot):
         line = line if dice.random() < 0.5 else line[: dice.randrange(1, len(line))].rstrip()
         bash = subprocess.run(["bash", "-nc", line], capture_output=True, text=True, check=False)
         said = pilot.refusal("submit", "--file", "-", input=line)
-        is_whole = bash.returncode == 0 and not line.endswith(("\\", "&"))
+        is_whole = not bash.stderr and not line.endswith(("\\", "&"))
         if is_whole or "EOF" in bash.stderr:
             assert ("there is no pilot" in said) == is_whole, (line, said)
             verdicts.add(is_whole)
@@ -124,6 +124,10 @@ def test_a_line_that_ends_in_an_ampersand_finishes_and_has_its_status(started):
         ("cd sub\ntouch a", "line 1: each line has a shell of its own"),
         ("module load v2\ntouch a", "line 1: each line has a shell of its own"),
         ("N=3\ntouch $N", "line 1: each line has a shell of its own"),
+        ("source env.sh\ntouch a", "line 1: each line has a shell of its own"),
+        ("cd sub || exit 1\nmodule purge 2>/dev/null\ntouch a", "line 1: each line has a shell"),
+        ("for i in 1 2; do touch $i & done", "line 1: it would end while"),
+        ("touch a &\nwait; cat a", "line 2: lines run side by side"),
         ("touch a &\nwait\ntouch b", "line 2: lines run side by side"),
         ("touch a\n#DISBATCH BARRIER\ntouch b", "line 2: #DISBATCH BARRIER: pilot does not read"),
         ("#PILOT --retries 2\ntouch a", "no effect in a list of commands"),
@@ -134,6 +138,12 @@ def test_lines_that_cannot_be_tasks_are_refused(started, text, cause):
     assert started.status()["jobs"] == []
 
 
+def test_odd_but_whole_lines_are_accepted(started):
+    lines = ["for i in 1; { echo $i; }", "a=(for 2); echo ${a[1]}", "echo $[1<<2]"]
+    run_list(started, *lines, "true & wait; echo 5 &", "cd / && echo 6", "echo 7")
+    assert started("output", 1).stdout.split() == ["1", "2", "4", "5", "6", "7"]
+
+
 def test_what_a_task_leaves_running_is_recorded_and_told(started):
     said = run_list(started, "sleep 99 & sleep 99 & true", "sleep 0.01 & wait").stderr
     assert said == "pilot: task 1.1 left 2 processes running, which pilot has ended\n"
@@ -142,5 +152,5 @@ def test_what_a_task_leaves_running_is_recorded_and_told(started):
     assert "left 2 processes" in started("why", "1.1").stdout
     assert "left" not in started("why", "1.2").stdout
     assert "left 2 processes" in started("run", "-n", 2, "sh", "-c", "sleep 99 &").stderr
-    [event] = [e for e in started.rows("events", "1.1") if e.get("state") == "succeeded"]
+    [event] = [e for e in started.rows("events") if e.get("leftovers") and e["job"] == 1]
     assert event["leftovers"] == 2

@@ -110,3 +110,10 @@ def test_a_start_says_that_it_joins_and_keeps_two_setups_apart(pilot):
         assert "the setup 'export PROJECT=A'" in pilot.refusal("start", *other)
     pilot("start", "--dir", pilot.dir, "--setup", "export PROJECT=B")
     assert len(pilot.status()["blocks"]) == 3
+
+
+def test_the_same_setup_line_may_mean_another_projects_file(pilot):
+    for name in "ab":
+        script(pilot.home / name / "env.sh", f"export PROJECT={name}")
+    pilot("start", "--wait", "--setup", ". ./env.sh", cwd=pilot.home / "a")
+    assert "--dir" in pilot.refusal("start", "--setup", ". ./env.sh", cwd=pilot.home / "b")

@@ -30,6 +30,29 @@ def test_a_loop_may_rewrite_one_script_for_each_job(started, language, has_worke
     assert started("output", "2-4").stdout == "10\n20\n30\n"
 
 
+@pytest.mark.parametrize(
+    ("command", "text"),
+    [
+        ("sub/job", '#!/bin/bash\nsource "$(dirname "${BASH_SOURCE[0]}")/beside"; echo $V\n'),
+        ("bash -euo pipefail sub/job", "echo found\n"),
+        ("env A=1 timeout 60 sub/job", "echo found\n"),
+        ("python3 -O -W error sub/job", "import beside; print(beside.V)\n"),
+        ("perl -w sub/job", 'use FindBin; print "found\\n" if -e "$FindBin::Bin/beside"\n'),
+    ],
+)
+def test_a_changed_script_finds_the_files_beside_it_and_leaves_none(started, command, text):
+    holder = started.submit_sh(gate())
+    write(started, text, "sub/job")
+    for name in ("beside", "beside.py"):
+        (started.home / "sub" / name).write_text("V='found'\n")
+    job = started.submit("--after", holder, *command.split())
+    write(started, "broken\n", "sub/job")
+    (started.home / "go").touch()
+    started("wait", job)
+    assert started("output", job).stdout == "found\n"
+    assert not list(started.home.glob("sub/.pilot*"))
+
+
 @pytest.mark.parametrize("look", ["", "$BASH_SOURCE"])
 def test_a_running_script_is_not_disturbed_by_a_new_text(started, look):
     text = f"#!/bin/bash\n: {look}\ntouch begun\n{gate()}\necho {{}}\n"
@@ -49,6 +72,7 @@ def test_a_running_script_is_not_disturbed_by_a_new_text(started, look):
         '#!/bin/bash\necho "$0 $LINENO $*"\nabsent\n(return 2>&-) && echo sourced\nexit 4\n',
         '#!/bin/bash\n[[ $0 == "${BASH_SOURCE[0]}" ]] && dirname "$0"\n',
         "#!/usr/bin/env -S bash -u\necho $0 $-\n",
+        '#!/bin/bash\nf() { echo "${FUNCNAME[*]}"; }; f\necho "${X:?}"\n',
         "#!/usr/bin/python3\nimport sys, beside\nprint(__name__, sys.argv, sys.path, sorted(dir()))"
         "\nimport multiprocessing as m, os\nprint(os.path.realpath(__file__))\ndef f(x): return x\n"
         "if __name__ == '__main__': print(m.get_context('fork').Pool(1).map(f, [1])); exit(3)\n",
@@ -67,14 +91,14 @@ def test_an_unchanged_script_cannot_tell(started, text):
 
 def test_a_deleted_script_runs_and_is_retried(started):
     holder = started.submit_sh(gate())
-    write(started, "#!/bin/sh\necho $0; [ $PILOT_ATTEMPT = 2 ]\n")
+    write(started, "#!/bin/sh\necho ran; [ $PILOT_ATTEMPT = 2 ]\n")
     job = started.submit("--after", holder, "./job")
     (started.home / "job").unlink()
     (started.home / "go").touch()
     started("wait", job, status=1)
     started("retry", job)
     started("wait", job)
-    assert started("output", job).stdout == "./job\n"
+    assert started("output", job).stdout == "ran\n"
 
 
 def test_retry_takes_the_mended_script_while_other_tasks_run_on(started):
@@ -125,6 +149,14 @@ def test_a_directive_that_pilot_does_not_read_is_refused(started, line):
     script(started.home / "job", f"#PILOT --array 1-2\n{line}\necho ran")
     assert started("run", "./job").stdout == "ran\nran\n"
     assert started("run", "--ignore-directives", "./job").stdout == "ran\n"
+
+
+def test_own_directives_that_would_go_unread_are_refused(started):
+    script(started.home / "job", "#PILOT --env N=1\nfalse")
+    assert "job, line 2: #PILOT" in started.refusal("run", "bash", "job")
+    started("run", "./job", status=1)
+    script(started.home / "job", "#PILOT --env N=2\ntrue")
+    assert "lines of job 1's script have changed" in started("retry", 1).stderr
 
 
 def test_ordinary_comments_are_no_directives(started):

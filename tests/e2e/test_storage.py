@@ -183,5 +183,8 @@ def test_a_directory_of_each_format_opens_whole(pilot, version):
     assert pilot("output", 4, "--follow").stdout == "later\nlater\n"
     if version >= 2:
         assert pilot("output", 6, "--follow").stdout == "last\n"
+    if version >= 4:
+        assert pilot.task("13.1")["leftovers"] == 1
+        assert pilot("output", 14, "--follow").stdout == "stored 007\n"
     if version >= 3:
         assert "forgotten job 10" in pilot("retry", 11, "--state", "cancelled").stderr
