@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/text.h"
 #include "proto/protocol.h"
+#include "proto/script.h"
 #include "proto/task_lines.h"
 
 namespace pilot {
@@ -18,13 +19,13 @@ std::uint64_t program_of(const wire::JobSpec& spec, const wire::TaskList& tasks)
     const std::string_view lines = tasks.lines();
     if (spec.argv().empty())
         return std::hash<std::string_view>()(lines.substr(0, lines.find_first_of({" \0", 2})));
-    std::string name = without_digits(Path(spec.argv(0)).filename());
-    if (name.ends_with("sh") || name.starts_with("python")) {
+    const auto program = spec.argv().begin() + std::min(skip_wrappers(spec), spec.argv_size() - 1);
+    std::string name = without_digits(Path(*program).filename());
+    if (is_interpreter(*program)) {
         const auto script =
-            std::find_if(spec.argv().begin() + 1, spec.argv().end(),
+            std::find_if(program + 1, spec.argv().end(),
                          [](const std::string& word) { return !word.starts_with('-'); });
-        if (script != spec.argv().end() && name.find(".sh") == std::string::npos)
-            name += without_digits(Path(*script).filename());
+        if (script != spec.argv().end()) name += without_digits(Path(*script).filename());
     }
     return std::hash<std::string>()(name);
 }

@@ -52,7 +52,8 @@ bool is_near_miss(std::string_view line) {
     if (line.starts_with("# pilot --dir") || line.starts_with("# pilot --version") ||
         line.starts_with("# pilot --help"))
         return false;  // it quotes a command
-                       // A word such as "pilot-job" has a dash too.
+
+    // A word such as "pilot-job" has a dash too.
     return starts_with_option(rest) &&
            (rest.starts_with("--") || plain.find("PILOT-") == std::string::npos);
 }

@@ -21,35 +21,63 @@ bool is_named(const Path& program, std::initializer_list<std::string_view> names
     return std::ranges::count(names, name.substr(0, name.find_last_not_of("0123456789.") + 1)) > 0;
 }
 
-/// Options that are not known end the search, since they may change the directory.
-Word skip_wrappers(Word word, Word end) {
-    const auto is_setting = [](const std::string& text) {
-        return text == "-n" || text == "-v" || text.find('=') < text.find_first_of("-/") ||
-               std::isdigit(static_cast<unsigned char>(text[0])) != 0;
-    };
-    while (word != end && is_named(*word, {"env", "nice", "nohup", "time", "timeout"}))
-        word = std::find_if_not(word + 1, end, is_setting);
-    return word;
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+    return std::ranges::count(words, word) > 0;
 }
 
-/// Returns `end` if an option gives the code or a module instead.
+/// Whether the option of an interpreter gives the code, or a module, in place of a script.
+bool gives_code(const Path& interpreter, std::string_view option) {
+    if (option.starts_with("--")) return option.starts_with("--eval");
+    if (is_shell(interpreter)) return option.find_first_of("cs") != std::string_view::npos;
+    // After one of these letters, the rest of the word is its value.
+    const std::string_view letters = option.substr(0, option.find_first_of("IMWXir"));
+    return letters.find_first_of(is_named(interpreter, {"python"}) ? "cm" : "eE") !=
+           std::string_view::npos;
+}
+
+bool takes_value(const Path& interpreter, std::string_view option) {
+    if (is_shell(interpreter))
+        return !option.starts_with("--") && (option.ends_with('o') || option.ends_with('O'));
+    return is_named(interpreter, {"python"}) ? is_among(option, {"-W", "-X"})
+                                             : is_among(option, {"-I", "-r", "-t"});
+}
+
+/// Returns `end` if there is no script.
 Word skip_options(Word interpreter, Word end) {
-    const bool is_a_shell = is_shell(*interpreter);
     Word word = interpreter + 1;
-    for (; word != end && word->starts_with('-'); ++word) {
-        const bool is_long = word->starts_with("--");
-        if (is_long ? word->starts_with("--eval")
-                    : word->find_first_of(is_a_shell ? "cs" : "cmeE") != std::string::npos)
-            return end;
-        const bool has_value = is_a_shell
-                                   ? !is_long && (word->ends_with('o') || word->ends_with('O'))
-                                   : *word == "-W" || *word == "-X";
-        if (has_value && word + 1 != end) ++word;
+    for (; word != end && (word->starts_with('-') || word->starts_with('+')); ++word) {
+        if (gives_code(*interpreter, *word)) return end;
+        if (takes_value(*interpreter, *word) && word + 1 != end) ++word;
     }
     return word;
 }
 
 }  // namespace
+
+bool is_interpreter(const Path& program) {
+    return is_shell(program) ||
+           is_named(program, {"python", "perl", "ruby", "Rscript", "julia", "node"});
+}
+
+// An option that is not known ends the search, since it may change the directory.
+int skip_wrappers(const wire::JobSpec& spec) {
+    int at = 0;
+    while (at < spec.argv_size() &&
+           is_named(spec.argv(at), {"env", "nice", "nohup", "time", "timeout"})) {
+        for (++at; at < spec.argv_size(); ++at) {
+            const std::string& word = spec.argv(at);
+            const bool is_number =
+                word.find_first_not_of("-0123456789.smhd") == std::string::npos &&
+                word.find_first_of("0123456789") <= 1;
+            if (is_among(word, {"-k", "-n", "-s", "-u"})) {
+                ++at;
+            } else if (!is_number && word != "-v" && word.find('=') >= word.find_first_of("-/")) {
+                break;
+            }
+        }
+    }
+    return std::min(at, spec.argv_size());
+}
 
 bool is_shell(const Path& program) {
     return is_named(program,
@@ -71,10 +99,8 @@ std::optional<std::string> read_script(const Path& file) try {
 
 void attach_script(wire::JobSpec& spec) {
     const auto& argv = spec.argv();
-    Word word = skip_wrappers(argv.begin(), argv.end());
-    const bool has_interpreter =
-        word != argv.end() && (is_shell(*word) || is_named(*word, {"python", "perl", "ruby",
-                                                                   "Rscript", "julia", "node"}));
+    Word word = argv.begin() + skip_wrappers(spec);
+    const bool has_interpreter = word != argv.end() && is_interpreter(*word);
     if (has_interpreter) word = skip_options(word, argv.end());
     if (word == argv.end() || names_line(*word) ||
         (!spec.directory_pattern().empty() && Path(*word).is_relative()))

@@ -10,8 +10,12 @@ namespace pilot {
 
 inline constexpr std::size_t kLargestScript = 16 * kMiB;
 
-/// By the program's last name.
+// These go by the program's last name.
 bool is_shell(const Path& program);
+bool is_interpreter(const Path& program);
+
+/// The index of the command's program, after wrappers such as `timeout 60`.
+int skip_wrappers(const wire::JobSpec& spec);
 
 /// Nothing unless it is a readable text file within the limit.
 std::optional<std::string> read_script(const Path& file);

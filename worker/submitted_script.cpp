@@ -27,16 +27,25 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> wor
     return std::ranges::any_of(words, [&](auto word) { return text.find(word) != text.npos; });
 }
 
+/// A copy serves a line that only wants the folder, or that prints how to use the script.
 bool looks_at_own_name(std::string_view text) {
-    return mentions(text, {"$0", "${0", "BASH_SOURCE", "__file__", "argv[0]", "__FILE__",
-                           "PROGRAM_FILE", "commandArgs"});
+    return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
+        return mentions(line, {"$0", "${0", "BASH_SOURCE", "__file__", "argv[0]", "__FILE__",
+                               "PROGRAM_FILE", "commandArgs"}) &&
+               !mentions(line, {"dirname", "%/*", "awk", "usage", "Usage"});
+    });
 }
 
 /// Shells and R read on as they go.
 bool is_read_at_once(const wire::Script& script, const std::vector<std::string>& argv) {
-    const std::string interpreter = join(std::span(argv).first(script.word()), " ") +
-                                    script.text().substr(0, script.text().find('\n'));
-    return mentions(interpreter, {"python", "perl", "ruby", "julia", "node"});
+    std::vector<std::string> words(argv.begin(), argv.begin() + script.word());
+    if (const std::string_view text = script.text(); text.starts_with("#!")) {
+        for (const std::string_view word : split(text.substr(2, text.find('\n') - 2), ' '))
+            words.emplace_back(word);
+    }
+    const auto interpreter = std::ranges::find_if(words, is_interpreter);
+    return interpreter != words.end() && !is_shell(*interpreter) &&
+           !interpreter->ends_with("Rscript");
 }
 
 }  // namespace
@@ -66,7 +75,9 @@ SubmittedScript::~SubmittedScript() {
 
 Path SubmittedScript::make_copy(const Path& name, const Path& directory) try {
     std::error_code absent;
-    const Path real = std::filesystem::is_symlink(directory / name, absent)
+    // Python and its kin look for modules beside the link's target, and shell scripts beside the
+    // link.
+    const Path real = is_read_at_once_ && std::filesystem::is_symlink(directory / name, absent)
                           ? std::filesystem::weakly_canonical(directory / name, absent)
                           : name;
     Path hidden = real;

@@ -96,13 +96,15 @@ std::vector<std::string_view> directives_in(std::string_view script) {
 
 /// A job's options are fixed, and the new text may count on other ones.
 bool has_new_directives(const wire::Script& script) {
-    if (script.text().find("#PILOT") == std::string::npos) return false;
+    if (script.path().empty()) return false;
     const std::optional<std::string> text = read_script(script.path());
     return text && directives_in(*text) != directives_in(script.text());
 }
 
 std::string refusal_to_retry(Journal& journal, JobId job, const wire::JobSpec& spec) {
-    if (has_new_directives(spec.script()))
+    const bool has_unsuccessful =
+        journal.value<int>("SELECT failed + cancelled > 0 FROM jobs WHERE id = ?", job) == 1;
+    if (has_unsuccessful && has_new_directives(spec.script()))
         return fmt::format("the #PILOT lines of job {}'s script have changed; submit it again",
                            job);
     if (spec.owner() != 0) return fmt::format("job {} holds calls, whose futures are settled", job);

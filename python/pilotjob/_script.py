@@ -12,9 +12,14 @@ LARGEST_SCRIPT = 16 * 2**20
 GENERATED_WITHIN_SECONDS = 2
 
 _WRAPPER = re.compile(rb"(.*/)?(env|nice|nohup|time|timeout)")
-_SETTING = re.compile(rb"-[nv]$|[^-/]*=|\d")
-_SHELL = re.compile(rb"(.*/)?(|a|ba|c|da|fi|k|mk|tc|z)sh[\d.]*")
-_INTERPRETER = re.compile(rb"(.*/)?(python|perl|ruby|Rscript|julia|node)[\d.]*")
+_WITH_VALUE = (b"-k", b"-n", b"-s", b"-u")
+_SETTING = re.compile(rb"-v|[^-/]*=.*|-?\d[-\d.smhd]*", re.DOTALL)
+# For each kind of interpreter: its name, options that give the code, and those with a value.
+_INTERPRETERS = [
+    (rb"(|a|ba|c|da|fi|k|mk|tc|z)sh", rb"[-+](?!-).*[cs]", rb"[-+](?!-).*[oO]"),
+    (rb"python", rb"-[^-IMWXir]*[cm]", rb"-[WX]"),
+    (rb"perl|ruby|Rscript|julia|node", rb"--eval|-[^-IMWXir]*[eE]", rb"-[Irt]"),
+]
 
 
 def _read(path: bytes) -> bytes | None:
@@ -36,20 +41,19 @@ def _find(argv: Sequence[bytes]) -> tuple[int, bool]:
     at = 0
     while at < len(argv) and _WRAPPER.fullmatch(argv[at]):
         at += 1
-        while at < len(argv) and _SETTING.match(argv[at]):
-            at += 1
-    if at < len(argv) and _SHELL.fullmatch(argv[at]):
-        gives_code, has_value = rb"-(?!-).*[cs]", rb"-(?!-).*[oO]"
-    elif at < len(argv) and _INTERPRETER.fullmatch(argv[at]):
-        gives_code, has_value = rb"--eval|-(?!-).*[cmeE]", rb"-[WX]"
-    else:
-        return at, False
-    at += 1
-    while at < len(argv) and argv[at].startswith(b"-"):
-        if re.match(gives_code, argv[at]):
-            return len(argv), True
-        at += 2 if re.fullmatch(has_value, argv[at]) else 1
-    return at, True
+        while at < len(argv) and (argv[at] in _WITH_VALUE or _SETTING.fullmatch(argv[at])):
+            at += 2 if argv[at] in _WITH_VALUE else 1
+    program = os.path.basename(argv[at]).rstrip(b"0123456789.") if at < len(argv) else b""
+    for name, gives_code, has_value in _INTERPRETERS:
+        if not re.fullmatch(name, program):
+            continue
+        at += 1
+        while at < len(argv) and argv[at].startswith((b"-", b"+")):
+            if re.match(gives_code, argv[at]):
+                return len(argv), True
+            at += 2 if re.fullmatch(has_value, argv[at]) else 1
+        return at, True
+    return at, False
 
 
 def attach_script(spec: Message) -> None:

@@ -1,5 +1,8 @@
 """What was submitted is what runs."""
 
+import os
+import time
+
 import pytest
 
 from harness import gate, lines_of, need, script, until
@@ -63,6 +66,18 @@ def test_a_running_script_is_not_disturbed_by_a_new_text(started, look):
     (started.home / "go").touch()
     started("wait", job)
     assert started("output", job).stdout == "old\n"
+
+
+def test_a_loop_runs_no_text_twice_though_its_script_looks_for_its_folder(started):
+    text = f'#!/bin/bash\ncd "$(dirname "$0")"\ntouch begun\n{gate()}\necho {{}} >>results\n'
+    write(started, text.format("old"))
+    os.utime(started.home / "job", (time.time() + 600,) * 2)  # new, however slow we are
+    started.submit("./job")
+    until((started.home / "begun").exists)
+    write(started, text.format("new"))
+    (started.home / "go").touch()
+    started("wait", 1)
+    assert lines_of(started.home / "results") == ["old"]
 
 
 @pytest.mark.parametrize(

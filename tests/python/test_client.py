@@ -174,6 +174,24 @@ def test_scripts_placeholders_and_limits_arrive_as_from_the_command_line(running
     assert job.result().stdout == b"09 run09 321\n"
 
 
+@pytest.mark.parametrize(
+    ("command", "is_stored"),
+    [
+        *[("bash +x -euo pipefail job", True), ("python3 -E -Wignore -X utf8 job", True)],
+        *[("perl -Mstrict -I . job", True), ("timeout -k 5 60 env -u A B=1 nice -10 ./job", True)],
+        *[("sh -ec job", False), ("python3 -m job", False), ("perl -ne 1 job", False)],
+        *[("env -C / ./job", False), ("cat job", False), ("job", False)],
+    ],
+)
+def test_the_same_scripts_are_stored_as_by_the_command_line(running, client, command, is_stored):
+    """The check of directives shows it, since that reads only what is stored."""
+    script(running.home / "job", "#PBS -J 1-3")
+    said = running("submit", "nohup", *command.split(), status=None).stderr
+    assert ("#PBS" in said) == is_stored
+    error = client.submit_soon(command.split()).exception()
+    assert ("#PBS" in str(error)) == is_stored
+
+
 def test_a_key_names_the_same_job_here_and_on_the_command_line(running, client):
     job = running.submit("--key", "k", "--array", "1-3", "--env", "B=1", "--env", "A=2", "true")
     assert client.submit(["true"], key="k", array=[1, 2, 3], env={"B": "1", "A": "2"}).id == job
