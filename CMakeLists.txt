@@ -25,6 +25,11 @@ add_subdirectory(client)
 add_subdirectory(cli)
 include(cmake/packaging.cmake)
 
+add_custom_target(pilot_layers
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/layers.cmake
+  VERBATIM)
+add_dependencies(pilot pilot_layers)
+
 option(BUILD_TESTING "Build the unit tests and the benchmarks" ON)
 if(BUILD_TESTING)
   enable_testing()

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "common/overloaded.h"
-#include "coordinator/core/dispatcher.h"
-#include "worker/core/roster.h"
+#include "coordinator/core/dispatch/dispatcher.h"
+#include "worker/agent/core/local_queue.h"
 
 namespace pilot::core {
 namespace {
@@ -53,7 +53,7 @@ public:
     explicit Machine(std::vector<Work> jobs) : jobs_(std::move(jobs)) {
         for (NodeId id = 1; id <= kNodes; ++id) {
             for (node::WorkerIndex worker = 0; worker < kWorkers; ++worker)
-                nodes_[id].roster.worker_up(worker);
+                nodes_[id].local_queue.worker_up(worker);
             dispatcher_.node_joined(
                 id, {.block = 1, .name = std::to_string(id), .capacity = {{kWorkers}, kWorkers}},
                 now_);
@@ -85,7 +85,7 @@ public:
 private:
     using Action = std::function<void()>;
     struct Node {
-        node::Roster roster{kWorkers, kNever};
+        node::LocalQueue local_queue{kWorkers, kNever};
         std::vector<Action> draft;  // of its next report
         Time reported;
         Time report_at = kNever;
@@ -107,7 +107,7 @@ private:
                                           start_part(id, order.task, ranks);
                                       },
                                       [&](const order::Recall& recall) {
-                                          nodes_[id].roster.recall(recall.count);
+                                          nodes_[id].local_queue.recall(recall.count);
                                       },
                                       [](const auto& /*never given here*/) {}},
                            what);
@@ -120,22 +120,22 @@ private:
 
     void accept(NodeId id, const order::Grant& grant) {
         for (Position position = grant.tasks.begin; position < grant.tasks.end; ++position)
-            nodes_[id].roster.grant({.id = {grant.job, position}});
+            nodes_[id].local_queue.grant({.id = {grant.job, position}});
     }
 
     void start_part(NodeId id, TaskId task, std::uint32_t ranks) {
-        std::vector<node::WorkerIndex> workers = nodes_[id].roster.free_workers();
+        std::vector<node::WorkerIndex> workers = nodes_[id].local_queue.free_workers();
         if (workers.size() < ranks) throw std::logic_error("a gang was sent to busy workers");
         workers.resize(ranks);
-        for (const node::WorkerIndex worker : workers) nodes_[id].roster.book(worker);
+        for (const node::WorkerIndex worker : workers) nodes_[id].local_queue.book(worker);
         after(length_of(task), [this, id, task, workers] {
-            for (const node::WorkerIndex worker : workers) nodes_[id].roster.release(worker);
+            for (const node::WorkerIndex worker : workers) nodes_[id].local_queue.release(worker);
             finish(id, task, true);
         });
     }
 
     void work(NodeId id) {
-        const node::RosterEffects effects = nodes_[id].roster.advance(now_);
+        const node::LocalQueueEffects effects = nodes_[id].local_queue.advance(now_);
         for (const auto& [worker, started] : effects.start) {
             const TaskId task = started.id;
             if (length_of(task) > 10ms)
@@ -143,8 +143,8 @@ private:
                     tell(id, false, [this, id, task] { dispatcher_.started(id, task, 1, {}); });
                 });
             after(length_of(task), [this, id, task, worker] {
-                nodes_[id].roster.ended(worker, false);
-                finish(id, task, nodes_[id].roster.is_short_of_work());
+                nodes_[id].local_queue.ended(worker, false);
+                finish(id, task, nodes_[id].local_queue.is_short_of_work());
             });
         }
         for (const auto& [job, tasks] : effects.returned) {
@@ -162,9 +162,9 @@ private:
         work(id);
     }
 
-    void tell(NodeId id, bool is_urgent, Action news) {
+    void tell(NodeId id, bool is_urgent, Action update) {
         Node& node = nodes_[id];
-        node.draft.push_back(std::move(news));
+        node.draft.push_back(std::move(update));
         const Time due = is_urgent ? now_ : std::max(now_, node.reported + kReportPace);
         if (due >= node.report_at) return;
         node.report_at = due;

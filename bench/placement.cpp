@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "coordinator/core/dispatcher.h"
+#include "coordinator/core/dispatch/dispatcher.h"
 
 namespace pilot::core {
 namespace {

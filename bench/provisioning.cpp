@@ -1,4 +1,4 @@
-// Blocks on demand beside two simple policies. The dispatcher and the planner are the real ones;
+// Blocks on demand beside two simple policies. The dispatcher and the autoscaler are the real ones;
 // the batch queue and the nodes are a model, in steps of a second.
 #include <fmt/core.h>
 
@@ -6,28 +6,28 @@
 #include <cmath>
 #include <random>
 
+#include "common/model/walltime.h"
 #include "common/overloaded.h"
-#include "common/walltime.h"
-#include "coordinator/core/planner.h"
+#include "coordinator/core/provision/autoscaler.h"
 
 namespace pilot::core {
 namespace {
 
 constexpr std::uint32_t kWorkers = 16;
 constexpr std::uint32_t kWidestBlock = 4;
-constexpr std::uint32_t kMostBlocks = 8;
+constexpr std::uint32_t kMaxBlocks = 8;
 constexpr Duration kWalltime = 2h;
 constexpr Duration kMedianQueueWait = 5min;
 constexpr Capacity kNode{{kWorkers}, kWorkers};
 constexpr int kSeeds = 5;
 
-struct Arrival {
+struct IncomingFile {
     Time at;
     std::uint64_t tasks;
     Duration median;  // none says its --time
     std::uint32_t ranks = 0;
 };
-using Workload = std::vector<Arrival>;
+using Workload = std::vector<IncomingFile>;
 
 enum class Policy : std::uint8_t { kOnDemand, kOneBlock, kAlwaysMost };
 
@@ -47,18 +47,18 @@ public:
     Centre(const Workload& workload, Policy policy, std::uint64_t seed)
         : workload_(workload), policy_(policy), seed_(seed << 40U) {
         if (policy != Policy::kOnDemand) return;
-        planner_.put_pool({.id = 1}, {.offer = {.most_nodes = kWidestBlock,
-                                                .walltime = kWalltime,
-                                                .overhead = warning_time(kWalltime, {}),
-                                                .node = kNode},
-                                      .max_blocks = kMostBlocks,
-                                      .submit_interval = 5s});
+        autoscaler_.put_pool({.id = 1}, {.offer = {.most_nodes = kWidestBlock,
+                                                   .walltime = kWalltime,
+                                                   .overhead = warning_time(kWalltime, {}),
+                                                   .node = kNode},
+                                         .max_blocks = kMaxBlocks,
+                                         .submit_interval = 5s});
     }
 
     Figures run() {
         for (JobId next = 1; next <= workload_.size() || dispatcher_.unfinished() > 0; now_ += 1s) {
             for (; next <= workload_.size() && workload_[next - 1].at <= now_; ++next) {
-                const Arrival& job = workload_[next - 1];
+                const IncomingFile& job = workload_[next - 1];
                 dispatcher_.add({.job = next,
                                  .rules = {.shape = {.ranks = job.ranks}},
                                  .waiting = {{0, job.tasks}}});
@@ -90,11 +90,11 @@ private:
     };
 
     void provision() {
-        const std::size_t wanted = policy_ == Policy::kOneBlock ? 1 : kMostBlocks;
+        const std::size_t wanted = policy_ == Policy::kOneBlock ? 1 : kMaxBlocks;
         while (policy_ != Policy::kOnDemand && blocks_.size() < wanted)
             submit({kWidestBlock, kWalltime});
-        const PlannerEffects effects = planner_.advance(dispatcher_, now_);
-        for (const PlannerEffects::Release& release : effects.releases) end_block(release.block);
+        const AutoscalerEffects effects = autoscaler_.advance(dispatcher_, now_);
+        for (const AutoscalerEffects::Release& release : effects.releases) end_block(release.block);
         if (effects.order) submit(effects.order->size);
     }
 
@@ -102,7 +102,7 @@ private:
         const BlockId id = ++last_block_;
         blocks_[id] = {size, now_ + scattered(kMedianQueueWait, 0.7, seed_ + id)};
         if (policy_ == Policy::kOnDemand)
-            planner_.add_block(id, {1, size.nodes, kNode, size.walltime, 2min}, now_);
+            autoscaler_.add_block(id, {1, size.nodes, kNode, size.walltime, 2min}, now_);
     }
 
     void run_queue() {
@@ -126,7 +126,8 @@ private:
             dispatcher_.reconcile(node, {});
             ++nodes_held_;
         }
-        if (policy_ == Policy::kOnDemand) planner_.block_changed({id, BlockState::kRunning}, now_);
+        if (policy_ == Policy::kOnDemand)
+            autoscaler_.block_changed({id, BlockState::kRunning}, now_);
     }
 
     void end_block(BlockId id) {
@@ -143,7 +144,7 @@ private:
             });
         }
         blocks_.erase(id);
-        if (policy_ == Policy::kOnDemand) planner_.block_changed({id, BlockState::kEnded}, now_);
+        if (policy_ == Policy::kOnDemand) autoscaler_.block_changed({id, BlockState::kEnded}, now_);
     }
 
     void dispatch() {
@@ -195,7 +196,7 @@ private:
     std::uint64_t seed_;
     Time now_;
     Dispatcher dispatcher_;
-    Planner planner_;
+    Autoscaler autoscaler_;
     std::map<BlockId, Block> blocks_;
     std::multimap<Time, Running> running_;
     BlockId last_block_ = 0;

@@ -49,8 +49,8 @@ def forget(tasks: int) -> None:
             while deletion.poll() is None:
                 meanwhile.append(timed(lambda: pilot("status")))
         print(
-            f"forget of {tasks * 16000 / 1e9:.1f} GB: {sum(meanwhile):.1f} s; status meanwhile takes "
-            f"{max(meanwhile):.2f} s at worst, {max(meanwhile) / usual:.0f} times as long as usual"
+            f"forget of {tasks * 16000 / 1e9:.1f} GB: {sum(meanwhile):.1f} s; status meanwhile "
+            f"takes {max(meanwhile):.2f} s at worst, {max(meanwhile) / usual:.0f} times the usual"
         )
 
 

@@ -1,5 +1,5 @@
-// Many agents in one process, on the real sockets and with the agent's own uplink and roster. Their
-// tasks only take time.
+// Many agents in one process, on the real sockets and with the agent's own coordinator link and
+// local queue. Their tasks only take time.
 //
 // Usage: swarm CONNECTION_FILE AGENTS WORKERS TASK_SECONDS FENCE_BYTES
 // It prints "joined" whenever all have been welcomed, and "fenced" when all have passed a fence.
@@ -7,12 +7,12 @@
 #include <cstdio>
 #include <list>
 
-#include "common/event_loop.h"
-#include "common/spawn.h"
-#include "common/system.h"
+#include "common/os/event_loop.h"
+#include "common/os/spawn.h"
+#include "common/os/system.h"
 #include "proto/protocol.h"
-#include "worker/core/roster.h"
-#include "worker/uplink.h"
+#include "worker/agent/coordinator_link.h"
+#include "worker/agent/core/local_queue.h"
 
 namespace pilot {
 namespace {
@@ -37,12 +37,14 @@ struct Swarm {
     }
 };
 
-class Drone final : Uplink::Party {
+class Drone final : CoordinatorLink::Party {
 public:
     Drone(Swarm& swarm, EventLoop& loop, NodeSettings settings)
-        : swarm_(swarm), settings_(std::move(settings)), mail_(loop, uplink_.descriptor()) {
+        : swarm_(swarm),
+          settings_(std::move(settings)),
+          pending_messages_(loop, coordinator_link_.descriptor()) {
         for (node::WorkerIndex worker = 0; worker < swarm.workers; ++worker)
-            roster_.worker_up(worker);
+            local_queue_.worker_up(worker);
     }
 
     bool has_left() { return is_leaving_ && outbox().is_empty(); }
@@ -51,13 +53,13 @@ public:
     Time take_turn(Time now) {
         if (!has_mail_ && now < due_) return due_;
         do {
-            uplink_.receive(now);
+            coordinator_link_.receive(now);
             work(now);
-        } while (uplink_.send(now));
+        } while (coordinator_link_.send(now));
         has_mail_ = false;
-        mail_.when_readable([this] { has_mail_ = true; });
-        return due_ =
-                   std::min(uplink_.next_due(), running_.empty() ? kNever : running_.front().end);
+        pending_messages_.when_readable([this] { has_mail_ = true; });
+        return due_ = std::min(coordinator_link_.next_due(),
+                               running_.empty() ? kNever : running_.front().end);
     }
 
 private:
@@ -67,27 +69,27 @@ private:
         double started;
     };
 
-    Outbox& outbox() { return uplink_.outbox(); }
+    Outbox& outbox() { return coordinator_link_.outbox(); }
 
     void work(Time now) {
         for (; !running_.empty() && running_.front().end <= now; running_.pop_front()) {
-            const node::Task& task = roster_.task_of(running_.front().worker).value();
+            const node::Task& task = local_queue_.task_of(running_.front().worker).value();
             if (outbox().draft().ended().empty()) ++swarm_.reports;
             set_attempt(succeed(running_.front().started, swarm_.task_time), task.id, task.attempt);
-            roster_.ended(running_.front().worker, false);
+            local_queue_.ended(running_.front().worker, false);
             ++swarm_.tasks;
-            if (roster_.is_short_of_work()) outbox().hurry();
+            if (local_queue_.is_short_of_work()) outbox().flush_soon();
         }
-        const node::RosterEffects effects = roster_.advance(now);
+        const node::LocalQueueEffects effects = local_queue_.advance(now);
         const double started = unix_time();
         for (const auto& [worker, task] : effects.start) {
             running_.push_back({worker, now + swarm_.task_time, started});
             if (swarm_.task_time < kAnnounceAfter) continue;
-            wire::Started& news = *outbox().draft().add_started();
-            set_attempt(*news.mutable_id(), task.id, task.attempt);
-            news.set_worker(worker);
-            news.set_pid(1);
-            news.set_time(started);
+            wire::Started& update = *outbox().draft().add_started();
+            set_attempt(*update.mutable_id(), task.id, task.attempt);
+            update.set_worker(worker);
+            update.set_pid(1);
+            update.set_time(started);
         }
         if (!effects.returned.empty())
             add_ranges(effects.returned, *outbox().draft().mutable_returned());
@@ -117,16 +119,16 @@ private:
 
     void list_holdings(Time now) override {
         work(now);
-        add_ranges(roster_.holdings(), *outbox().draft().mutable_holdings()->mutable_tasks());
+        add_ranges(local_queue_.holdings(), *outbox().draft().mutable_holdings()->mutable_tasks());
         swarm_.count(swarm_.welcomes, "joined");
     }
 
     void obey(const wire::Order& order) override {
         if (order.has_grant()) accept(order.grant());
         if (order.has_launch()) enter_fence(order.launch());
-        if (order.has_cancel()) roster_.cancel(order.cancel().job(), range_of(order.cancel()));
+        if (order.has_cancel()) local_queue_.cancel(order.cancel().job(), range_of(order.cancel()));
         if (order.has_recall()) {
-            roster_.recall(order.recall());
+            local_queue_.recall(order.recall());
             outbox().draft().set_answers_recall(true);
         }
         if (order.has_exchange()) {
@@ -141,7 +143,7 @@ private:
         ++swarm_.grants;
         Position position = grant.first_position();
         for (const std::uint64_t number : grant.numbers())
-            roster_.grant(
+            local_queue_.grant(
                 {.id = {grant.job(), position++}, .attempt = grant.attempt(), .number = number});
     }
 
@@ -153,15 +155,15 @@ private:
         for (int part = 0; part < launch.parts_size(); ++part)
             exchange.mutable_fence()->add_parts(static_cast<std::uint32_t>(part));
         exchange.set_data(std::string(swarm_.fence_bytes, 'x'));
-        uplink_.pass_on(std::move(message));
+        coordinator_link_.pass_on(std::move(message));
     }
 
     Swarm& swarm_;
     NodeSettings settings_;
     Lease lease_;
-    node::Roster roster_{swarm_.workers, kNever};
-    Uplink uplink_{settings_, *this, lease_, current_time()};
-    EventLoop::Watch mail_;
+    node::LocalQueue local_queue_{swarm_.workers, kNever};
+    CoordinatorLink coordinator_link_{settings_, *this, lease_, current_time()};
+    EventLoop::Watch pending_messages_;
     std::deque<Run> running_;
     Time due_;
     bool has_mail_ = true;

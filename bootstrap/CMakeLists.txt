@@ -7,7 +7,7 @@ foreach(path ${site_files})
 endforeach()
 configure_file(shipped_sites.cpp.in shipped_sites.cpp @ONLY)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp remote/*.cpp schedulers/*.cpp swift/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 pilot_library(bootstrap
   SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/shipped_sites.cpp
   PUBLIC pilot_proto

@@ -1,13 +1,13 @@
 #include "bootstrap/block_plan.h"
 
-#include "common/system.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot {
 namespace {
 
-constexpr std::size_t kLastWordsBytes = 4 * kKiB;
-constexpr std::size_t kLastWordsLines = 8;
+constexpr std::size_t kLogTailBytes = 4 * kKiB;
+constexpr std::size_t kLogTailLines = 8;
 
 /// It names the block's directory and nothing else, so no option of ours can reach the scheduler.
 std::string job_script(const Path& program, const BlockFiles& files) {
@@ -34,7 +34,8 @@ wire::BlockOptions options_for(const BlockPlan& plan, const wire::BlockSpec& spe
     options.set_search_path(value_of(host.environment(), "PATH"));
     options.set_environment(pack(host.environment()));
     options.set_umask(spec.umask());
-    options.set_directory(spec.has_foothold() ? spec.foothold().workdir() : spec.directory());
+    options.set_directory(spec.has_remote_install() ? spec.remote_install().workdir()
+                                                    : spec.directory());
     options.set_login_shell(!plan.submitter->traits().carries_environment);
     options.set_scratch_token(random_token());
     options.set_world_token(random_token());
@@ -69,8 +70,8 @@ void make_fixed(wire::BlockSpec& spec) {
 }
 
 BlockFiles files_of(const wire::BlockSpec& spec, const Path& own_directory) {
-    return {spec.has_foothold() ? spec.foothold().directory() / own_directory.filename()
-                                : own_directory};
+    return {spec.has_remote_install() ? spec.remote_install().directory() / own_directory.filename()
+                                      : own_directory};
 }
 
 void set_in_spec(wire::BlockSpec& spec, const Settings& settings) {
@@ -99,7 +100,8 @@ BlockPlan::BlockPlan(const wire::BlockSpec& spec, BlockFiles block_files)
           .log = files.scheduler_log(),
           .description = files.description()},
       rendering(submitter->render(site.request, site.section, job)),
-      script(job_script(site.via ? Path(spec.foothold().program()) : own_executable(), files)) {
+      script(
+          job_script(site.via ? Path(spec.remote_install().program()) : own_executable(), files)) {
     if (spec.here()) rendering.nodes = spec.allocation_nodes();
 }
 
@@ -119,10 +121,10 @@ void BlockPlan::write_files(Host& host, const wire::BlockSpec& spec,
     for (const auto& [path, text] : rendering.files) host.write(path, text);
 }
 
-std::string BlockPlan::last_words(Host& host) const {
-    return last_lines(host.tail(files.log(), kLastWordsBytes) + "\n" +
-                          host.tail(files.scheduler_log(), kLastWordsBytes),
-                      kLastWordsLines);
+std::string BlockPlan::log_tail(Host& host) const {
+    return last_lines(host.tail(files.log(), kLogTailBytes) + "\n" +
+                          host.tail(files.scheduler_log(), kLogTailBytes),
+                      kLogTailLines);
 }
 
 }  // namespace pilot

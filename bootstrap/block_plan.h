@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "bootstrap/scheduler.h"
-#include "bootstrap/site.h"
+#include "bootstrap/site/site.h"
 #include "proto/block.pb.h"
 #include "proto/client.pb.h"
 
@@ -23,7 +23,7 @@ struct BlockFiles {
     /// A link to the program, which by this name acts as rsh.
     Path remote_shell() const { return directory / "pilot-rsh"; }
     /// What one run of the job script has found out, for its agents.
-    Path briefing(const std::string& token) const { return directory / ("briefing-" + token); }
+    Path node_config(const std::string& token) const { return directory / ("briefing-" + token); }
 };
 
 /// How a block is obtained. Making one changes nothing, and refuses a request that cannot work.
@@ -33,7 +33,7 @@ struct BlockPlan {
     /// Writes all that the submit command and the job read, but for the connection file.
     void write_files(Host& host, const wire::BlockSpec& spec, const Path& pilot_directory) const;
     /// The end of the logs of a job that is over.
-    std::string last_words(Host& host) const;
+    std::string log_tail(Host& host) const;
     /// Zero if there is none.
     Duration walltime() const;
 

@@ -7,8 +7,8 @@
 
 #include <csignal>
 
-#include "common/process_tree.h"
-#include "common/system.h"
+#include "common/os/process_tree.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot {
@@ -58,25 +58,25 @@ std::string LocalHost::start(const std::vector<std::string>& argv, const Path& l
     return handle.empty() ? std::to_string(pid) : handle;
 }
 
-Sighting::State LocalHost::look_for(const std::string& handle) {
+PollResult::State LocalHost::look_for(const std::string& handle) {
     const pid_t pid = pid_in(handle);
-    if (pid <= 0) return Sighting::State::kGone;
+    if (pid <= 0) return PollResult::State::kGone;
     // The namespaces are missing from a handle of journal format 3 or earlier.
     if (const auto fields = split(handle, ' '); fields.size() >= 4) {
         const bool is_this_boot = fields[2] == boot_id();
         if (fields.back() != host_name() ||
             (is_this_boot && fields.size() > 4 && fields[3] != process_namespaces()))
-            return Sighting::State::kOutOfSight;
+            return PollResult::State::kOutOfSight;
         const auto ticks = process_start_ticks(pid);
         if (is_this_boot && ticks && ticks == parse_number<std::uint64_t>(fields[1]))
-            return Sighting::State::kRunning;
+            return PollResult::State::kRunning;
     }
     ::waitpid(pid, nullptr, WNOHANG);
-    return Sighting::State::kGone;
+    return PollResult::State::kGone;
 }
 
 void LocalHost::terminate(const std::string& handle) {
-    if (look_for(handle) == Sighting::State::kRunning) ::kill(pid_in(handle), SIGTERM);
+    if (look_for(handle) == PollResult::State::kRunning) ::kill(pid_in(handle), SIGTERM);
 }
 
 std::string LocalHost::usable_directory() const {

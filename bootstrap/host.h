@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "common/block_news.h"
-#include "common/command.h"
-#include "common/file.h"
+#include "common/model/poll_result.h"
+#include "common/os/command.h"
+#include "common/os/file.h"
 
 namespace pilot {
 
@@ -30,7 +30,7 @@ public:
 
     /// Starts a process that outlives us, and returns a handle that no other will ever have.
     virtual std::string start(const Words& argv, const Path& log) = 0;
-    virtual Sighting::State look_for(const std::string& handle) = 0;
+    virtual PollResult::State look_for(const std::string& handle) = 0;
     virtual void terminate(const std::string& handle) = 0;
 
     /// A private file, in a directory that is made if need be.
@@ -54,7 +54,7 @@ public:
     const Environment& environment() const override { return environment_; }
     std::string user() const override;
     std::string start(const Words& argv, const Path& log) override;
-    Sighting::State look_for(const std::string& handle) override;
+    PollResult::State look_for(const std::string& handle) override;
     void terminate(const std::string& handle) override;
     void write(const Path& path, const std::string& content) override;
     std::string tail(const Path& path, std::size_t bytes) override {

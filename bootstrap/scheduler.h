@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "bootstrap/host.h"
-#include "bootstrap/request.h"
-#include "common/block_news.h"
+#include "bootstrap/site/request.h"
+#include "common/model/poll_result.h"
 
 namespace pilot {
 
@@ -81,8 +81,8 @@ public:
                              const BatchJob& job) const = 0;
     virtual Submission submit(Host& host, const Rendering& rendering,
                               const BatchJob& job) const = 0;
-    /// One sighting for each job, from as few commands as can be.
-    virtual std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const = 0;
+    /// One poll result for each job, from as few commands as can be.
+    virtual std::vector<PollResult> poll(Host& host, const std::vector<JobQuery>& jobs) const = 0;
     /// Only a later poll tells whether it worked.
     virtual void cancel(Host& host, const Words& tickets) const = 0;
     /// What users know the job by.
@@ -91,7 +91,7 @@ public:
     /// Which program and version its commands are. Another scheduler's are an error.
     virtual std::string identify(Host& host) const = 0;
     /// Checks the request as far as can be done without queueing a job. Says how, or throws.
-    virtual std::string rehearse(Host& host, const Rendering& rendering) const = 0;
+    virtual std::string dry_run(Host& host, const Rendering& rendering) const = 0;
 
     // From inside a job.
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "cli/options.h"
+#include "cli/options/options.h"
 
 namespace pilot {
 

@@ -1,7 +1,7 @@
 // Each command declares its options, parses them, acts, and returns its exit status.
 #pragma once
 
-#include "cli/options.h"
+#include "cli/options/options.h"
 
 namespace pilot::commands {
 

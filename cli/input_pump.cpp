@@ -38,7 +38,7 @@ wire::Window terminal_size() {
     return window;
 }
 
-InputPump::InputPump(Remote pilot, JobId job, bool is_terminal)
+InputPump::InputPump(PilotClient pilot, JobId job, bool is_terminal)
     : pilot_(std::move(pilot)), job_(job), is_terminal_(is_terminal) {
     if (termios mode{}; is_terminal && ::tcgetattr(STDIN_FILENO, &mode) == 0) {
         saved_mode_ = mode;
@@ -59,7 +59,7 @@ void InputPump::run() try {
     wire::Request request;
     wire::Input& input = *request.mutable_input();
     input.set_job(job_);
-    set_patience(request, kResendAfter);
+    set_timeout(request, kResendAfter);
     while (!input.is_last()) {
         if (!read_next(input)) continue;
         for (Duration delay = 2ms; pilot_.ask(request).affected() == 0;

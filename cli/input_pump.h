@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "cli/remote.h"
+#include "cli/pilot_client.h"
 
 namespace pilot {
 
@@ -18,7 +18,7 @@ wire::Window terminal_size();
 class InputPump {
 public:
     /// With `is_terminal`, keys and changes of size reach the job's terminal untouched.
-    InputPump(Remote pilot, JobId job, bool is_terminal);
+    InputPump(PilotClient pilot, JobId job, bool is_terminal);
     InputPump(const InputPump&) = delete;
     InputPump& operator=(const InputPump&) = delete;
     ~InputPump();
@@ -29,7 +29,7 @@ private:
     bool read_next(wire::Input& input) const;
     void pause(Duration duration) const;
 
-    Remote pilot_;
+    PilotClient pilot_;
     JobId job_;
     bool is_terminal_;
     std::optional<termios> saved_mode_;

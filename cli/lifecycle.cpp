@@ -6,25 +6,25 @@
 #include <thread>
 
 #include "bootstrap/block_plan.h"
-#include "cli/terminal.h"
-#include "cli/wording.h"
-#include "common/system.h"
+#include "cli/output/terminal.h"
+#include "cli/output/wording.h"
+#include "common/os/system.h"
 #include "common/text.h"
+#include "coordinator/blocks/relays.h"
 #include "coordinator/core/model.h"
-#include "coordinator/relays.h"
 
 namespace pilot {
 namespace {
 
-constexpr Duration kExitPatience = 10s;
+constexpr Duration kExitTimeout = 10s;
 constexpr Duration kRedrawInterval = 200ms;
 constexpr Duration kProgressPoll = 5s;
 
 /// Returns when something about the block has changed, or after a while. Throws if it is over.
-wire::BlockRow next_news(Remote& pilot, const wire::BlockRow& seen) {
+wire::BlockRow next_update(PilotClient& pilot, const wire::BlockRow& seen) {
     wire::Request request;
     *request.mutable_blocks()->mutable_seen() = seen;
-    set_patience(request, kLongPoll);
+    set_timeout(request, kLongPoll);
     const wire::Reply reply = pilot.ask(request);
     if (reply.blocks().empty()) fail("block {} is gone", seen.id());
     const wire::BlockRow& block = reply.blocks(0);
@@ -81,7 +81,7 @@ bool ensure_coordinator(const StateDirectory& directory) {
     const auto former = find_owner(directory);
     const bool is_launched = launch_coordinator(directory);
     if (!former) return is_launched;
-    Remote pilot((Target(directory)));
+    PilotClient pilot((Target(directory)));
     wire::Request request;
     request.mutable_blocks()->mutable_seen();
     const wire::Reply reply = pilot.ask(request);
@@ -96,14 +96,14 @@ void reach_site(wire::BlockSpec& spec, const StateDirectory& directory) {
     const Ssh ssh(*site.via, directory.root, current_environment());
     const bool was_logged_in = ssh.is_logged_in();
     try {
-        *spec.mutable_foothold() = log_in(directory, site, tell);
+        *spec.mutable_remote_install() = log_in(directory, site, tell);
     } catch (const Error&) {
         if (!was_logged_in) ssh.log_out();
         throw;
     }
 }
 
-void add_pool(Remote& pilot, const wire::BlockSpec& spec, bool waits) {
+void add_pool(PilotClient& pilot, const wire::BlockSpec& spec, bool waits) {
     wire::Request request;
     *request.mutable_add_block() = spec;
     const PoolId id = pilot.ask(request).created();
@@ -125,16 +125,16 @@ void add_pool(Remote& pilot, const wire::BlockSpec& spec, bool waits) {
     }
 }
 
-wire::BlockRow add_block(Remote& pilot, const wire::BlockSpec& spec) {
+wire::BlockRow add_block(PilotClient& pilot, const wire::BlockSpec& spec) {
     wire::Request request;
     *request.mutable_add_block() = spec;
     wire::BlockRow block;
     block.set_id(pilot.ask(request).created());
-    while (block.state() == wire::BlockRow::SUBMITTING) block = next_news(pilot, block);
+    while (block.state() == wire::BlockRow::SUBMITTING) block = next_update(pilot, block);
     return block;
 }
 
-wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block, bool gives_up) {
+wire::BlockRow await_workers(PilotClient& pilot, wire::BlockRow block, bool gives_up) {
     ProgressLine progress;
     Time deadline = kNever;
     while (block.nodes_up() < block.nodes()) {
@@ -144,14 +144,14 @@ wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block, bool gives_up)
                  counted(block.nodes(), "node"), block.id(),
                  block.reason().empty() ? "its job's log is silent" : block.reason());
         }
-        if (gives_up && is_hopeless_reason(block.reason()))
+        if (gives_up && is_unsatisfiable_reason(block.reason()))
             fail("the scheduler will not start job {}: {}", block.scheduler_id(), block.reason());
         progress.show(
             static_cast<double>(block.nodes_up()) / block.nodes(),
             printable(fmt::format("block {} is {}{}{}", block.id(), name_of(block.state()),
                                   block.reason().empty() ? "" : ": ", block.reason())));
         const std::string reason = block.reason();
-        block = next_news(pilot, block);
+        block = next_update(pilot, block);
         if (!progress.is_visible() && block.nodes_up() < block.nodes() &&
             block.reason() != reason && !block.reason().empty() && block.reason() != "starting") {
             tell(fmt::format(
@@ -163,7 +163,7 @@ wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block, bool gives_up)
     return block;
 }
 
-void stop_pilot(Remote& pilot, wire::Request::Stop::Unfinished unfinished) {
+void stop_pilot(PilotClient& pilot, wire::Request::Stop::Unfinished unfinished) {
     const auto owner = pilot.owner();
     wire::Request request;
     request.mutable_stop()->set_unfinished(unfinished);
@@ -175,20 +175,19 @@ void stop_pilot(Remote& pilot, wire::Request::Stop::Unfinished unfinished) {
         return (latest.process.pid == owner->process.pid && latest.may_be_alive()) ||
                (owner->has_process() && !is_in_this_process);
     };
-    for (const Time deadline = current_time() + kExitPatience;
+    for (const Time deadline = current_time() + kExitTimeout;
          lingers() && current_time() < deadline;)
         std::this_thread::sleep_for(1ms);
 }
 
-wire::Reply await_tasks(Remote& pilot, wire::Request& selection, Time deadline) {
+wire::Reply await_tasks(PilotClient& pilot, wire::Request& selection, Time deadline) {
     ProgressLine progress;
     selection.mutable_progress();
     // The coordinator looks for what is in the way only when it answers, so the first answer comes
     // soon.
-    for (Duration patience = kRedrawInterval;;
-         patience = progress.is_visible() ? kRedrawInterval
-                                          : std::min(2 * patience, kProgressPoll)) {
-        set_patience(selection, std::clamp<Duration>(deadline - current_time(), 0s, patience));
+    for (Duration timeout = kRedrawInterval;;
+         timeout = progress.is_visible() ? kRedrawInterval : std::min(2 * timeout, kProgressPoll)) {
+        set_timeout(selection, std::clamp<Duration>(deadline - current_time(), 0s, timeout));
         wire::Reply reply = pilot.ask(selection);
         const wire::Counts& counts = reply.counts();
         if (unfinished_of(counts) == 0 || reply.has_stranded() || current_time() >= deadline)

@@ -1,7 +1,7 @@
 // The steps that bring a pilot up and down, which several commands share.
 #pragma once
 
-#include "cli/remote.h"
+#include "cli/pilot_client.h"
 
 namespace pilot {
 
@@ -22,18 +22,18 @@ bool ensure_coordinator(const StateDirectory& directory);
 void reach_site(wire::BlockSpec& spec, const StateDirectory& directory);
 
 /// For a site with max_blocks. With `waits`, returns once its min_blocks have their workers.
-void add_pool(Remote& pilot, const wire::BlockSpec& spec, bool waits);
+void add_pool(PilotClient& pilot, const wire::BlockSpec& spec, bool waits);
 
 /// Returns once the scheduler has accepted the block.
-wire::BlockRow add_block(Remote& pilot, const wire::BlockSpec& spec);
+wire::BlockRow add_block(PilotClient& pilot, const wire::BlockSpec& spec);
 /// With `gives_up`, it fails once the scheduler says that the job cannot start.
-wire::BlockRow await_workers(Remote& pilot, wire::BlockRow block, bool gives_up = false);
+wire::BlockRow await_workers(PilotClient& pilot, wire::BlockRow block, bool gives_up = false);
 
 /// Returns once the blocks and the coordinator are gone.
-void stop_pilot(Remote& pilot, wire::Request::Stop::Unfinished unfinished);
+void stop_pilot(PilotClient& pilot, wire::Request::Stop::Unfinished unfinished);
 
 /// Waits for the selected tasks, with a progress bar on a terminal. Returns the last progress
 /// report, in which tasks are unfinished only if the deadline has passed or they are stranded.
-wire::Reply await_tasks(Remote& pilot, wire::Request& selection, Time deadline = kNever);
+wire::Reply await_tasks(PilotClient& pilot, wire::Request& selection, Time deadline = kNever);
 
 }  // namespace pilot

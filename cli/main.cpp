@@ -1,7 +1,7 @@
 #include <fcntl.h>
 
 #include "cli/command_table.h"
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 #include "common/error.h"
 
 namespace pilot {

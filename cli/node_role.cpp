@@ -2,10 +2,10 @@
 
 #include <csignal>
 
-#include "bootstrap/bootstrap.h"
-#include "bootstrap/setup.h"
-#include "common/claim.h"
-#include "common/system.h"
+#include "bootstrap/job/bootstrap.h"
+#include "bootstrap/job/setup.h"
+#include "common/os/claim.h"
+#include "common/os/system.h"
 #include "worker/hardware.h"
 #include "worker/node.h"
 
@@ -23,23 +23,23 @@ std::string claim_suffix(const std::string& block_token, Fd& claim) {
 }
 
 /// A name that no one can guess, under the TMPDIR of the setup lines or of the job.
-Path stage_for(const wire::Briefing& briefing) {
-    Path folder = value_of(unpack_environment(briefing.variables_after()), "TMPDIR");
+Path stage_for(const wire::NodeConfig& node_config) {
+    Path folder = value_of(unpack_environment(node_config.variables_after()), "TMPDIR");
     if (folder.empty()) folder = value_of(current_environment(), "TMPDIR");
     return (folder.is_absolute() ? folder : "/tmp") / ("pilot-stage-" + random_token());
 }
 
 }  // namespace
 
-int be_node(const wire::Briefing& briefing, const std::string& name, const Path& connection_file,
-            const Path& remote_shell) {
-    const wire::BlockOptions& block = briefing.options();
-    const NodeShare share = share_of_this_node(briefing, name);
+int be_node(const wire::NodeConfig& node_config, const std::string& name,
+            const Path& connection_file, const Path& remote_shell) {
+    const wire::BlockOptions& block = node_config.options();
+    const NodeShare share = share_of_this_node(node_config, name);
     if (block.whole_nodes()) check_whole_node(Topology(), share.memory.has_value());
     Fd claim;
     const std::string suffix = claim_suffix(block.scratch_token(), claim);
     const std::set<int> limited =
-        adopt_limits({briefing.limits().begin(), briefing.limits().end()});
+        adopt_limits({node_config.limits().begin(), node_config.limits().end()});
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
     return run_node({
         .name = share.name + suffix,
@@ -48,9 +48,9 @@ int be_node(const wire::Briefing& briefing, const std::string& name, const Path&
         .workers = block.per_node() > 0 ? std::optional(block.per_node()) : std::nullopt,
         .granted_cores = share.cores,
         .granted_memory = share.memory,
-        .block_nodes = briefing.nodes(),
+        .block_nodes = node_config.nodes(),
         .scratch = "/dev/shm/pilot-" + block.scratch_token() + suffix,
-        .stage = stage_for(briefing),
+        .stage = stage_for(node_config),
         .stage_cache = block.stage_cache(),
         .world_token = block.world_token(),
         .remote_shell = remote_shell,
@@ -58,14 +58,15 @@ int be_node(const wire::Briefing& briefing, const std::string& name, const Path&
         .warn_before = block.has_warn_before_seconds()
                            ? std::optional(from_seconds(block.warn_before_seconds()))
                            : std::nullopt,
-        .deadline = briefing.has_deadline()
-                        ? current_time() + from_seconds(briefing.deadline() - unix_time())
+        .deadline = node_config.has_deadline()
+                        ? current_time() + from_seconds(node_config.deadline() - unix_time())
                         : kNever,
         .block_environment = unpack_environment(block.environment()),
-        .setup = {.variables = {unpack_environment(briefing.variables_before()),
-                                unpack_environment(briefing.variables_after())},
+        .setup = {.variables = {unpack_environment(node_config.variables_before()),
+                                unpack_environment(node_config.variables_after())},
                   .limited = limited,
-                  .umask = briefing.has_umask() ? std::optional(briefing.umask()) : std::nullopt},
+                  .umask =
+                      node_config.has_umask() ? std::optional(node_config.umask()) : std::nullopt},
     });
 }
 

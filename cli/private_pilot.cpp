@@ -2,9 +2,9 @@
 
 #include "bootstrap/block_plan.h"
 #include "cli/lifecycle.h"
-#include "cli/terminal.h"
-#include "cli/wording.h"
-#include "common/system.h"
+#include "cli/output/terminal.h"
+#include "cli/output/wording.h"
+#include "common/os/system.h"
 
 namespace pilot {
 
@@ -35,7 +35,7 @@ bool PrivatePilot::start(wire::BlockSpec spec, const StopSignals& signals) try {
     const std::string job = block.scheduler_id();
     if (!spec.here() && !job.empty()) tell(fmt::format("waiting for job {} to start", job));
     block = await_workers(remote_, block, true);
-    const bool is_over_ssh = site_of(spec).scheduler == "ssh" || spec.has_foothold();
+    const bool is_over_ssh = site_of(spec).scheduler == "ssh" || spec.has_remote_install();
     const std::string without_job = is_over_ssh ? "over ssh" : "on this machine";
     tell(fmt::format("running {}, with {}, in the private pilot {}",
                      job.empty() ? without_job : "in job " + job, describe_workers(block),

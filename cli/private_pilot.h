@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/remote.h"
+#include "cli/pilot_client.h"
 #include "cli/stop_signals.h"
 
 namespace pilot {
@@ -20,14 +20,14 @@ public:
     /// Keeps the directory, whatever becomes of the tasks.
     void keep() { is_kept_ = true; }
 
-    Remote& remote() { return remote_; }
+    PilotClient& remote() { return remote_; }
     const StateDirectory& directory() const { return directory_; }
 
 private:
     void end();
 
     StateDirectory directory_;
-    Remote remote_;
+    PilotClient remote_;
     Pipe lifeline_ = make_pipe();
     bool is_kept_ = false;
 };

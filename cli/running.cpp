@@ -1,8 +1,8 @@
 #include "cli/running.h"
 
+#include "cli/output/job_follower.h"
 #include "cli/private_pilot.h"
-#include "cli/spectator.h"
-#include "common/environment.h"
+#include "common/os/environment.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 
@@ -14,7 +14,7 @@ int run_job(const Target& target, const BlockOptions& block_options, wire::Reque
     if (wire::JobSpec& spec = *submission.mutable_submit()->mutable_spec(); spec.has_script())
         spec.mutable_script()->set_is_generated(false);
     if (!block_options.any_given()) {
-        Remote pilot(target);
+        PilotClient pilot(target);
         const auto owner = pilot.owner();
         if (!target.connection_file().empty() || (owner && !owner->released)) {
             const StopSignals signals;
@@ -31,7 +31,7 @@ int run_job(const Target& target, const BlockOptions& block_options, wire::Reque
 }
 
 int run_guest(const Target& target, wire::Request submission) {
-    Remote pilot(target);
+    PilotClient pilot(target);
     const StopSignals signals;
     return submit_and_watch(pilot, std::move(submission), signals);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/block_options.h"
-#include "cli/target.h"
+#include "cli/options/block_options.h"
+#include "cli/options/target.h"
 
 namespace pilot {
 

@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "bootstrap/swift/translation.h"
-#include "cli/json.h"
-#include "cli/terminal.h"
+#include "bootstrap/site/swift/translation.h"
+#include "cli/output/json.h"
+#include "cli/output/terminal.h"
 #include "common/text.h"
 
 namespace pilot {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "common/file.h"
+#include "common/os/file.h"
 
 namespace pilot {
 

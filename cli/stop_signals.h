@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/file.h"
+#include "common/os/file.h"
 
 namespace pilot {
 

@@ -2,9 +2,9 @@
 
 #include "bootstrap/block_plan.h"
 #include "cli/lifecycle.h"
-#include "cli/overview.h"
-#include "cli/wording.h"
-#include "common/system.h"
+#include "cli/output/overview.h"
+#include "cli/output/wording.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot {
@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::uint32_t kTrialNodes = 2;
 constexpr Duration kTrialWalltime = 5min;
-constexpr Duration kSubjobPatience = 60s;
+constexpr Duration kSubjobTimeout = 60s;
 
 }  // namespace
 
@@ -53,22 +53,22 @@ std::string Trial::run_subjob() try {
     submit.mutable_tasks()->add_numbers()->set_count(1);
     submit.mutable_tasks()->mutable_numbers(0)->set_step(1);
     wire::JobSpec& spec = *submit.mutable_spec();
-    spec.add_argv(spec_.has_foothold() ? Path(spec_.foothold().program()) : own_executable());
+    spec.add_argv(spec_.has_remote_install() ? Path(spec_.remote_install().program())
+                                             : own_executable());
     spec.add_argv("probe");
     spec.set_directory("/");
     spec.mutable_shape()->set_ranks_per_node(1);
 
-    Remote& pilot = pilot_.remote();
+    PilotClient& pilot = pilot_.remote();
     wire::Request job;
     *job.add_selectors() = select_job(pilot.ask(submission).created());
-    const wire::Reply end = await_tasks(pilot, job, current_time() + kSubjobPatience);
+    const wire::Reply end = await_tasks(pilot, job, current_time() + kSubjobTimeout);
     if (end.counts().succeeded() == 1)
         return "a rank on each node has met the others, through PMIx";
     for (const wire::TaskRow& task : first_tasks(pilot, job, wire::FAILED, 1))
         fail("{}", describe_failure(task, kTailLinesShown));
-    fail("{}", end.has_stranded()
-                   ? end.stranded()
-                   : "its ranks have not met in " + format_duration(kSubjobPatience));
+    fail("{}", end.has_stranded() ? end.stranded()
+                                  : "its ranks have not met in " + format_duration(kSubjobTimeout));
 } catch (const Interrupted&) {
     fail("interrupted");
 }

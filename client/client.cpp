@@ -4,13 +4,13 @@
 
 #include <array>
 
-#include "common/system.h"
+#include "common/os/system.h"
 #include "proto/protocol.h"
 
 namespace pilot {
 namespace {
 
-constexpr Duration kConnectPatience = 10s;
+constexpr Duration kConnectTimeout = 10s;
 
 }  // namespace
 
@@ -22,8 +22,8 @@ wire::Reply Client::call(wire::Request request, int interrupt) {
     connect(interrupt);
     request.set_protocol(kProtocolVersion);
     request.set_id(++last_id_);
-    if (request.ByteSizeLong() > kLargestMessage)
-        fail("the request is larger than the limit of {}", format_size(kLargestMessage));
+    if (request.ByteSizeLong() > kMaxMessageBytes)
+        fail("the request is larger than the limit of {}", format_size(kMaxMessageBytes));
     dialer_.send(request.SerializeAsString());
     // The coordinator does not see to it that input is answered: that is up to the task.
     const Time deadline =
@@ -49,7 +49,7 @@ wire::Reply Client::call(wire::Request request, int interrupt) {
 }
 
 void Client::connect(int interrupt) {
-    const Time deadline = current_time() + kConnectPatience;
+    const Time deadline = current_time() + kConnectTimeout;
     while (!dialer_.connected() && !dialer_.next()) {
         const Duration left = deadline - current_time();
         if (left <= 0s || dialer_.all_refused())

@@ -5,7 +5,7 @@
 #include "common/duration.h"
 #include "common/error.h"
 #include "proto/client.pb.h"
-#include "proto/dialer.h"
+#include "proto/transport/dialer.h"
 
 namespace pilot {
 

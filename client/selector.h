@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "common/ids.h"
+#include "common/model/ids.h"
 #include "proto/client.pb.h"
 
 namespace pilot {

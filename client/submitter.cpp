@@ -1,8 +1,8 @@
 #include "client/submitter.h"
 
-#include "common/environment.h"
-#include "common/spawn.h"
-#include "common/system.h"
+#include "common/os/environment.h"
+#include "common/os/spawn.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot {

@@ -1,7 +1,7 @@
 // Where a client stands.
 #pragma once
 
-#include "common/file.h"
+#include "common/os/file.h"
 #include "proto/client.pb.h"
 
 namespace pilot {

@@ -17,7 +17,7 @@ struct Unit {
 
 constexpr std::uint64_t kDay = 86'400;
 constexpr std::array<Unit, 4> kUnits{{{'d', kDay}, {'h', 3600}, {'m', 60}, {'s', 1}}};
-constexpr std::uint64_t kLongestDays = 3650;
+constexpr std::uint64_t kMaxDays = 3650;
 
 std::optional<std::uint64_t> seconds_from_units(std::string_view text) {
     std::uint64_t total = 0;
@@ -60,8 +60,8 @@ Duration parse_duration(std::string_view text) {
              ambiguous ? "has no unit, and schedulers disagree on what it means"
                        : "is not a duration");
     }
-    if (*seconds == 0 || *seconds > kLongestDays * kDay) {
-        fail("'{}' is out of range; a duration is from 1s to {}d", text, kLongestDays);
+    if (*seconds == 0 || *seconds > kMaxDays * kDay) {
+        fail("'{}' is out of range; a duration is from 1s to {}d", text, kMaxDays);
     }
     return std::chrono::seconds(*seconds);
 }

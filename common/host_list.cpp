@@ -9,11 +9,11 @@
 namespace pilot {
 namespace {
 
-constexpr std::size_t kMostHosts = 1'000'000;
-constexpr std::size_t kLongestName = 255;
+constexpr std::size_t kMaxHosts = 1'000'000;
+constexpr std::size_t kMaxName = 255;
 
 void check_count(std::size_t hosts) {
-    if (hosts > kMostHosts) fail("it names more than {} hosts", kMostHosts);
+    if (hosts > kMaxHosts) fail("it names more than {} hosts", kMaxHosts);
 }
 
 /// What stands between one pair of brackets.
@@ -23,8 +23,7 @@ std::vector<std::string> expand_numbers(std::string_view group) {
         const auto bounds = split(part, '-');
         const auto first = parse_number<std::uint32_t>(bounds.front());
         const auto last = parse_number<std::uint32_t>(bounds.back());
-        if (bounds.size() > 2 || !first || !last || *first > *last ||
-            bounds[0].size() > kLongestName) {
+        if (bounds.size() > 2 || !first || !last || *first > *last || bounds[0].size() > kMaxName) {
             fail("'{}' is not a range", part);
         }
         check_count(numbers.size() + (*last - *first) + 1);
@@ -58,8 +57,7 @@ std::vector<std::string> take_pattern(std::string_view& list) {
     while (!list.empty() && !list.starts_with(',')) {
         const std::vector<std::string> endings = take_piece(list);
         check_count(names.size() * endings.size());
-        if (names.back().size() + endings.back().size() > kLongestName)
-            fail("a host name is too long");
+        if (names.back().size() + endings.back().size() > kMaxName) fail("a host name is too long");
         for (const std::string& name : std::exchange(names, {})) {
             for (const std::string& ending : endings) names.push_back(name + ending);
         }

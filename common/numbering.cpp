@@ -10,7 +10,7 @@ namespace pilot {
 namespace {
 
 /// Overlapping parts with steps can only be merged number by number.
-constexpr std::uint64_t kMostInterleaved = 10'000'000;
+constexpr std::uint64_t kMaxInterleaved = 10'000'000;
 
 Progression parse_part(std::string_view part) {
     const auto fields = split(part, ':');
@@ -23,8 +23,8 @@ Progression parse_part(std::string_view part) {
         fail("'{}' is not N, FIRST-LAST or FIRST-LAST:STEP", part);
     }
     if (*first > *last) fail("'{}' runs backwards", part);
-    if (*last > kLargestTaskNumber)
-        fail("'{}' passes the largest task number, {}", part, kLargestTaskNumber);
+    if (*last > kMaxTaskNumber)
+        fail("'{}' passes the largest task number, {}", part, kMaxTaskNumber);
     return {.first = *first, .count = ((*last - *first) / *step) + 1, .step = *step};
 }
 
@@ -37,9 +37,9 @@ void append_union(Numbering& numbering, std::span<const Progression> parts, std:
     } else {
         std::vector<std::uint64_t> numbers;
         for (const Progression& part : parts) {
-            if (numbers.size() + part.count > kMostInterleaved) {
+            if (numbers.size() + part.count > kMaxInterleaved) {
                 fail("ranges that have steps and overlap may name {} tasks at most",
-                     kMostInterleaved);
+                     kMaxInterleaved);
             }
             for (std::uint64_t i = 0; i < part.count; ++i)
                 numbers.push_back(part.first + (i * part.step));
@@ -79,12 +79,12 @@ std::uint32_t Numbering::digits_in(std::string_view text) {
 }
 
 void Numbering::append(Progression numbers) {
-    if (numbers.count > kMostTasksPerJob - size_)
-        fail("a job may have {} tasks at most", kMostTasksPerJob);
-    if (numbers.count == 0 || numbers.step == 0 || numbers.first > kLargestTaskNumber ||
-        numbers.count - 1 > (kLargestTaskNumber - numbers.first) / numbers.step ||
+    if (numbers.count > kMaxTasksPerJob - size_)
+        fail("a job may have {} tasks at most", kMaxTasksPerJob);
+    if (numbers.count == 0 || numbers.step == 0 || numbers.first > kMaxTaskNumber ||
+        numbers.count - 1 > (kMaxTaskNumber - numbers.first) / numbers.step ||
         (size_ > 0 && numbers.first <= progressions_.back().last())) {
-        fail("task numbers must rise, and end by {}", kLargestTaskNumber);
+        fail("task numbers must rise, and end by {}", kMaxTaskNumber);
     }
     const Position start = std::exchange(size_, size_ + numbers.count);
     if (start > 0 && numbers.count == 1) {

@@ -5,13 +5,13 @@
 #include <string_view>
 #include <vector>
 
-#include "common/ids.h"
+#include "common/model/ids.h"
 
 namespace pilot {
 
-inline constexpr std::uint64_t kMostTasksPerJob = 1'000'000'000;
+inline constexpr std::uint64_t kMaxTasksPerJob = 1'000'000'000;
 /// Small enough that every JSON reader holds it exactly.
-inline constexpr std::uint64_t kLargestTaskNumber = 1'000'000'000'000'000;
+inline constexpr std::uint64_t kMaxTaskNumber = 1'000'000'000'000'000;
 
 /// `count` numbers from `first`, `step` apart.
 struct Progression {

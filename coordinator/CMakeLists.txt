@@ -1,6 +1,7 @@
 add_subdirectory(core)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp journal/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/coordinator/core/")
 pilot_library(coordinator
   SOURCES ${sources}
   PUBLIC pilot_bootstrap pilot_coordinator_core Threads::Threads

@@ -1,6 +1,6 @@
 #include "coordinator/conversions.h"
 
-#include "common/file.h"
+#include "common/os/file.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 #include "proto/script.h"

@@ -9,24 +9,24 @@
 
 #include <csignal>
 
-#include "common/spawn.h"
-#include "common/system.h"
+#include "common/os/spawn.h"
+#include "common/os/system.h"
 #include "common/text.h"
-#include "coordinator/depot.h"
-#include "coordinator/jobs_desk.h"
-#include "coordinator/journal/damage.h"
+#include "coordinator/blocks/pools.h"
+#include "coordinator/clients/job_service.h"
 #include "coordinator/journal/forget.h"
-#include "coordinator/journal/reports.h"
+#include "coordinator/journal/read/reports.h"
+#include "coordinator/journal/repair/damage.h"
 #include "coordinator/ownership.h"
-#include "coordinator/pools.h"
 #include "coordinator/read_only_mode.h"
+#include "coordinator/staging/staging_server.h"
 #include "proto/protocol.h"
 
 namespace pilot {
 namespace {
 
 /// How long `stop` tries to get rid of blocks whose scheduler does not answer.
-constexpr Duration kStopPatience = 60s;
+constexpr Duration kStopTimeout = 60s;
 constexpr Duration kTick = 1s;
 /// Clients are told of a commit that takes longer.
 constexpr Duration kStallTime = 3s;
@@ -44,24 +44,24 @@ constexpr std::uint64_t kRoomForLog = 64 * kKiB;
 class Coordinator {
 public:
     Coordinator(const CoordinatorOptions& options, Ownership& ownership, DiskSpace& disk,
-                Gateway& gateway, Relays& relays)
+                Endpoint& endpoint, Relays& relays)
         : options_(options),
           ownership_(ownership),
           disk_(disk),
           journal_(options.directory, Journal::Access::kWrite),
-          gateway_(gateway),
+          endpoint_(endpoint),
           relays_(relays) {
         const Time now = current_time();
         journal_.set_disk_full(disk.is_full());
-        gateway_.set_trouble(disk.trouble());
+        endpoint_.set_trouble(disk.trouble());
         dispatcher_.set_paused(disk.is_full());
-        const StoredFleet stored = load_fleet(journal_);
+        const StoredBlocks stored = load_blocks(journal_);
         const std::optional<bool> stop_cancels = find_stop(journal_);
         pools_.adopt(stored);
         blocks_.adopt(stored, now);
-        nodes_.adopt(stored, now);
+        sessions_.adopt(stored, now);
         load_unfinished_jobs(journal_, [&](LiveJob job) { jobs_.enqueue(std::move(job)); });
-        if (stop_cancels || options.stops_at_once || gateway.is_stopping())
+        if (stop_cancels || options.stops_at_once || endpoint.is_stopping())
             begin_stop("it had been told to before its restart", stop_cancels.value_or(false));
 
         loop_.on_signals(std::array{SIGTERM, SIGINT, SIGHUP},
@@ -93,29 +93,31 @@ private:
         const Time now = current_time();
         if (now >= next_tick_) tick(now);
         if (!disk_.is_full()) pools_.advance(now);
-        nodes_.advance(now);
+        sessions_.advance(now);
         blocks_.advance(now);
         if (options_.ends_with_blocks && blocks_.all_ended() && pools_.empty())
             begin_stop("its allocation has ended");
-        if (stop_deadline_ && (fleet_.is_released(now) || now >= *stop_deadline_)) finish_stop();
+        if (stop_deadline_ && (block_tracker_.is_released(now) || now >= *stop_deadline_))
+            finish_stop();
         if (serve_next()) return now;  // a send may have used up the descriptor's signal
-        return std::min({next_tick_, fleet_.next_due(), planner_.next_due(), nodes_.next_due(),
-                         dispatcher_.next_due(), inquiries_.expire(now)});
+        return std::min({next_tick_, block_tracker_.next_due(), autoscaler_.next_due(),
+                         sessions_.next_due(), dispatcher_.next_due(), query_service_.expire(now)});
     }
 
     void tick(Time now) {
         next_tick_ = now + kTick;
         if (const auto loss = ownership_.loss()) abandon(*loss, blocks_.last_resort());
-        ownership_.set_timeout(gateway_.is_stopping() ? kStopPatience / 10
-                                                      : std::max<Duration>(gateway_.lease(), 1min));
-        nodes_.tick(now);
+        ownership_.set_timeout(endpoint_.is_stopping()
+                                   ? kStopTimeout / 10
+                                   : std::max<Duration>(endpoint_.lease(), 1min));
+        sessions_.tick(now);
         dispatcher_.tick(now);
-        jobs_.tethers().tick(now);
-        depot_.sweep();
+        jobs_.client_leases().tick(now);
+        staging_server_.sweep();
         if (const Time since = journal_thread_.busy_since();
             since != kNever && now - since >= kStallTime)
-            gateway_.announce_delay(fmt::format("the disk of {} has stalled; waiting for it",
-                                                options_.directory.root.native()));
+            endpoint_.announce_delay(fmt::format("the disk of {} has stalled; waiting for it",
+                                                 options_.directory.root.native()));
         if (!is_tidying_) tidy_journal();
     }
 
@@ -131,7 +133,7 @@ private:
 
     /// Returns whether there was a message.
     bool serve_next() {
-        const auto message = gateway_.listener().receive();
+        const auto message = endpoint_.listener().receive();
         if (!message) return false;
         if (message->block) {
             serve_agent(*message);
@@ -142,36 +144,38 @@ private:
     }
 
     void serve_agent(const Listener::Message& received) {
-        auto message = gateway_.parse<wire::FromAgent>(received);
+        auto message = endpoint_.parse<wire::FromAgent>(received);
         if (message && message->has_transfer()) {
-            depot_.serve(received.route, *received.block, std::move(*message->mutable_transfer()));
+            staging_server_.serve(received.route, *received.block,
+                                  std::move(*message->mutable_transfer()));
         } else if (message) {
-            nodes_.receive(received.route, *received.block, std::move(*message), current_time());
+            sessions_.receive(received.route, *received.block, std::move(*message), current_time());
         }
     }
 
     void serve_client(const Listener::Message& received) {
-        auto request = gateway_.parse<wire::Request>(received);
+        auto request = endpoint_.parse<wire::Request>(received);
         if (!request) return;
         const std::uint64_t id = request->id();
-        if (!request->has_input()) gateway_.expect_reply(received.route, id);
+        if (!request->has_input()) endpoint_.expect_reply(received.route, id);
         try {
             route_request(received.route, std::move(*request));
         } catch (const std::exception& error) {
-            gateway_.refuse(received.route, id, error.what());
+            endpoint_.refuse(received.route, id, error.what());
         }
     }
 
     void route_request(const Route& route, wire::Request request) {
-        jobs_.tethers().note(route, request, current_time());
-        if (is_report(request)) return inquiries_.ask(route, std::move(request), current_time());
+        jobs_.client_leases().note(route, request, current_time());
+        if (is_report(request))
+            return query_service_.ask(route, std::move(request), current_time());
         if (request.has_cancel()) return jobs_.cancel(route, std::move(request));
         if (request.has_signal()) return jobs_.signal(route, std::move(request));
         if (request.has_forget()) return jobs_.forget(route, std::move(request));
         if (request.has_input())
-            return nodes_.feed(route, request.id(), std::move(*request.mutable_input()));
+            return sessions_.feed(route, request.id(), std::move(*request.mutable_input()));
         if (request.has_stop()) return stop(route, request);
-        if (gateway_.is_stopping()) fail("the pilot is stopping; `pilot start` starts it again");
+        if (endpoint_.is_stopping()) fail("the pilot is stopping; `pilot start` starts it again");
         if (disk_.is_full() && !request.has_submit())
             fail("nothing can be stored just now: {}", disk_.trouble());
         if (request.has_submit()) return jobs_.submit(route, std::move(request));
@@ -183,14 +187,14 @@ private:
         reply.set_created(site_of(spec).pilot.max_blocks ? pools_.add(spec)
                                                          : blocks_.add(spec, current_time()));
         journal_thread_.then(
-            [this, route, id = request.id(), reply] { gateway_.reply(route, id, reply); });
+            [this, route, id = request.id(), reply] { endpoint_.reply(route, id, reply); });
     }
 
     void stop(const Route& route, const wire::Request& request) {
         const auto unfinished = request.stop().unfinished();
-        if (unfinished == wire::Request::Stop::REFUSE && !gateway_.is_stopping()) {
+        if (unfinished == wire::Request::Stop::REFUSE && !endpoint_.is_stopping()) {
             if (dispatcher_.unfinished() > 0) {
-                return gateway_.refuse(
+                return endpoint_.refuse(
                     route, request.id(),
                     fmt::format(
                         "the pilot has {}; use --drain to finish them, --cancel to cancel them, or "
@@ -210,7 +214,7 @@ private:
         if (stopping_ && !cancels) return;
         spdlog::info("stopping: {}", reason);
         stopping_ = true;
-        gateway_.set_stopping();
+        endpoint_.set_stopping();
         journal_thread_.post([this, cancels](Journal& journal) {
             note_stop(journal, cancels);
             return [this, cancels] { release_all(cancels); };
@@ -222,17 +226,17 @@ private:
             for (const JobId job : dispatcher_.jobs_within(Range::everything()))
                 dispatcher_.cancel(job, Range::everything(), jobs_.cause_of_cancelling());
         }
-        stop_deadline_ = current_time() + kStopPatience;
-        jobs_.tethers().cancel_calls();
+        stop_deadline_ = current_time() + kStopTimeout;
+        jobs_.client_leases().cancel_calls();
         pools_.close_all();
-        nodes_.dismiss_all();
-        fleet_.release_all(current_time());
+        sessions_.dismiss_all();
+        block_tracker_.release_all(current_time());
     }
 
     void finish_stop() {
         stop_deadline_.reset();
         wire::Reply reply;
-        if (!fleet_.is_released(current_time())) {
+        if (!block_tracker_.is_released(current_time())) {
             reply.set_refusal(fmt::format(
                 "the coordinator has stopped, but the scheduler has not confirmed the end of {}; "
                 "check, and cancel by hand",
@@ -248,7 +252,7 @@ private:
                                     clear_stop(journal);
                                     return [this, reply] {
                                         for (const auto& [route, id] : stoppers_)
-                                            gateway_.reply(route, id, reply);
+                                            endpoint_.reply(route, id, reply);
                                         stopped_ = true;
                                     };
                                 });
@@ -260,24 +264,28 @@ private:
     DiskSpace& disk_;
     EventLoop loop_;
     Journal journal_;
-    Gateway& gateway_;
+    Endpoint& endpoint_;
     Relays& relays_;
     JournalThread journal_thread_{loop_, journal_,
                                   [this](bool looks_again) { ownership_.confirm(looks_again); }};
     core::Dispatcher dispatcher_;
-    core::Fleet fleet_;
-    core::Planner planner_;
-    Catalog catalog_;
-    Services services_{options_.directory, disk_,       loop_,  gateway_, relays_,
-                       journal_thread_,    dispatcher_, fleet_, planner_, catalog_};
-    Inquiries inquiries_{services_};
-    Nodes nodes_{services_, inquiries_};
-    Blocks blocks_{services_, inquiries_};
-    Pools pools_{services_, blocks_, nodes_, inquiries_};
-    JobsDesk jobs_{services_, nodes_, inquiries_};
-    Depot depot_{services_};
+    core::BlockTracker block_tracker_;
+    core::Autoscaler autoscaler_;
+    JobDefinitions job_definitions_;
+    QueryService query_service_{disk_, endpoint_, journal_thread_, dispatcher_, job_definitions_};
+    AgentSessions sessions_{disk_,          endpoint_,        journal_thread_, dispatcher_,
+                            block_tracker_, job_definitions_, query_service_};
+    Blocks blocks_{options_.directory, loop_,         endpoint_,      relays_,
+                   journal_thread_,    dispatcher_,   block_tracker_, autoscaler_,
+                   job_definitions_,   query_service_};
+    Pools pools_{journal_thread_, dispatcher_, block_tracker_, autoscaler_,
+                 blocks_,         sessions_,   query_service_};
+    JobService jobs_{disk_,       endpoint_,        journal_thread_, dispatcher_,
+                     autoscaler_, job_definitions_, sessions_,       query_service_};
+    StagingServer staging_server_{options_.directory, loop_, endpoint_, dispatcher_,
+                                  job_definitions_};
 
-    EventLoop::Watch messages_{loop_, gateway_.listener().descriptor()};
+    EventLoop::Watch messages_{loop_, endpoint_.listener().descriptor()};
     std::optional<EventLoop::Watch> lifeline_;
     Time next_tick_;
     bool is_tidying_ = false;
@@ -293,13 +301,13 @@ void serve(const CoordinatorOptions& options, Ownership& ownership,
            const std::function<void()>& on_ready) {
     check_journal(options.directory);
     DiskSpace disk(options.directory);
-    Gateway gateway(options.directory);
-    Relays relays(options.directory, gateway.loopback_port());
+    Endpoint endpoint(options.directory);
+    Relays relays(options.directory, endpoint.loopback_port());
     std::function<void()> cancel_blocks;
     bool has_served = false;
     while (true) {
         try {
-            Coordinator coordinator(options, ownership, disk, gateway, relays);
+            Coordinator coordinator(options, ownership, disk, endpoint, relays);
             spdlog::info("started on {}", host_name());
             if (!has_served) on_ready();
             has_served = true;
@@ -312,13 +320,13 @@ void serve(const CoordinatorOptions& options, Ownership& ownership,
                                    (error.kind() == kFull && disk.note_full(error.what()));
             if (!can_go_on && !has_served) throw;
             spdlog::error("{}", printable(error.what()));
-            gateway.drop_connections();
+            endpoint.drop_connections();
             if (can_go_on) continue;
             const std::optional<std::string> end =
-                gateway.is_stopping()
+                endpoint.is_stopping()
                     ? "it had been told to"
                     : serve_read_only(
-                          options.directory, ownership, gateway, disk,
+                          options.directory, ownership, endpoint, disk,
                           fmt::format(
                               "{}. Work goes on once there is room, and the disk takes writes",
                               error.what()));
@@ -329,7 +337,7 @@ void serve(const CoordinatorOptions& options, Ownership& ownership,
                 break;
             }
             disk.note_room();
-            gateway.drop_connections();
+            endpoint.drop_connections();
         }
     }
     disk.close();

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "common/state_directory.h"
+#include "common/state/state_directory.h"
 
 namespace pilot {
 

@@ -1,6 +1,6 @@
 #include "coordinator/disk_space.h"
 
-#include "common/system.h"
+#include "common/os/system.h"
 
 namespace pilot {
 namespace {

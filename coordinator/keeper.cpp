@@ -6,14 +6,14 @@
 #include <csignal>
 #include <deque>
 
-#include "common/command.h"
 #include "common/error.h"
-#include "common/system.h"
+#include "common/os/command.h"
+#include "common/os/system.h"
 
 namespace pilot {
 namespace {
 
-constexpr std::size_t kMostRestarts = 10;
+constexpr std::size_t kMaxRestarts = 10;
 constexpr Duration kRestartWindow = 60s;
 
 }  // namespace
@@ -48,7 +48,7 @@ int keep_alive(const std::function<int(bool)>& serve, const std::function<void()
 
         deaths.push_back(current_time());
         while (deaths.back() - deaths.front() > kRestartWindow) deaths.pop_front();
-        const bool gives_up = deaths.size() > kMostRestarts;
+        const bool gives_up = deaths.size() > kMaxRestarts;
         write_to_stderr(fmt::format("the coordinator died of signal {}; {}\n",
                                     signal_name(status - 128),
                                     gives_up ? "giving up" : "restarting it"));

@@ -9,8 +9,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "common/process_tree.h"
-#include "common/system.h"
+#include "common/os/process_tree.h"
+#include "common/os/system.h"
 #include "common/text.h"
 #include "coordinator/journal/database.h"
 #include "coordinator/journal/reserve.h"
@@ -132,7 +132,7 @@ Duration time_since_pulse(const StateDirectory& directory) {
 // The file's time may come from another clock, so an old one only shortens the wait.
 bool has_pulse(const StateDirectory& directory) {
     return pulse_changes_within(
-        directory, time_since_pulse(directory) > 1min ? 2 * kBeatInterval : kPulsePatience);
+        directory, time_since_pulse(directory) > 1min ? 2 * kBeatInterval : kPulseTimeout);
 }
 
 Ownership::Ownership(StateDirectory directory, pid_t keeper)
@@ -175,7 +175,7 @@ void Ownership::claim() {
             const bool is_our_turn = self_.keeper.pid != 0 &&
                                      owner.keeper.pid == self_.keeper.pid &&
                                      !owner.process.is_alive();
-            if (is_elsewhere ? pulse_changes_within(directory_, kPulsePatience)
+            if (is_elsewhere ? pulse_changes_within(directory_, kPulseTimeout)
                              : owner.may_be_alive() && !is_our_turn) {
                 fail("{} belongs to the coordinator with pid {} on {}", directory_.root.native(),
                      owner.process.pid, owner.host);
@@ -196,7 +196,7 @@ void Ownership::claim() {
 }
 
 void Ownership::confirm(bool looks_again) {
-    if (looks_again || current_time() - confirmed_at_.load() > kPulsePatience / 2) beat();
+    if (looks_again || current_time() - confirmed_at_.load() > kPulseTimeout / 2) beat();
     while (sight_ == Sight::kOutOfSight) std::this_thread::sleep_for(kBeatInterval / 10);
     if (const auto reason = loss()) throw StorageError(*reason);
 }

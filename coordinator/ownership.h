@@ -13,12 +13,12 @@
 #include <thread>
 
 #include "common/duration.h"
-#include "common/state_directory.h"
+#include "common/state/state_directory.h"
 
 namespace pilot {
 
 /// An owner that cannot be seen, and whose pulse has stood still for this long may be replaced.
-inline constexpr Duration kPulsePatience = 10s;
+inline constexpr Duration kPulseTimeout = 10s;
 
 /// A process, told from any later one with its pid.
 struct ProcessMark {

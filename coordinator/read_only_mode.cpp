@@ -4,10 +4,10 @@
 
 #include <csignal>
 
-#include "common/event_loop.h"
-#include "common/system.h"
+#include "common/os/event_loop.h"
+#include "common/os/system.h"
 #include "coordinator/journal/forget.h"
-#include "coordinator/journal/reports.h"
+#include "coordinator/journal/read/reports.h"
 #include "proto/protocol.h"
 
 namespace pilot {
@@ -49,19 +49,19 @@ wire::Reply answer(const StateDirectory& directory, const wire::Request& request
 }
 
 /// Returns whether it was told to stop.
-bool serve(const StateDirectory& directory, Ownership& ownership, Gateway& gateway,
+bool serve(const StateDirectory& directory, Ownership& ownership, Endpoint& endpoint,
            const Listener::Message& received, const std::string& trouble) {
     if (!received.block) {
         if (!ownership.is_in_sight()) return false;  // the client will send it again
-        const auto request = gateway.parse<wire::Request>(received);
-        if (request) gateway.reply(received.route, *request, answer(directory, *request, trouble));
+        const auto request = endpoint.parse<wire::Request>(received);
+        if (request) endpoint.reply(received.route, *request, answer(directory, *request, trouble));
         return request && is_stop_that_keeps(*request);
     }
-    if (const auto message = gateway.parse<wire::FromAgent>(received);
+    if (const auto message = endpoint.parse<wire::FromAgent>(received);
         message && message->has_sent_microseconds()) {
         wire::ToAgent renewal;
         renewal.set_renewed_microseconds(message->sent_microseconds());
-        gateway.send(received.route, std::move(renewal));
+        endpoint.send(received.route, std::move(renewal));
     }
     return false;
 }
@@ -69,16 +69,16 @@ bool serve(const StateDirectory& directory, Ownership& ownership, Gateway& gatew
 }  // namespace
 
 std::optional<std::string> serve_read_only(const StateDirectory& directory, Ownership& ownership,
-                                           Gateway& gateway, DiskSpace& disk,
+                                           Endpoint& endpoint, DiskSpace& disk,
                                            const std::string& trouble) {
     EventLoop loop;
     std::optional<std::string> end;
     loop.on_signals(std::array{SIGTERM, SIGINT, SIGHUP},
                     [&](int signal) { end = "signal " + signal_name(signal); });
-    EventLoop::Watch messages(loop, gateway.listener().descriptor());
+    EventLoop::Watch messages(loop, endpoint.listener().descriptor());
     for (Time probe_at = current_time() + kProbeInterval; !end; loop.run_once(probe_at)) {
-        while (const auto message = gateway.listener().receive()) {
-            if (serve(directory, ownership, gateway, *message, trouble)) return "a client asked";
+        while (const auto message = endpoint.listener().receive()) {
+            if (serve(directory, ownership, endpoint, *message, trouble)) return "a client asked";
         }
         messages.when_readable();
         if (current_time() < probe_at) continue;

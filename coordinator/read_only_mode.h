@@ -1,7 +1,7 @@
 #pragma once
 
 #include "coordinator/disk_space.h"
-#include "coordinator/gateway.h"
+#include "coordinator/endpoint.h"
 #include "coordinator/ownership.h"
 
 namespace pilot {
@@ -12,7 +12,7 @@ namespace pilot {
 ///
 /// Returns nothing once the disk takes writes again, and else why the pilot is to end.
 std::optional<std::string> serve_read_only(const StateDirectory& directory, Ownership& ownership,
-                                           Gateway& gateway, DiskSpace& disk,
+                                           Endpoint& endpoint, DiskSpace& disk,
                                            const std::string& trouble);
 
 }  // namespace pilot

@@ -21,7 +21,7 @@ add_library(pilot_messages STATIC ${messages})
 target_include_directories(pilot_messages PRIVATE ${generated})
 target_link_libraries(pilot_messages PUBLIC protobuf::libprotobuf-lite)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 pilot_library(proto
   SOURCES ${sources}
   PUBLIC pilot_common pilot_messages

@@ -1,7 +1,7 @@
 // What {} and its kin stand for: see docs/tasks.md.
 #pragma once
 
-#include "common/file.h"
+#include "common/os/file.h"
 #include "proto/job.pb.h"
 
 namespace pilot {

@@ -7,10 +7,10 @@
 #include <cstdint>
 
 #include "common/duration.h"
-#include "common/ids.h"
+#include "common/model/ids.h"
+#include "common/model/shape.h"
 #include "common/numbering.h"
 #include "common/range_set.h"
-#include "common/shape.h"
 #include "common/size.h"
 #include "proto/agent.pb.h"
 #include "proto/client.pb.h"
@@ -21,13 +21,13 @@ namespace pilot {
 /// Field 1 of every top-level message. Field 2 of every answer is a refusal, in all versions.
 inline constexpr std::uint32_t kProtocolVersion = 1;
 
-inline constexpr std::uint64_t kLargestMessage = 768 * kMiB;
-inline constexpr std::uint64_t kLargestLineFile = 512 * kMiB;
-inline constexpr std::uint64_t kLargestInput = 64 * kMiB;
-inline constexpr std::uint32_t kMostRanks = 1'000'000;
+inline constexpr std::uint64_t kMaxMessageBytes = 768 * kMiB;
+inline constexpr std::uint64_t kMaxLineFileBytes = 512 * kMiB;
+inline constexpr std::uint64_t kMaxInputBytes = 64 * kMiB;
+inline constexpr std::uint32_t kMaxRanks = 1'000'000;
 inline constexpr std::uint64_t kWritersPerTask = 1U << 20U;
 /// Linux takes 128 KiB for one argument or variable.
-inline constexpr std::size_t kLongestLine = 128'000;
+inline constexpr std::size_t kMaxLineBytes = 128'000;
 
 /// Schedulers end a job with one of these, or warn of its end. Each makes a node leave.
 inline constexpr std::array kStopSignals{SIGTERM, SIGINT,  SIGHUP, SIGUSR1,

@@ -91,7 +91,7 @@ std::optional<std::string> read_script(const Path& file) try {
     std::string start(256, '\0');  // it spares reading a large program
     const ssize_t count = ::pread(opened.get(), start.data(), start.size(), 0);
     if (count < 0 || start.find('\0') < static_cast<std::size_t>(count)) return std::nullopt;
-    std::string text = read_all(opened.get(), file.native(), kLargestScript);
+    std::string text = read_all(opened.get(), file.native(), kMaxScriptBytes);
     return text.find('\0') == std::string::npos ? std::optional(std::move(text)) : std::nullopt;
 } catch (const Error&) {
     return std::nullopt;

@@ -3,12 +3,12 @@
 
 #include <optional>
 
-#include "common/file.h"
+#include "common/os/file.h"
 #include "proto/job.pb.h"
 
 namespace pilot {
 
-inline constexpr std::size_t kLargestScript = 16 * kMiB;
+inline constexpr std::size_t kMaxScriptBytes = 16 * kMiB;
 
 // These go by the program's last name.
 bool is_shell(const Path& program);

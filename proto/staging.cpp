@@ -29,7 +29,7 @@ void add_files(const Path& root, const Path& name, std::vector<ino_t>& parents,
     if (::stat(path.c_str(), &status) != 0) complain(describe_errno(errno));
     if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
         complain("it is neither a file nor a folder");
-    if (files.size() == kMostStagedFiles) fail("it holds more than {} files", kMostStagedFiles);
+    if (files.size() == kMaxStagedFiles) fail("it holds more than {} files", kMaxStagedFiles);
     wire::StagedFile& file = files.emplace_back();
     file.set_name(name);
     file.set_is_folder(S_ISDIR(status.st_mode));

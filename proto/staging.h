@@ -3,14 +3,14 @@
 
 #include <functional>
 
-#include "common/file.h"
+#include "common/os/file.h"
 #include "proto/agent.pb.h"
 #include "proto/placeholders.h"
 
 namespace pilot {
 
 inline constexpr std::size_t kChunkBytes = 256 * kKiB;
-inline constexpr std::size_t kMostStagedFiles = 1'000'000;  // under one path
+inline constexpr std::size_t kMaxStagedFiles = 1'000'000;  // under one path
 
 /// Of an output that is still on its way. No such file is ever staged.
 inline constexpr std::string_view kDraftPrefix = ".pilot-draft-";

@@ -6,7 +6,7 @@
 #include <set>
 #include <span>
 
-#include "common/file.h"
+#include "common/os/file.h"
 #include "common/text.h"
 #include "proto/foreign_directives.h"
 #include "proto/protocol.h"
@@ -17,7 +17,7 @@
 namespace pilot {
 namespace {
 
-constexpr std::uint32_t kMostDigits = 64;
+constexpr std::uint32_t kMaxDigits = 64;
 
 bool holds(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
@@ -184,30 +184,29 @@ void check_form(const wire::Submit& submit) {
     for (std::string_view rest = lines; !rest.empty(); take_line(rest, spec.kind())) ++count;
     if (count != (spec.kind() >= wire::JobSpec::EACH_LINE ? tasks : 0))
         fail("the job's lines do not match its tasks");
-    if (lines.size() > kLargestLineFile)
-        fail("the job's lines are larger than the limit of {}", format_size(kLargestLineFile));
+    if (lines.size() > kMaxLineFileBytes)
+        fail("the job's lines are larger than the limit of {}", format_size(kMaxLineFileBytes));
     const bool has_own_streams = is_staged(spec) || spec.has_input() || spec.live_input() ||
                                  spec.has_terminal() ||
                                  !(spec.stdout_path() + spec.stderr_path()).empty();
     if (spec.kind() == wire::JobSpec::CALL &&
         (has_own_streams || !wire::CallContext().ParseFromString(submit.environment())))
         fail("a call needs its context, and can have no files or input of its own");
-    if (std::max(spec.shape().ranks(), spec.shape().ranks_per_node()) > kMostRanks)
-        fail("a subjob may have {} ranks at most", kMostRanks);
+    if (std::max(spec.shape().ranks(), spec.shape().ranks_per_node()) > kMaxRanks)
+        fail("a subjob may have {} ranks at most", kMaxRanks);
     if ((spec.has_visit() || spec.live_input()) && tasks > 1)
         fail("a guest, or a job with live input, has one task");
     if (is_staged(spec) && (spec.shape().launcher() || spec.has_visit() || spec.live_input()))
         fail("files cannot be staged for a --launcher, whose ranks pilot does not start");
     const bool is_sane = spec.time_limit_seconds() >= 0 && spec.time_limit_seconds() < 1e10;
     if (!is_sane) fail("the job's time limit is out of range");
-    if (spec.input().size() > kLargestInput)
-        fail("the job's input is larger than the limit of {}", format_size(kLargestInput));
+    if (spec.input().size() > kMaxInputBytes)
+        fail("the job's input is larger than the limit of {}", format_size(kMaxInputBytes));
     if (spec.has_script() && (std::cmp_greater_equal(spec.script().word(), spec.argv_size()) ||
-                              spec.script().text().size() > kLargestScript))
+                              spec.script().text().size() > kMaxScriptBytes))
         fail("the job's script is not in its command, or is larger than the limit of {}",
-             format_size(kLargestScript));
-    if (spec.digits() > kMostDigits)
-        fail("a task's number may have {} digits at most", kMostDigits);
+             format_size(kMaxScriptBytes));
+    if (spec.digits() > kMaxDigits) fail("a task's number may have {} digits at most", kMaxDigits);
     if (spec.has_early_signal()) check_early_signal(spec);
     if (spec.append()) check_append(spec);
 }

@@ -13,7 +13,7 @@ public:
     const Environment& environment() const override { return environment_; }
     std::string user() const override { return "tester"; }
     std::string start(const Words& /*argv*/, const Path& /*log*/) override { return ""; }
-    Sighting::State look_for(const std::string& /*handle*/) override { return {}; }
+    PollResult::State look_for(const std::string& /*handle*/) override { return {}; }
     void terminate(const std::string& /*handle*/) override {}
     void write(const Path& /*path*/, const std::string& /*content*/) override {}
     std::string tail(const Path& /*path*/, std::size_t /*bytes*/) override { return ""; }

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "common/system.h"
+#include "common/os/system.h"
 
 namespace pilot {
 

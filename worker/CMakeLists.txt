@@ -1,6 +1,7 @@
-add_subdirectory(core)
+add_subdirectory(agent/core)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp mpi/*.cpp staging/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/worker/agent/core/")
 pilot_library(worker
   SOURCES ${sources}
   PUBLIC pilot_proto pilot_worker_core

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "common/claim.h"
+#include "common/os/claim.h"
 #include "common/size.h"
 #include "common/text.h"
 

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "common/task_environment.h"
+#include "common/model/task_environment.h"
 #include "worker/node.h"
 #include "worker/topology.h"
 

@@ -11,8 +11,8 @@
 #include <set>
 
 #include "common/duration.h"
-#include "common/environment.h"
-#include "common/file.h"
+#include "common/os/environment.h"
+#include "common/os/file.h"
 
 namespace pilot {
 

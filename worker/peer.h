@@ -2,8 +2,8 @@
 
 #include <sys/socket.h>
 
-#include "common/event_loop.h"
-#include "proto/link.h"
+#include "common/os/event_loop.h"
+#include "proto/transport/link.h"
 
 namespace pilot {
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
-#include "common/file.h"
-#include "worker/core/seating.h"
+#include "common/os/file.h"
+#include "worker/agent/core/seating.h"
 
 struct hwloc_topology;
 

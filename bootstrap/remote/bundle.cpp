@@ -5,7 +5,7 @@
 
 #include "bootstrap/schedulers/replies.h"
 #include "common/checksum.h"
-#include "common/system.h"
+#include "common/os/system.h"
 
 namespace pilot {
 namespace {

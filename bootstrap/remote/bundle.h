@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "common/file.h"
+#include "common/os/file.h"
 
 namespace pilot {
 

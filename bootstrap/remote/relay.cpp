@@ -6,20 +6,20 @@
 #include <csignal>
 #include <thread>
 
-#include "bootstrap/launchers.h"
+#include "bootstrap/job/launchers.h"
 #include "bootstrap/remote/tunnel.h"
 #include "bootstrap/schedulers/replies.h"
-#include "common/addresses.h"
-#include "common/system.h"
-#include "common/tcp.h"
+#include "common/os/addresses.h"
+#include "common/os/system.h"
+#include "common/os/tcp.h"
 #include "common/text.h"
-#include "proto/connection_file.h"
+#include "proto/transport/connection_file.h"
 
 namespace pilot {
 namespace {
 
 /// A successor does not wait for this: it ends its predecessor.
-constexpr Duration kRelayPatience = 5min;
+constexpr Duration kRelayTimeout = 5min;
 constexpr Duration kTimeToMakeWay = 5s;
 
 /// sshd may give pipes, and the tunnel needs a socket.
@@ -42,7 +42,7 @@ std::string listen_as_before(Tunnel& tunnel, const wire::HostCall& call) {
     const std::string predecessor = read_tail(folder / "relay", kKiB);
     host.terminate(predecessor);
     for (const Time deadline = current_time() + kTimeToMakeWay;
-         host.look_for(predecessor) == Sighting::State::kRunning && current_time() < deadline;)
+         host.look_for(predecessor) == PollResult::State::kRunning && current_time() < deadline;)
         std::this_thread::sleep_for(10ms);
     host.write(folder / "relay", process_handle(::getpid()));
 
@@ -126,7 +126,7 @@ void run_relay(const std::string& host) {
                           return answer_call(tunnel, message.call());
                       std::thread(answer_call, std::ref(tunnel), message.call()).detach();
                   }});
-    tunnel.run(kRelayPatience);
+    tunnel.run(kRelayTimeout);
     ::_exit(0);  // before the threads can find the tunnel gone
 }
 

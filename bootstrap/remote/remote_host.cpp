@@ -5,14 +5,14 @@
 #include <csignal>
 
 #include "bootstrap/schedulers/replies.h"
-#include "common/system.h"
-#include "common/tcp.h"
+#include "common/os/system.h"
+#include "common/os/tcp.h"
 #include "common/text.h"
 
 namespace pilot {
 namespace {
 
-constexpr Duration kCallPatience = 15s;  // for a connection
+constexpr Duration kCallTimeout = 15s;  // for a connection
 constexpr Duration kSoonestRetry = 250ms;
 /// Centres lock out those who keep trying a login that fails.
 constexpr Duration kRetryAfterDenial = 10min;
@@ -22,10 +22,10 @@ Duration silence_limit_for(Duration lease) { return std::clamp<Duration>(lease /
 
 }  // namespace
 
-RemoteHost::RemoteHost(Ssh ssh, wire::Foothold foothold, PilotOptions options, std::uint16_t port,
-                       Log log)
+RemoteHost::RemoteHost(Ssh ssh, wire::RemoteInstall remote_install, PilotOptions options,
+                       std::uint16_t port, Log log)
     : ssh_(std::move(ssh)),
-      foothold_(std::move(foothold)),
+      remote_install_(std::move(remote_install)),
       options_(std::move(options)),
       port_(port),
       log_(std::move(log)),
@@ -58,12 +58,12 @@ Words RemoteHost::endpoints() {
 std::string RemoteHost::start(const Words& argv, const Path& log) {
     wire::HostCall start = call_of(wire::HostCall::START, log);
     start.mutable_words()->Add(argv.begin(), argv.end());
-    start.set_environment(foothold_.environment());
+    start.set_environment(remote_install_.environment());
     return call(std::move(start)).out();
 }
 
-Sighting::State RemoteHost::look_for(const std::string& handle) {
-    return static_cast<Sighting::State>(
+PollResult::State RemoteHost::look_for(const std::string& handle) {
+    return static_cast<PollResult::State>(
         call(call_of(wire::HostCall::LOOK_FOR, {}, handle)).status());
 }
 
@@ -97,7 +97,7 @@ wire::HostCall RemoteHost::call_of(wire::HostCall::Kind kind, const Path& path,
     call.set_kind(kind);
     call.set_path(path);
     call.set_data(data);
-    call.set_directory(foothold_.workdir());
+    call.set_directory(remote_install_.workdir());
     return call;
 }
 
@@ -124,7 +124,7 @@ wire::HostAnswer RemoteHost::call(wire::HostCall call) {
 }
 
 void RemoteHost::await_connection(std::unique_lock<std::mutex>& lock) {
-    changed_.wait_for(lock, kCallPatience, [&] { return is_connected_ || is_closed_; });
+    changed_.wait_for(lock, kCallTimeout, [&] { return is_connected_ || is_closed_; });
     if (!is_connected_)
         throw HostAway(fmt::format("cannot reach {}: {}", ssh_.destination(), trouble_));
 }
@@ -154,18 +154,18 @@ void RemoteHost::keep_connected() {
 std::string RemoteHost::converse() try {
     auto [ours, theirs] = make_socket_pair();
     const Fd messages = make_memory_file("ssh's messages");
-    const pid_t client = start_command(
-        ssh_.unattended("exec " +
-                        shell_join(Words{foothold_.program(), "relay", "--on", foothold_.host()})),
-        {theirs.get(), theirs.get(), messages.get()}, Isolation::kGroup);
+    const pid_t client =
+        start_command(ssh_.unattended("exec " + shell_join(Words{remote_install_.program(), "relay",
+                                                                 "--on", remote_install_.host()})),
+                      {theirs.get(), theirs.get(), messages.get()}, Isolation::kGroup);
     theirs.reset();
     bool was_silent = !await_greeting(ours);
     Tunnel tunnel(std::move(ours),
                   {.on_message = [this](const wire::Relayed& message) { hear(message.answer()); },
                    .dial = [this] { return connect_tcp("127.0.0.1", port_); }});
     wire::Relayed first;
-    *first.mutable_call() =
-        call_of(port_ == 0 ? wire::HostCall::TAIL : wire::HostCall::LISTEN, foothold_.directory());
+    *first.mutable_call() = call_of(port_ == 0 ? wire::HostCall::TAIL : wire::HostCall::LISTEN,
+                                    remote_install_.directory());
     first.mutable_call()->mutable_words()->Add(options_.listen.begin(), options_.listen.end());
     tunnel.send(first);
 
@@ -222,7 +222,7 @@ void RemoteHost::hear(const wire::HostAnswer& answer) {
         endpoints_ = words_in(answer.out());
         is_connected_ = true;
         trouble_ = "the connection has just ended";
-        log_(fmt::format("connected to {}", foothold_.host()));
+        log_(fmt::format("connected to {}", remote_install_.host()));
     }
     changed_.notify_all();
 }

@@ -5,7 +5,7 @@
 
 #include "bootstrap/remote/ssh.h"
 #include "bootstrap/remote/tunnel.h"
-#include "bootstrap/site.h"
+#include "bootstrap/site/site.h"
 #include "proto/client.pb.h"
 
 namespace pilot {
@@ -22,7 +22,8 @@ public:
     using Log = std::function<void(const std::string&)>;
 
     /// The agents that call the relay are put through to `port` on loopback. With 0, none can call.
-    RemoteHost(Ssh ssh, wire::Foothold foothold, PilotOptions options, std::uint16_t port, Log log);
+    RemoteHost(Ssh ssh, wire::RemoteInstall remote_install, PilotOptions options,
+               std::uint16_t port, Log log);
     RemoteHost(const RemoteHost&) = delete;
     RemoteHost& operator=(const RemoteHost&) = delete;
     ~RemoteHost() override { close(); }
@@ -35,9 +36,9 @@ public:
     Words endpoints();
 
     const Environment& environment() const override { return environment_; }
-    std::string user() const override { return foothold_.user(); }
+    std::string user() const override { return remote_install_.user(); }
     std::string start(const Words& argv, const Path& log) override;
-    Sighting::State look_for(const std::string& handle) override;
+    PollResult::State look_for(const std::string& handle) override;
     void terminate(const std::string& handle) override;
     void write(const Path& path, const std::string& content) override;
     std::string tail(const Path& path, std::size_t bytes) override;
@@ -59,8 +60,8 @@ private:
     void hear(const wire::HostAnswer& answer);
 
     Ssh ssh_;
-    wire::Foothold foothold_;
-    Environment environment_ = unpack_environment(foothold_.environment());
+    wire::RemoteInstall remote_install_;
+    Environment environment_ = unpack_environment(remote_install_.environment());
     PilotOptions options_;
     std::uint16_t port_;
     Log log_;

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "common/system.h"
-#include "common/tcp.h"
+#include "common/os/system.h"
+#include "common/os/tcp.h"
 #include "proto/protocol.h"
 
 namespace pilot {
@@ -16,7 +16,7 @@ constexpr short kHasEnded = POLLHUP | POLLERR;
 
 }  // namespace
 
-bool Tunnel::run(Duration patience) {
+bool Tunnel::run(Duration timeout) {
     Time heard_at = current_time();
     for (Time beat_at = heard_at; !is_closed_;) {
         const std::vector<pollfd> found = wait();
@@ -35,7 +35,7 @@ bool Tunnel::run(Duration patience) {
             heard_at = now;
             for (wire::Relayed message; link_.take(message);) receive(std::move(message));
         }
-        if (now - heard_at >= patience) return true;
+        if (now - heard_at >= timeout) return true;
         if (now >= beat_at) {
             link_.send(wire::Relayed());
             beat_at = now + kHeartbeat;

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "common/duration.h"
-#include "proto/link.h"
 #include "proto/relay.pb.h"
+#include "proto/transport/link.h"
 
 namespace pilot {
 
@@ -29,9 +29,9 @@ public:
     Tunnel(Fd socket, Handlers handlers)
         : link_(std::move(socket)), handlers_(std::move(handlers)) {}
 
-    /// Returns when the connection ends, is closed, or has been silent for `patience`: whether it
+    /// Returns when the connection ends, is closed, or has been silent for `timeout`: whether it
     /// was the last.
-    bool run(Duration patience);
+    bool run(Duration timeout);
     /// In a handler.
     void accept_from(Fd listener) { listeners_.push_back(std::move(listener)); }
 

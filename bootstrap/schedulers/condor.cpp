@@ -3,7 +3,7 @@
 #include <set>
 
 #include "bootstrap/schedulers/spelling.h"
-#include "common/system.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot {
@@ -42,9 +42,9 @@ std::string quoted_arguments(Words arguments) {
 }
 
 /// From lines of CLUSTER, STATUS, NAME, HOLD CODE and HOLD REASON, one for each of a job's parts.
-Sighting sight_condor_job(std::string_view listing, const JobQuery& job) {
-    using enum Sighting::State;
-    Sighting sighting{.state = kGone};
+PollResult sight_condor_job(std::string_view listing, const JobQuery& job) {
+    using enum PollResult::State;
+    PollResult poll_result{.state = kGone};
     for (const std::string_view line : split(listing, '\n')) {
         const auto fields = split(line, '\t');
         if (fields.size() < 5 ||
@@ -54,15 +54,15 @@ Sighting sight_condor_job(std::string_view listing, const JobQuery& job) {
         const std::string_view status = trim(fields[1]);
         const std::string code(trim(fields[3]));
         if (status == "5") {  // held; only the user's own hold is ever lifted
-            sighting = {code == "1" || code == "15" ? kQueued : kBroken, id,
-                        std::string(trim(fields[4]))};
+            poll_result = {code == "1" || code == "15" ? kQueued : kBroken, id,
+                           std::string(trim(fields[4]))};
         } else if (status == "1") {
-            sighting = {kQueued, id};
+            poll_result = {kQueued, id};
         } else if (status != "4") {
             return {kRunning, id};
         }
     }
-    return sighting;
+    return poll_result;
 }
 
 std::optional<std::uint32_t> number_in_ad(const Environment& environment, const char* ad,
@@ -130,16 +130,16 @@ public:
         return judge_reply(result, "condor_submit", ticket, {"imed out", "imeout"});
     }
 
-    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
+    std::vector<PollResult> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
         const CommandResult result =
             host.run({"condor_q", host.user(), "-af:t", "ClusterId", "JobStatus", "JobBatchName",
                       "HoldReasonCode", "HoldReason"});
         if (!result.ok() || mentions(result.err + result.out, {"Failed to fetch"}))
             return {jobs.size(), {.words = words_of(result, "condor_q")}};
-        std::vector<Sighting> sightings;
-        sightings.reserve(jobs.size());
-        for (const JobQuery& job : jobs) sightings.push_back(sight_condor_job(result.out, job));
-        return sightings;
+        std::vector<PollResult> poll_results;
+        poll_results.reserve(jobs.size());
+        for (const JobQuery& job : jobs) poll_results.push_back(sight_condor_job(result.out, job));
+        return poll_results;
     }
 
     void cancel(Host& host, const Words& tickets) const override {
@@ -152,7 +152,7 @@ public:
         return "HTCondor " + version.front();
     }
 
-    std::string rehearse(Host& host, const Rendering& rendering) const override {
+    std::string dry_run(Host& host, const Rendering& rendering) const override {
         output_of(host, {"condor_submit", "-dry-run", "/dev/null", rendering.argv.back()});
         return "condor_submit -dry-run accepts it";
     }

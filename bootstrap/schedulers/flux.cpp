@@ -23,8 +23,8 @@ done
 exec "$@"
 )";
 
-Sighting sight_flux_job(const CommandResult& listing, const JobQuery& job) {
-    using enum Sighting::State;
+PollResult sight_flux_job(const CommandResult& listing, const JobQuery& job) {
+    using enum PollResult::State;
     for (const std::string_view line : split(listing.out, '\n')) {
         const auto fields = split(trim(line), '|');
         if (fields.size() < 4 ||
@@ -41,7 +41,8 @@ Sighting sight_flux_job(const CommandResult& listing, const JobQuery& job) {
     }
     const bool is_whole =
         listing.ok() || (!listing.timed_out && mentions(listing.err, {" unknown"}));
-    return is_whole ? Sighting{.state = kGone} : Sighting{.words = words_of(listing, "flux jobs")};
+    return is_whole ? PollResult{.state = kGone}
+                    : PollResult{.words = words_of(listing, "flux jobs")};
 }
 
 /// By rank.
@@ -94,19 +95,19 @@ public:
                            {"imed out", "Connection reset"});
     }
 
-    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
+    std::vector<PollResult> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
         const Words list{"flux", "jobs", "--no-header", kJobFormat};
         Words ids;
         for (const JobQuery& job : jobs) {
             if (!job.ticket.empty()) ids.push_back(job.ticket);
         }
         const CommandResult known = ids.empty() ? CommandResult() : host.run(joined(list, ids));
-        std::vector<Sighting> sightings;
-        sightings.reserve(jobs.size());
+        std::vector<PollResult> poll_results;
+        poll_results.reserve(jobs.size());
         for (const JobQuery& job : jobs) {
-            sightings.push_back(sight_flux_job(
+            poll_results.push_back(sight_flux_job(
                 job.ticket.empty() ? host.run(joined(list, {"--name=" + job.name})) : known, job));
-            if (Sighting& last = sightings.back(); last.words == "FAILED") {
+            if (PollResult& last = poll_results.back(); last.words == "FAILED") {
                 const std::string note =
                     last_lines(host.run({"flux", "jobs", "--no-header", "--format={exception.note}",
                                          last.ticket})
@@ -115,7 +116,7 @@ public:
                 if (!note.empty()) last.words = note;
             }
         }
-        return sightings;
+        return poll_results;
     }
 
     void cancel(Host& host, const Words& tickets) const override {
@@ -126,7 +127,7 @@ public:
         return "Flux " + std::string(trim(output_of(host, {"flux", "getattr", "version"})));
     }
 
-    std::string rehearse(Host& host, const Rendering& rendering) const override {
+    std::string dry_run(Host& host, const Rendering& rendering) const override {
         Words argv = rendering.argv;
         argv.insert(argv.begin() + 2, "--dry-run");
         output_of(host, argv);

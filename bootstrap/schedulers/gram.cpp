@@ -149,28 +149,28 @@ public:
     }
 
     // DONE is also what it says when the job manager cannot be reached.
-    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
-        using enum Sighting::State;
-        std::vector<Sighting> sightings;
+    std::vector<PollResult> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
+        using enum PollResult::State;
+        std::vector<PollResult> poll_results;
         for (const JobQuery& job : jobs) {
             const CommandResult result = job.ticket.empty()  // no job can be found by its name
                                              ? CommandResult{.out = "DONE"}
                                              : host.run({"globusrun", "-status", job.ticket});
             const std::string state = last_lines(result.out, 1);
             if (state == "DONE" || state == "FAILED") {
-                sightings.push_back({.state = kGone,
-                                     .words = state,
-                                     .is_certain = state == "FAILED",
-                                     .nodes_may_live = true});
+                poll_results.push_back({.state = kGone,
+                                        .words = state,
+                                        .is_certain = state == "FAILED",
+                                        .nodes_may_live = true});
             } else if (result.ok() && state != "ERROR") {
                 const bool waits =
                     state == "PENDING" || state == "UNSUBMITTED" || state == "STAGE_IN";
-                sightings.push_back({waits ? kQueued : kRunning, job.ticket});
+                poll_results.push_back({waits ? kQueued : kRunning, job.ticket});
             } else {
-                sightings.push_back({.words = words_of(result, "globusrun")});
+                poll_results.push_back({.words = words_of(result, "globusrun")});
             }
         }
-        return sightings;
+        return poll_results;
     }
 
     void cancel(Host& host, const Words& tickets) const override {
@@ -184,7 +184,7 @@ public:
         return "GRAM, with a proxy that lasts " + format_duration(std::chrono::seconds(seconds));
     }
 
-    std::string rehearse(Host& host, const Rendering& rendering) const override {
+    std::string dry_run(Host& host, const Rendering& rendering) const override {
         const Words& argv = rendering.argv;
         const CommandResult result =
             host.run(joined({"globusrun", "-dryrun"}, {argv.begin() + 3, argv.end()}));

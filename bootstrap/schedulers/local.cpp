@@ -2,7 +2,7 @@
 #include "bootstrap/schedulers/local.h"
 
 #include "bootstrap/schedulers/spelling.h"
-#include "common/system.h"
+#include "common/os/system.h"
 
 namespace pilot {
 
@@ -36,14 +36,14 @@ Submission LocalScheduler::submit(Host& host, const Rendering& rendering,
             .ticket = host.start(rendering.argv, job.log)};
 }
 
-std::vector<Sighting> LocalScheduler::poll(Host& host, const std::vector<JobQuery>& jobs) const {
-    std::vector<Sighting> sightings;
-    sightings.reserve(jobs.size());
+std::vector<PollResult> LocalScheduler::poll(Host& host, const std::vector<JobQuery>& jobs) const {
+    std::vector<PollResult> poll_results;
+    poll_results.reserve(jobs.size());
     for (const JobQuery& job : jobs) {
-        sightings.push_back(
+        poll_results.push_back(
             {.state = host.look_for(job.ticket), .ticket = job.ticket, .is_certain = true});
     }
-    return sightings;
+    return poll_results;
 }
 
 void LocalScheduler::cancel(Host& host, const Words& tickets) const {

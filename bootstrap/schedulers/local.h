@@ -15,12 +15,12 @@ public:
     Rendering render(const SchedulerRequest& request, const SchedulerSection& section,
                      const BatchJob& job) const override;
     Submission submit(Host& host, const Rendering& rendering, const BatchJob& job) const override;
-    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override;
+    std::vector<PollResult> poll(Host& host, const std::vector<JobQuery>& jobs) const override;
     void cancel(Host& host, const Words& tickets) const override;
     std::string display_id(const std::string& /*ticket*/) const override { return ""; }
 
     std::string identify(Host& /*host*/) const override { return "none is needed"; }
-    std::string rehearse(Host& /*host*/, const Rendering& /*rendering*/) const override {
+    std::string dry_run(Host& /*host*/, const Rendering& /*rendering*/) const override {
         return "nothing is asked for";
     }
 

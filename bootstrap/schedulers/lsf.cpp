@@ -8,8 +8,8 @@ namespace pilot {
 namespace {
 
 /// From lines of ID|STATE|NAME|REASON.
-Sighting sight_lsf_job(std::string_view listing, const JobQuery& job) {
-    using enum Sighting::State;
+PollResult sight_lsf_job(std::string_view listing, const JobQuery& job) {
+    using enum PollResult::State;
     for (const std::string_view line : split(listing, '\n')) {
         const auto fields = split(trim(line), '|');
         if (fields.size() < 4) continue;
@@ -87,21 +87,21 @@ public:
                            {"imeout", "imed out", "not responding", "Failed in an LSF library"});
     }
 
-    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
+    std::vector<PollResult> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
         const CommandResult result =
             ask(host, {"bjobs", "-a", "-noheader", "-o",
                        "jobid stat job_name pend_reason delimiter='|'", "-J", "pilot-*"});
         const bool is_empty = mentions(result.err + result.out, {"is not found", "job found"});
         const bool is_whole =
             !result.timed_out && (is_empty || (result.ok() && result.err.empty()));
-        std::vector<Sighting> sightings;
+        std::vector<PollResult> poll_results;
         for (const JobQuery& job : jobs) {
-            const Sighting sighting = sight_lsf_job(result.out, job);
-            sightings.push_back(is_whole || !sighting.ticket.empty()
-                                    ? sighting
-                                    : Sighting{.words = words_of(result, "bjobs")});
+            const PollResult poll_result = sight_lsf_job(result.out, job);
+            poll_results.push_back(is_whole || !poll_result.ticket.empty()
+                                       ? poll_result
+                                       : PollResult{.words = words_of(result, "bjobs")});
         }
-        return sightings;
+        return poll_results;
     }
 
     void cancel(Host& host, const Words& tickets) const override {
@@ -112,7 +112,7 @@ public:
         return std::string(split(output_of(host, {"lsid"}), '\n').front());
     }
 
-    std::string rehearse(Host& host, const Rendering& rendering) const override {
+    std::string dry_run(Host& host, const Rendering& rendering) const override {
         const auto queue = std::ranges::find(rendering.argv, "-q");
         const bool has_queue = queue != rendering.argv.end();
         output_of(host, has_queue ? Words{"bqueues", queue[1]} : Words{"bqueues"});

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "bootstrap/schedulers/pbs_family.h"
-#include "common/system.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot {

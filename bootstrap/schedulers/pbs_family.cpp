@@ -40,21 +40,21 @@ std::map<std::string, std::string, std::less<>> records_in(const std::string& li
 }
 
 /// The exit status is that of the last bad id alone, so each job goes by its own line.
-Sighting sight_missing_job(const CommandResult& listing, const std::string& ticket) {
+PollResult sight_missing_job(const CommandResult& listing, const std::string& ticket) {
     for (const std::string_view line : split(listing.err, '\n')) {
         const auto is_ours = [&](const std::string& word) {
             return number_in(word) == number_in(ticket);
         };
         if (!std::ranges::any_of(words_in(line), is_ours)) continue;
         if (mentions(line, {"Job has finished", "Unknown Job Id"}))
-            return {.state = Sighting::State::kGone, .is_certain = true};
+            return {.state = PollResult::State::kGone, .is_certain = true};
     }
     return {.words = words_of(listing, "qstat")};
 }
 
-Sighting sight_pbs_job(const std::string& ticket, const std::string& state,
-                       const std::string& comment) {
-    using enum Sighting::State;
+PollResult sight_pbs_job(const std::string& ticket, const std::string& state,
+                         const std::string& comment) {
+    using enum PollResult::State;
     if (state == "F" || state == "C" || state == "X")
         return {.state = kGone, .ticket = ticket, .words = comment, .is_certain = true};
     if (state == "H") return {kQueued, ticket, comment.empty() ? "held" : "held: " + comment};
@@ -95,32 +95,33 @@ Submission PbsFamily::submit(Host& host, const Rendering& rendering,
                        {"imed out", "End of File", "Premature end", "Protocol failure"});
 }
 
-std::vector<Sighting> PbsFamily::poll(Host& host, const std::vector<JobQuery>& jobs) const {
-    std::vector<Sighting> sightings;
+std::vector<PollResult> PbsFamily::poll(Host& host, const std::vector<JobQuery>& jobs) const {
+    std::vector<PollResult> poll_results;
     Words argv{"qstat", "-f"};
     for (const JobQuery& job : jobs) {
-        Sighting& sighting = sightings.emplace_back(Sighting{.ticket = job.ticket});
+        PollResult& poll_result = poll_results.emplace_back(PollResult{.ticket = job.ticket});
         if (job.ticket.empty()) {
             const CommandResult found =
                 ask_pbs(host, {"qselect", "-N", job.name, "-u", host.user(), "-s", "HQRTW"});
-            sighting = found.ok() ? Sighting{Sighting::State::kGone, last_id_in(found.out)}
-                                  : Sighting{.words = words_of(found, "qselect")};
+            poll_result = found.ok() ? PollResult{PollResult::State::kGone, last_id_in(found.out)}
+                                     : PollResult{.words = words_of(found, "qselect")};
         }
-        if (!sighting.ticket.empty()) argv.push_back(sighting.ticket);
+        if (!poll_result.ticket.empty()) argv.push_back(poll_result.ticket);
     }
-    if (argv.size() == 2) return sightings;
+    if (argv.size() == 2) return poll_results;
 
     const CommandResult listing = ask_pbs(host, argv);
     const auto records = records_in(listing.out);
-    for (Sighting& sighting : sightings) {
-        if (sighting.ticket.empty()) continue;
-        const auto record = records.find(number_in(sighting.ticket));
-        sighting = record == records.end()
-                       ? sight_missing_job(listing, sighting.ticket)
-                       : sight_pbs_job(sighting.ticket, attribute(record->second, "job_state"),
-                                       attribute(record->second, "comment"));
+    for (PollResult& poll_result : poll_results) {
+        if (poll_result.ticket.empty()) continue;
+        const auto record = records.find(number_in(poll_result.ticket));
+        poll_result =
+            record == records.end()
+                ? sight_missing_job(listing, poll_result.ticket)
+                : sight_pbs_job(poll_result.ticket, attribute(record->second, "job_state"),
+                                attribute(record->second, "comment"));
     }
-    return sightings;
+    return poll_results;
 }
 
 // One at a time: a list that holds an unknown id has been seen to crash OpenPBS's server.
@@ -130,7 +131,7 @@ void PbsFamily::cancel(Host& host, const Words& tickets) const {
     }
 }
 
-std::string PbsFamily::rehearse(Host& host, const Rendering& rendering) const {
+std::string PbsFamily::dry_run(Host& host, const Rendering& rendering) const {
     const auto queue = std::ranges::find(rendering.argv, "-q");
     const bool has_queue = queue != rendering.argv.end();
     output_of(host, has_queue ? Words{"qstat", "-Q", queue[1]} : Words{"qstat", "-Q"});

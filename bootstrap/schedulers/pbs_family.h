@@ -11,10 +11,10 @@ public:
         : Scheduler({.name = name, .commands = {"qsub", "qstat", "qselect", "qdel"}}) {}
 
     Submission submit(Host& host, const Rendering& rendering, const BatchJob& job) const override;
-    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override;
+    std::vector<PollResult> poll(Host& host, const std::vector<JobQuery>& jobs) const override;
     void cancel(Host& host, const Words& tickets) const override;
     std::string identify(Host& host) const override { return identify_qsub(host, name()); }
-    std::string rehearse(Host& host, const Rendering& rendering) const override;
+    std::string dry_run(Host& host, const Rendering& rendering) const override;
 
     /// Each with as many cores as it has lines in the node file.
     NodeShares nodes(Host& host) const override;

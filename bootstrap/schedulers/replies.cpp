@@ -5,7 +5,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "common/system.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot {

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "bootstrap/schedulers/spelling.h"
-#include "common/system.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot {
@@ -36,8 +36,8 @@ private:
     pugi::xml_document document_;
 };
 
-Sighting sight_grid_job(Host& host, pugi::xml_node job) {
-    using enum Sighting::State;
+PollResult sight_grid_job(Host& host, pugi::xml_node job) {
+    using enum PollResult::State;
     if (job.empty()) return {.state = kGone};
     const std::string id = job.child_value("JB_job_number");
     const std::string state = job.child_value("state");
@@ -144,17 +144,17 @@ public:
         return judge_reply(result, "qsub", ticket, {"failed receiving", "timeout"});
     }
 
-    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
+    std::vector<PollResult> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
         const GridListing listing(host);
         if (const auto trouble = listing.trouble()) return {jobs.size(), {.words = *trouble}};
-        std::vector<Sighting> sightings;
-        sightings.reserve(jobs.size());
+        std::vector<PollResult> poll_results;
+        poll_results.reserve(jobs.size());
         for (const JobQuery& job : jobs) {
-            sightings.push_back(sight_grid_job(
+            poll_results.push_back(sight_grid_job(
                 host, job.ticket.empty() ? listing.find("JB_name", job.name)
                                          : listing.find("JB_job_number", job.ticket)));
         }
-        return sightings;
+        return poll_results;
     }
 
     void cancel(Host& host, const Words& tickets) const override {
@@ -163,7 +163,7 @@ public:
 
     std::string identify(Host& host) const override { return identify_qsub(host, name()); }
 
-    std::string rehearse(Host& host, const Rendering& rendering) const override {
+    std::string dry_run(Host& host, const Rendering& rendering) const override {
         check_parallel_environment(host, rendering);
         Words argv = rendering.argv;
         std::ranges::find(argv, "-w")[1] = "v";

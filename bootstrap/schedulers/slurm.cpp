@@ -68,24 +68,24 @@ std::string cluster_option(const std::string& ticket) {
     return fields.size() == 2 ? fmt::format("--clusters={}", fields[1]) : "";
 }
 
-Sighting::State state_of(std::string_view name) {
+PollResult::State state_of(std::string_view name) {
     constexpr auto kOver = std::to_array<std::string_view>(
         {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY",
          "PREEMPTED", "TIMEOUT"});
-    if (std::ranges::find(kOver, name) != kOver.end()) return Sighting::State::kGone;
-    return name == "PENDING" || name == "CONFIGURING" ? Sighting::State::kQueued
-                                                      : Sighting::State::kRunning;
+    if (std::ranges::find(kOver, name) != kOver.end()) return PollResult::State::kGone;
+    return name == "PENDING" || name == "CONFIGURING" ? PollResult::State::kQueued
+                                                      : PollResult::State::kRunning;
 }
 
 /// From lines of ID|STATE|REASON|NAME.
-Sighting find_in_listing(std::string_view listing, const JobQuery& job) {
+PollResult find_in_listing(std::string_view listing, const JobQuery& job) {
     for (const std::string_view line : split(listing, '\n')) {
         const auto fields = split(trim(line), '|');
         if (fields.size() < 4 ||
             (job.ticket.empty() ? fields.back() != job.name : fields[0] != id_in(job.ticket)))
             continue;
-        const Sighting::State state = state_of(fields[1]);
-        const bool is_gone = state == Sighting::State::kGone;
+        const PollResult::State state = state_of(fields[1]);
+        const bool is_gone = state == PollResult::State::kGone;
         // A directory that was deleted and made again uses the old names again.
         if (job.ticket.empty() && is_gone) continue;
         const std::string_view words = is_gone ? fields[1] : fields[2];
@@ -96,7 +96,7 @@ Sighting find_in_listing(std::string_view listing, const JobQuery& job) {
                 .is_certain = !was_preempted,  // it may be requeued
                 .was_preempted = was_preempted};
     }
-    return {.state = Sighting::State::kGone};
+    return {.state = PollResult::State::kGone};
 }
 
 class Slurm final : public Scheduler {
@@ -169,7 +169,7 @@ public:
     }
 
     // By name, since asking for an id that Slurm has forgotten is an error like any other.
-    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
+    std::vector<PollResult> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
         std::map<std::string, Words> names;
         for (const JobQuery& job : jobs) names[cluster_option(job.ticket)].push_back(job.name);
         std::map<std::string, CommandResult> listings;
@@ -184,15 +184,15 @@ public:
             if (!cluster.empty()) argv.push_back(cluster);
             listings[cluster] = ask(host, argv);
         }
-        std::vector<Sighting> sightings;
+        std::vector<PollResult> poll_results;
         for (const JobQuery& job : jobs) {
             const CommandResult& result = listings.at(cluster_option(job.ticket));
             // A time-out may come with status 0.
             const bool has_failed = !result.ok() || slurm::was_cut_off(result);
-            sightings.push_back(has_failed ? Sighting{.words = words_of(result, "squeue")}
-                                           : find_in_listing(result.out, job));
+            poll_results.push_back(has_failed ? PollResult{.words = words_of(result, "squeue")}
+                                              : find_in_listing(result.out, job));
         }
-        return sightings;
+        return poll_results;
     }
 
     void cancel(Host& host, const Words& tickets) const override {
@@ -213,7 +213,7 @@ public:
         return std::string(trim(output_of(host, {"sbatch", "--version"})));
     }
 
-    std::string rehearse(Host& host, const Rendering& rendering) const override {
+    std::string dry_run(Host& host, const Rendering& rendering) const override {
         Rendering trial = rendering;
         trial.argv.insert(trial.argv.begin() + 1, "--test-only");
         const CommandResult result = slurm::run_sbatch(host, trial);

@@ -4,7 +4,7 @@
 #include "bootstrap/schedulers/local.h"
 #include "bootstrap/schedulers/spelling.h"
 #include "common/host_list.h"
-#include "common/system.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot {
@@ -64,17 +64,17 @@ public:
     }
 
     // What an ssh has started lives on when the connection breaks.
-    std::vector<Sighting> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
-        std::vector<Sighting> sightings = LocalScheduler::poll(host, jobs);
-        for (Sighting& sighting : sightings) sighting.nodes_may_live = true;
-        return sightings;
+    std::vector<PollResult> poll(Host& host, const std::vector<JobQuery>& jobs) const override {
+        std::vector<PollResult> poll_results = LocalScheduler::poll(host, jobs);
+        for (PollResult& poll_result : poll_results) poll_result.nodes_may_live = true;
+        return poll_results;
     }
 
     std::string identify(Host& host) const override {
         return last_lines(host.run({"ssh", "-V"}).err, 1);
     }
 
-    std::string rehearse(Host& host, const Rendering& rendering) const override {
+    std::string dry_run(Host& host, const Rendering& rendering) const override {
         const Environment request =
             unpack_environment(rendering.argv.at(1) + '\0' + rendering.argv.at(2));
         for (const NodeShare& node : hosts_in(request)) {

@@ -1,18 +1,18 @@
 #include <algorithm>
 
 #include "bootstrap/block_plan.h"
-#include "cli/block_options.h"
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
-#include "cli/terminal.h"
-#include "common/system.h"
+#include "cli/options/block_options.h"
+#include "cli/output/terminal.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot::commands {
 namespace {
 
 void admit_client(const Target& target, const Path& file) {
-    const auto owner = Remote(target).owner();
+    const auto owner = PilotClient(target).owner();
     if (!owner || !owner->may_be_alive())
         fail("no pilot runs in {}; `pilot start` starts one", target.directory().root.native());
     Connection connection = read_connection_file(target.directory().connection());
@@ -36,7 +36,7 @@ void admit_workers(const Target& target, const Path& file, const Settings& given
     if (!std::filesystem::is_regular_file(file)) fail("{} is not a file", file.native());
 
     ensure_coordinator(target.directory());
-    Remote pilot(target);
+    PilotClient pilot(target);
     const BlockId block = add_block(pilot, spec).id();
     write_private_file(file, read_file(BlockFiles{target.directory().block(block)}.connection()));
     tell(fmt::format("block {} takes nodes that run: pilot worker --connect {}", block,

@@ -1,8 +1,8 @@
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
-#include "cli/terminal.h"
-#include "cli/wording.h"
-#include "common/system.h"
+#include "cli/output/terminal.h"
+#include "cli/output/wording.h"
+#include "common/os/system.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 
@@ -16,7 +16,7 @@ int cancel(Options& options) {
     options.flag("--json", "Print JSON", as_json);
     options.parse();
 
-    Remote pilot(target);
+    PilotClient pilot(target);
     request.mutable_cancel();
     const std::uint64_t count = pilot.ask(request).affected();
     const wire::Counts left =

@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "bootstrap/scheduler.h"
-#include "bootstrap/site_file.h"
+#include "bootstrap/site/site_file.h"
 #include "cli/command_table.h"
 #include "cli/commands.h"
-#include "cli/target.h"
-#include "cli/terminal.h"
+#include "cli/options/target.h"
+#include "cli/output/terminal.h"
 #include "common/text.h"
 
 namespace pilot::commands {

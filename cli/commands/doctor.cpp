@@ -2,14 +2,14 @@
 
 #include "bootstrap/block_plan.h"
 #include "bootstrap/remote/remote_host.h"
-#include "cli/block_options.h"
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "cli/lifecycle.h"
+#include "cli/options/block_options.h"
+#include "cli/output/json.h"
+#include "cli/output/terminal.h"
 #include "cli/private_pilot.h"
-#include "cli/terminal.h"
 #include "cli/trial.h"
-#include "common/system.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot::commands {
@@ -68,13 +68,13 @@ Path try_directory(const StateDirectory& directory) {
     return existing;
 }
 
-std::string rehearse(wire::BlockSpec spec, Host& host, const Path& parent) {
+std::string dry_run(wire::BlockSpec spec, Host& host, const Path& parent) {
     const TemporaryDirectory directory(parent);
     const BlockFiles files = files_of(spec, directory.path());
     spec.set_job_name(job_name_for(files));
     const BlockPlan plan(spec, files);
     plan.write_files(host, spec, files.directory);
-    return plan.submitter->rehearse(host, plan.rendering);
+    return plan.submitter->dry_run(host, plan.rendering);
 }
 
 void examine(Checkup& checkup, const Target& target, const BlockOptions& block_options,
@@ -101,17 +101,17 @@ void examine(Checkup& checkup, const Target& target, const BlockOptions& block_o
     const auto log_in = [&] {
         spec = trial.emplace(target, spec).log_in();
         reached = std::make_unique<RemoteHost>(
-            Ssh(*site.via, trial->directory().root, current_environment()), spec.foothold(),
-            site.pilot, 0, [](const std::string& /*news*/) {});
-        return fmt::format("pilot runs on {}, as {}", spec.foothold().host(),
-                           spec.foothold().program());
+            Ssh(*site.via, trial->directory().root, current_environment()), spec.remote_install(),
+            site.pilot, 0, [](const std::string& /*update*/) {});
+        return fmt::format("pilot runs on {}, as {}", spec.remote_install().host(),
+                           spec.remote_install().program());
     };
     if (site.via && !(has_directory && checkup.check("login", log_in))) return;
     Host& host = *reached;
     const bool is_ready =
         checkup.check("commands", [&] { return find_commands(scheduler, host); }) &&
         checkup.check("scheduler", [&] { return scheduler.identify(host); }) && has_directory &&
-        checkup.check("request", [&] { return rehearse(spec, host, home); });
+        checkup.check("request", [&] { return dry_run(spec, host, home); });
     if (!is_ready || !submits) return;
 
     if (!trial) trial.emplace(target, spec);

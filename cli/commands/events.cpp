@@ -1,8 +1,8 @@
 #include "cli/commands.h"
-#include "cli/json_rows.h"
-#include "cli/remote.h"
-#include "cli/terminal.h"
-#include "cli/wording.h"
+#include "cli/output/json_rows.h"
+#include "cli/output/terminal.h"
+#include "cli/output/wording.h"
+#include "cli/pilot_client.h"
 #include "common/text.h"
 
 namespace pilot::commands {
@@ -43,8 +43,8 @@ int events(Options& options) {
     options.flag("--json", "It always is", as_json);
     options.parse();
 
-    Remote pilot(target);
-    set_patience(request, follows ? kLongPoll : 0s);
+    PilotClient pilot(target);
+    set_timeout(request, follows ? kLongPoll : 0s);
     while (true) {
         const wire::Reply reply = pilot.ask(request);
         std::string lines;

@@ -1,8 +1,8 @@
 // Commands that run one process on a given node.
 #include "cli/commands.h"
 #include "cli/input_pump.h"
+#include "cli/options/task_options.h"
 #include "cli/running.h"
-#include "cli/task_options.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 

@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
-#include "cli/terminal.h"
-#include "cli/wording.h"
+#include "cli/output/terminal.h"
+#include "cli/output/wording.h"
 #include "common/text.h"
 
 namespace pilot::commands {
@@ -14,7 +14,7 @@ int forget(Options& options) {
     options.flag("--json", "Print JSON", as_json);
     options.parse();
 
-    Remote pilot(target);
+    PilotClient pilot(target);
     const wire::Counts counts = await_tasks(pilot, request, Time()).counts();
     const std::uint64_t unfinished = unfinished_of(counts);
     // Only a coordinator may write to the journal, and freeing space should need no block.

@@ -2,13 +2,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "bootstrap/bootstrap.h"
-#include "bootstrap/remote/foothold.h"
+#include "bootstrap/job/bootstrap.h"
 #include "bootstrap/remote/relay.h"
+#include "bootstrap/remote/remote_install.h"
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
 #include "cli/node_role.h"
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 #include "coordinator/coordinator.h"
 #include "coordinator/keeper.h"
 #include "proto/block.pb.h"
@@ -70,9 +70,9 @@ int agent(Options& options) {
     const Fd log = open_file(files.log(), O_WRONLY | O_APPEND | O_CREAT);
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(log.get(), stream);
 
-    wire::Briefing briefing;
-    if (!briefing.ParseFromString(read_file(file))) fail("{} is damaged", file.native());
-    return be_node(briefing, name, files.connection(), files.remote_shell());
+    wire::NodeConfig node_config;
+    if (!node_config.ParseFromString(read_file(file))) fail("{} is damaged", file.native());
+    return be_node(node_config, name, files.connection(), files.remote_shell());
 }
 
 int relay(Options& options) {

@@ -3,7 +3,7 @@
 
 #include "cli/command_table.h"
 #include "cli/commands.h"
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 #include "common/text.h"
 
 namespace pilot::commands {

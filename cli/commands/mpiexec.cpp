@@ -5,8 +5,8 @@
 
 #include "cli/commands.h"
 #include "cli/input_pump.h"
+#include "cli/options/task_options.h"
 #include "cli/running.h"
-#include "cli/task_options.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 
@@ -86,7 +86,7 @@ public:
             added.set_overrides(pack(common_) + pack(program.variables));
             ranks += program.ranks;
         }
-        if (ranks > kMostRanks) fail("a subjob may have {} ranks at most", kMostRanks);
+        if (ranks > kMaxRanks) fail("a subjob may have {} ranks at most", kMaxRanks);
         if (ranks > 0) spec.mutable_shape()->set_ranks(static_cast<std::uint32_t>(ranks));
         if (per_node_ > 0) spec.mutable_shape()->set_ranks_per_node(per_node_);
     }
@@ -100,7 +100,7 @@ private:
     };
 
     static std::uint32_t count_in(const std::string& option, const std::string& value) try {
-        return static_cast<std::uint32_t>(parse_integer(value, 1, kMostRanks));
+        return static_cast<std::uint32_t>(parse_integer(value, 1, kMaxRanks));
     } catch (const Error& error) {
         fail("{}: {}", option, error.what());
     }

@@ -2,11 +2,11 @@
 
 #include <limits>
 
-#include "cli/attempt_joiner.h"
 #include "cli/commands.h"
-#include "cli/line_keeper.h"
-#include "cli/remote.h"
-#include "cli/terminal.h"
+#include "cli/output/attempt_joiner.h"
+#include "cli/output/line_keeper.h"
+#include "cli/output/terminal.h"
+#include "cli/pilot_client.h"
 #include "common/text.h"
 
 namespace pilot::commands {
@@ -14,7 +14,7 @@ namespace pilot::commands {
 namespace {
 
 /// An attempt that never was must not pass for one that wrote nothing.
-void check_attempt(Remote& pilot, wire::Request request) {
+void check_attempt(PilotClient& pilot, wire::Request request) {
     const std::uint32_t attempt = request.output().attempt();
     if (attempt == 0) return;
     request.mutable_tasks();
@@ -48,8 +48,8 @@ int output(Options& options) {
 
     request.mutable_output()->add_streams(of_stderr ? wire::STDERR : wire::STDOUT);
     request.mutable_output()->set_follow(follows);
-    set_patience(request, kLongPoll);
-    Remote pilot(target);
+    set_timeout(request, kLongPoll);
+    PilotClient pilot(target);
     if (!follows) check_attempt(pilot, request);
     LineKeeper lines;
     std::string page;

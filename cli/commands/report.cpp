@@ -1,9 +1,9 @@
 #include <fcntl.h>
 
 #include "cli/commands.h"
-#include "cli/overview.h"
+#include "cli/output/overview.h"
+#include "cli/output/terminal.h"
 #include "cli/report/page.h"
-#include "cli/terminal.h"
 
 namespace pilot::commands {
 
@@ -14,7 +14,7 @@ int report(Options& options) {
                   file);
     options.parse();
 
-    Remote pilot(target);
+    PilotClient pilot(target);
     wire::Request request;
     request.mutable_blocks();
     const bool is_running = pilot.ask(request).has_coordinator();

@@ -1,11 +1,11 @@
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
-#include "cli/terminal.h"
-#include "common/system.h"
+#include "cli/output/terminal.h"
+#include "common/os/system.h"
+#include "coordinator/blocks/relays.h"
 #include "coordinator/coordinator.h"
-#include "coordinator/core/dispatcher.h"
-#include "coordinator/journal/damage.h"
-#include "coordinator/relays.h"
+#include "coordinator/core/dispatch/dispatcher.h"
+#include "coordinator/journal/repair/damage.h"
 
 namespace pilot::commands {
 

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
+#include "cli/options/task_options.h"
 #include "cli/running.h"
-#include "cli/task_options.h"
 
 namespace pilot::commands {
 

@@ -1,9 +1,9 @@
-#include "bootstrap/site_file.h"
+#include "bootstrap/site/site_file.h"
 #include "cli/commands.h"
-#include "cli/json.h"
+#include "cli/options/target.h"
+#include "cli/output/json.h"
+#include "cli/output/terminal.h"
 #include "cli/site_import.h"
-#include "cli/target.h"
-#include "cli/terminal.h"
 #include "common/error.h"
 #include "common/text.h"
 

@@ -2,13 +2,13 @@
 #include <future>
 
 #include "bootstrap/block_plan.h"
-#include "cli/block_options.h"
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "cli/lifecycle.h"
-#include "cli/terminal.h"
-#include "cli/wording.h"
-#include "common/system.h"
+#include "cli/options/block_options.h"
+#include "cli/output/json.h"
+#include "cli/output/terminal.h"
+#include "cli/output/wording.h"
+#include "common/os/system.h"
 #include "common/text.h"
 #include "coordinator/coordinator.h"
 #include "proto/protocol.h"
@@ -16,7 +16,7 @@
 namespace pilot::commands {
 namespace {
 
-std::vector<wire::BlockRow> blocks_of(Remote& pilot) {
+std::vector<wire::BlockRow> blocks_of(PilotClient& pilot) {
     if (!pilot.owner()) return {};
     wire::Request request;
     request.mutable_blocks();
@@ -24,13 +24,13 @@ std::vector<wire::BlockRow> blocks_of(Remote& pilot) {
     return {reply.blocks().begin(), reply.blocks().end()};
 }
 
-bool has_no_live_block(Remote& pilot) {
+bool has_no_live_block(PilotClient& pilot) {
     return std::ranges::all_of(blocks_of(pilot), [](const wire::BlockRow& block) {
         return block.state() >= wire::BlockRow::ENDED;
     });
 }
 
-bool has_jobs(Remote& pilot) {
+bool has_jobs(PilotClient& pilot) {
     wire::Request everything;
     return total_of(await_tasks(pilot, everything, Time()).counts()) > 0;
 }
@@ -52,7 +52,7 @@ bool depends_on_directory(const std::vector<std::string>& setup, const Path& one
 }
 
 /// Refuses a block on which the pilot's tasks would run as no one has meant them to.
-void check_company(const wire::BlockSpec& spec, Remote& pilot, bool is_default_directory) {
+void check_company(const wire::BlockSpec& spec, PilotClient& pilot, bool is_default_directory) {
     const wire::Reply past = ask_for_origins(pilot);
     if (past.origins().empty()) return;
     const Site site = site_of(spec);
@@ -91,8 +91,9 @@ void check_company(const wire::BlockSpec& spec, Remote& pilot, bool is_default_d
 
 void show_plan(wire::BlockSpec spec, const Path& directory, bool as_json) {
     if (const Site site = site_of(spec); site.via) {  // only logging in would tell
-        spec.mutable_foothold()->set_program(site.pilot.remote_program.value_or("PILOT_THERE"));
-        spec.mutable_foothold()->set_directory("DIRECTORY_THERE");
+        spec.mutable_remote_install()->set_program(
+            site.pilot.remote_program.value_or("PILOT_THERE"));
+        spec.mutable_remote_install()->set_directory("DIRECTORY_THERE");
     }
     const BlockFiles files = files_of(spec, directory);
     spec.set_job_name(job_name_for(files));
@@ -180,7 +181,7 @@ int start(Options& options) {
 
     wire::BlockSpec spec = block_options.spec();
     const StateDirectory directory = target.directory();
-    Remote pilot(target);
+    PilotClient pilot(target);
     if (is_dry_run) {
         show_plan(spec, directory.block(blocks_of(pilot).size() + 1), as_json);
         return 0;

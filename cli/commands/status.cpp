@@ -1,12 +1,12 @@
 #include <thread>
 
 #include "cli/commands.h"
-#include "cli/dashboard.h"
-#include "cli/json_rows.h"
-#include "cli/overview.h"
-#include "cli/terminal.h"
-#include "cli/wording.h"
-#include "common/system.h"
+#include "cli/output/dashboard.h"
+#include "cli/output/json_rows.h"
+#include "cli/output/overview.h"
+#include "cli/output/terminal.h"
+#include "cli/output/wording.h"
+#include "common/os/system.h"
 #include "common/text.h"
 
 namespace pilot::commands {
@@ -110,7 +110,7 @@ int status(Options& options) {
     request.mutable_jobs()->set_brief(!in_json && request.selectors().empty());
     request.mutable_jobs()->set_with_failures(watches && !in_json);
 
-    Remote pilot(target);
+    PilotClient pilot(target);
     for (Dashboard dashboard;; std::this_thread::sleep_for(1s)) {
         const Overview overview = survey(pilot, request);
         if (in_json) {

@@ -1,14 +1,14 @@
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
-#include "cli/terminal.h"
-#include "cli/wording.h"
+#include "cli/output/terminal.h"
+#include "cli/output/wording.h"
 
 namespace pilot::commands {
 namespace {
 
 using Stop = wire::Request::Stop;
 
-void drain_and_stop(Remote& pilot) {
+void drain_and_stop(PilotClient& pilot) {
     wire::Request everything;
     while (true) {
         refuse_if_stranded(await_tasks(pilot, everything), pilot);
@@ -35,7 +35,7 @@ int stop(Options& options) {
     if (drains ? cancels || keeps : cancels && keeps)
         fail("give only one of --drain, --cancel and --keep");
 
-    Remote pilot(target);
+    PilotClient pilot(target);
     if (target.connection_file().empty()) {
         const auto owner = pilot.owner();
         if (!owner || (owner->released && !cancels)) {

@@ -1,9 +1,9 @@
 #include <cstdlib>
 
 #include "cli/commands.h"
-#include "cli/remote.h"
-#include "cli/task_options.h"
-#include "cli/terminal.h"
+#include "cli/options/task_options.h"
+#include "cli/output/terminal.h"
+#include "cli/pilot_client.h"
 
 namespace pilot::commands {
 
@@ -15,7 +15,7 @@ int submit(Options& options) {
     options.parse();
 
     wire::Request request = task_options.request(target);
-    Remote pilot(target);
+    PilotClient pilot(target);
     const wire::Reply reply = pilot.ask(request);
     const JobId job = reply.created();
     if (!reply.obstacle().empty())

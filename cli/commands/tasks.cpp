@@ -1,8 +1,8 @@
 #include "cli/commands.h"
-#include "cli/json_rows.h"
-#include "cli/listing.h"
-#include "cli/remote.h"
-#include "cli/wording.h"
+#include "cli/output/json_rows.h"
+#include "cli/output/listing.h"
+#include "cli/output/wording.h"
+#include "cli/pilot_client.h"
 #include "common/text.h"
 
 namespace pilot::commands {
@@ -30,7 +30,7 @@ int tasks(Options& options) {
     Listing listing(options, {"TASK", "STATE", "ATTEMPTS", "NODE", "SECONDS", "REASON"});
     options.parse();
 
-    Remote(target).for_each_page(request, [&](const wire::Reply& reply) {
+    PilotClient(target).for_each_page(request, [&](const wire::Reply& reply) {
         for (const wire::TaskRow& task : reply.tasks())
             listing.add([&] { return json_of(task); }, [&] { return row_of(task); });
         listing.flush();

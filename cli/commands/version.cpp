@@ -11,10 +11,10 @@
 #include <boost/version.hpp>
 
 #include "cli/commands.h"
-#include "cli/json.h"
-#include "cli/target.h"
-#include "cli/terminal.h"
-#include "common/system.h"
+#include "cli/options/target.h"
+#include "cli/output/json.h"
+#include "cli/output/terminal.h"
+#include "common/os/system.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 

@@ -1,10 +1,10 @@
 #include "cli/commands.h"
-#include "cli/json_rows.h"
 #include "cli/lifecycle.h"
-#include "cli/overview.h"
-#include "cli/terminal.h"
-#include "cli/wording.h"
-#include "common/system.h"
+#include "cli/output/json_rows.h"
+#include "cli/output/overview.h"
+#include "cli/output/terminal.h"
+#include "cli/output/wording.h"
+#include "common/os/system.h"
 
 namespace pilot::commands {
 namespace {
@@ -25,7 +25,7 @@ int wait(Options& options) try {
     options.flag("--json", "Print the count of tasks in each state, as JSON", as_json);
     options.parse();
 
-    Remote pilot(target);
+    PilotClient pilot(target);
     pilot.set_deadline(deadline);
     const wire::Reply reply = await_tasks(pilot, request, deadline);
     const wire::Counts& counts = reply.counts();

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "cli/overview.h"
-#include "cli/terminal.h"
-#include "cli/wording.h"
+#include "cli/output/overview.h"
+#include "cli/output/terminal.h"
+#include "cli/output/wording.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 
@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kFailuresExplained = 3;
 
-std::string explain_blocks(const Overview& overview, const Remote& pilot) {
+std::string explain_blocks(const Overview& overview, const PilotClient& pilot) {
     const auto& blocks = overview.blocks.blocks();
     if (!overview.blocks.has_coordinator())
         return "the coordinator is not running. " + how_to_go_on(pilot);
@@ -37,7 +37,8 @@ auto place_of(const wire::JobRow& job) {
     return std::tuple(-std::int64_t{job.priority()}, shape_of(job.shape()).is_plain(), job.id());
 }
 
-std::string explain_wait(const wire::JobRow& job, const Overview& everything, const Remote& pilot) {
+std::string explain_wait(const wire::JobRow& job, const Overview& everything,
+                         const PilotClient& pilot) {
     if (!job.awaits().empty())
         return fmt::format("it comes after {}, which has not ended.", job.awaits());
     if (job.obstacle().starts_with("every worker"))
@@ -92,7 +93,7 @@ void say(const std::string& text) {
     print(shown);
 }
 
-void explain_leftovers(Remote& pilot, const wire::JobRow& job, wire::Request selection,
+void explain_leftovers(PilotClient& pilot, const wire::JobRow& job, wire::Request selection,
                        bool is_one_task) {
     std::string fact = fmt::format(
         "{} left processes running, which pilot has ended; `pilot tasks {} --json` "
@@ -116,7 +117,7 @@ int why(Options& options) {
     add_selectors(options, 1, 1, selection);
     options.parse();
 
-    Remote pilot(target);
+    PilotClient pilot(target);
     const Overview selected = survey(pilot, selection);
     const Overview everything = survey(pilot, {});
     const bool is_one_task = selection.selectors(0).kind() == wire::Selector::TASK;

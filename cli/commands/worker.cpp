@@ -1,10 +1,10 @@
-#include "bootstrap/bootstrap.h"
-#include "cli/block_options.h"
+#include "bootstrap/job/bootstrap.h"
 #include "cli/commands.h"
 #include "cli/node_role.h"
-#include "cli/target.h"
-#include "common/system.h"
-#include "proto/connection_file.h"
+#include "cli/options/block_options.h"
+#include "cli/options/target.h"
+#include "common/os/system.h"
+#include "proto/transport/connection_file.h"
 
 namespace pilot::commands {
 
@@ -23,8 +23,8 @@ int worker(Options& options) {
         fail("{} is for a client; `pilot access FILE` writes one for workers", file.native());
 
     const Site site = make_site(given);
-    wire::Briefing briefing;
-    wire::BlockOptions& block = *briefing.mutable_options() = options_of(site.pilot);
+    wire::NodeConfig node_config;
+    wire::BlockOptions& block = *node_config.mutable_options() = options_of(site.pilot);
     block.set_pilot_directory(connection.directory);
     block.set_umask(current_umask());
     block.set_walltime_seconds(to_seconds(site.request.walltime.value_or(0s)));
@@ -38,8 +38,8 @@ int worker(Options& options) {
     const TemporaryDirectory own;
     const BlockFiles files{own.path()};
     std::filesystem::create_symlink(own_executable(), files.remote_shell());
-    prepare_briefing(briefing, enclosing_scheduler(current_environment()), unix_time());
-    return be_node(briefing, "", file, files.remote_shell());
+    prepare_node_config(node_config, enclosing_scheduler(current_environment()), unix_time());
+    return be_node(node_config, "", file, files.remote_shell());
 }
 
 }  // namespace pilot::commands

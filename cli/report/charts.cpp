@@ -6,7 +6,7 @@
 #include <cmath>
 #include <ctime>
 
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 #include "common/duration.h"
 #include "common/text.h"
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "cli/output/terminal.h"
+#include "cli/output/wording.h"
 #include "cli/report/charts.h"
-#include "cli/terminal.h"
-#include "cli/wording.h"
 #include "common/text.h"
 
 namespace pilot::usage {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <set>
 
-#include "coordinator/core/block_index.h"
+#include "coordinator/core/placement/block_index.h"
 
 namespace pilot::usage {
 namespace {
 
-constexpr std::size_t kMostRows = 128;
-constexpr std::size_t kMostCausesKept = 2000;
+constexpr std::size_t kMaxRows = 128;
+constexpr std::size_t kMaxCausesKept = 2000;
 
 }  // namespace
 
@@ -58,7 +58,7 @@ void Summary::add(const wire::History& page, bool is_running) {
     for (const wire::History::Failure& failure : page.failures()) {
         if (const auto known = failures.find(failure.cause()); known != failures.end()) {
             known->second.set_count(known->second.count() + failure.count());
-        } else if (failures.size() < kMostCausesKept) {
+        } else if (failures.size() < kMaxCausesKept) {
             failures[failure.cause()] = failure;
         } else {
             other_failures += failure.count();
@@ -70,7 +70,7 @@ void Summary::add_nodes(const wire::History& page, bool is_running) {
     core::BlockIndex::Members names;
     std::vector<Axis::Period> held;
     for (const wire::History::Node& node : page.nodes()) {
-        const double end = is_running ? page.now() : page.last_news();
+        const double end = is_running ? page.now() : page.last_update();
         is_cut_short |= !is_running && node.gone() == 0;
         held.push_back(
             {node.joined(), std::max(node.gone() > 0 ? node.gone() : end, node.joined() + 1e-3)});
@@ -83,7 +83,7 @@ void Summary::add_nodes(const wire::History& page, bool is_running) {
     node_names = names.size();
     has_forgotten_jobs = page.has_forgotten_jobs();
 
-    const std::size_t per_row = (names.size() + kMostRows - 1) / kMostRows;
+    const std::size_t per_row = (names.size() + kMaxRows - 1) / kMaxRows;
     std::map<std::string, std::size_t> row_of;
     for (const auto& [name, none] : names) {
         if (row_of.size() % per_row == 0)

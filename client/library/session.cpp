@@ -5,9 +5,9 @@
 #include "client/client.h"
 #include "client/selector.h"
 #include "client/submitter.h"
-#include "common/environment.h"
-#include "common/state_directory.h"
-#include "common/system.h"
+#include "common/os/environment.h"
+#include "common/os/system.h"
+#include "common/state/state_directory.h"
 #include "proto/protocol.h"
 #include "proto/script.h"
 

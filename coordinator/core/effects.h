@@ -19,7 +19,7 @@ struct Granted {
     JobId job;
     Range tasks;
     NodeId node;
-    CancelCause doomed;  // set once the node has been told to cancel them
+    CancelCause cancel_requested;  // set once the node has been told to cancel them
 };
 
 /// Without a further attempt.
@@ -43,7 +43,7 @@ struct GangChanged {
 };
 
 /// Its Ended follows.
-struct Disbanded {
+struct GangEnded {
     TaskId task;
 };
 
@@ -58,7 +58,7 @@ struct Ended {
 };
 
 /// Its dependencies have been met.
-struct Released {
+struct DependenciesMet {
     JobId job;
 };
 
@@ -74,8 +74,8 @@ struct NodeGone {
 }  // namespace record
 
 using Record = std::variant<record::Queued, record::Granted, record::Cancelled, record::Started,
-                            record::GangChanged, record::Disbanded, record::Ended, record::Released,
-                            record::SetAside, record::NodeGone>;
+                            record::GangChanged, record::GangEnded, record::Ended,
+                            record::DependenciesMet, record::SetAside, record::NodeGone>;
 
 namespace order {
 
@@ -110,7 +110,8 @@ struct Order {
 struct Effects {
     std::vector<Record> records;
     std::vector<Order> orders;
-    std::size_t setbacks = 0;    // for setbacks_stored(), once the records are on disk
+    std::size_t uncommitted_failures =
+        0;                       // for uncommitted_failures_stored(), once the records are on disk
     std::vector<JobId> retired;  // no task is unfinished, and the core has forgotten the job
 };
 

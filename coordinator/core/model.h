@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "common/duration.h"
-#include "common/ids.h"
+#include "common/model/ids.h"
 #include "common/range_set.h"
-#include "coordinator/core/gang.h"
-#include "coordinator/core/histories.h"
+#include "coordinator/core/dispatch/gang.h"
+#include "coordinator/core/dispatch/histories.h"
 
 namespace pilot::core {
 
@@ -71,11 +71,11 @@ struct Dependency {
 };
 
 /// Unfinished tasks that are handed to the core: a new job, a retry, or what a restart finds.
-struct Backlog {
+struct JobSnapshot {
     struct Held {
         NodeId node = 0;
         Range tasks;
-        CancelCause doomed = CancelCause::kNone;
+        CancelCause cancel_requested = CancelCause::kNone;
     };
 
     JobId job = 0;
@@ -88,7 +88,7 @@ struct Backlog {
     Histories history;
     // By the journal, which may lag behind the core.
     std::vector<Dependency> after;  // that have not ended
-    bool is_hopeless = false;       // one that had to succeed has not
+    bool is_unsatisfiable = false;  // one that had to succeed has not
 };
 
 struct NodeTraits {

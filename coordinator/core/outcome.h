@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "common/ids.h"
+#include "common/model/ids.h"
 
 namespace pilot::core {
 

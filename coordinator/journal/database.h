@@ -9,7 +9,7 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "common/file.h"
+#include "common/os/file.h"
 
 struct sqlite3;
 struct sqlite3_stmt;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "coordinator/journal/obstacles.h"
-#include "coordinator/journal/task_rows.h"
+#include "coordinator/journal/read/obstacles.h"
+#include "coordinator/journal/read/task_rows.h"
 
 namespace pilot {
 namespace {
@@ -36,7 +36,7 @@ bool waits_for_nothing(Journal& journal, JobId job, const wire::JobSpec& spec) {
            journal.value<JobId>("SELECT job FROM released WHERE job = ?", job).has_value();
 }
 
-std::string first_known_letdown(Journal& journal, const wire::JobSpec& spec) {
+std::string first_known_failed_dependency(Journal& journal, const wire::JobSpec& spec) {
     for (const wire::Dependency& on : spec.after()) {
         if (!on.needs_success()) continue;
         if (on.has_position()) {
@@ -80,33 +80,34 @@ void resolve_dependencies(Journal& journal, wire::Submit& submit) {
     add_dependencies(journal, request, false, *submit.mutable_spec());
 }
 
-void load_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlog& backlog) {
-    if (waits_for_nothing(journal, backlog.job, spec)) return;
-    backlog.is_hopeless = !first_known_letdown(journal, spec).empty();
+void load_dependencies(Journal& journal, const wire::JobSpec& spec, core::JobSnapshot& snapshot) {
+    if (waits_for_nothing(journal, snapshot.job, spec)) return;
+    snapshot.is_unsatisfiable = !first_known_failed_dependency(journal, spec).empty();
     for (const wire::Dependency& on : spec.after()) {
         if (first_unfinished_of(journal, on))
-            backlog.after.push_back({{on.first_job(), on.last_job() + 1},
-                                     on.has_position() ? on.position() : core::kWholeJob,
-                                     on.needs_success()});
+            snapshot.after.push_back({{on.first_job(), on.last_job() + 1},
+                                      on.has_position() ? on.position() : core::kWholeJob,
+                                      on.needs_success()});
     }
 }
 
-void renew_dependencies(Journal& journal, const wire::JobSpec& spec, core::Backlog& backlog) {
+void renew_dependencies(Journal& journal, const wire::JobSpec& spec, core::JobSnapshot& snapshot) {
     if (spec.after().empty()) return;
-    journal.run("DELETE FROM released WHERE job = ?", backlog.job);
-    load_dependencies(journal, spec, backlog);
-    if (backlog.after.empty() && !backlog.is_hopeless) note_release(journal, backlog.job);
+    journal.run("DELETE FROM released WHERE job = ?", snapshot.job);
+    load_dependencies(journal, spec, snapshot);
+    if (snapshot.after.empty() && !snapshot.is_unsatisfiable) note_release(journal, snapshot.job);
 }
 
-std::vector<core::Backlog> waiting_dependents(Journal& journal, const RangeSet& jobs) {
-    std::vector<core::Backlog> dependents;
+std::vector<core::JobSnapshot> waiting_dependents(Journal& journal, const RangeSet& jobs) {
+    std::vector<core::JobSnapshot> dependents;
     if (jobs.empty()) return dependents;
     for (const auto [job] : journal.rows<JobId>("SELECT id FROM jobs INDEXED BY unfinished_jobs "
                                                 "WHERE waiting + running > 0 AND id > ? "
                                                 "AND id NOT IN released",
                                                 jobs.front().begin)) {
         if (const wire::JobSpec spec = spec_of(journal, job); depends_on_any(spec, jobs))
-            load_dependencies(journal, spec, dependents.emplace_back(core::Backlog{.job = job}));
+            load_dependencies(journal, spec,
+                              dependents.emplace_back(core::JobSnapshot{.job = job}));
     }
     return dependents;
 }
@@ -141,8 +142,9 @@ std::string first_awaited(Journal& journal, JobId dependent, const wire::JobSpec
     return "";
 }
 
-std::string first_letdown(Journal& journal, JobId dependent, const wire::JobSpec& spec) {
-    if (std::string known = first_known_letdown(journal, spec); !known.empty()) return known;
+std::string first_failed_dependency(Journal& journal, JobId dependent, const wire::JobSpec& spec) {
+    if (std::string known = first_known_failed_dependency(journal, spec); !known.empty())
+        return known;
     // Which tasks of a forgotten job had failed is not known; none that a released job needed.
     const bool was_released = waits_for_nothing(journal, dependent, spec);
     for (const wire::Dependency& on : spec.after()) {

@@ -1,8 +1,8 @@
 #include "coordinator/journal/events.h"
 
-#include "common/system.h"
-#include "coordinator/journal/output_pages.h"
-#include "coordinator/journal/task_rows.h"
+#include "common/os/system.h"
+#include "coordinator/journal/read/output_pages.h"
+#include "coordinator/journal/read/task_rows.h"
 
 namespace pilot {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "coordinator/journal/journal_thread.h"
-#include "coordinator/journal/selection.h"
+#include "coordinator/journal/read/selection.h"
 #include "proto/client.pb.h"
 
 namespace pilot {

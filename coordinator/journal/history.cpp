@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "common/system.h"
+#include "common/os/system.h"
 #include "common/text.h"
-#include "coordinator/journal/stored_fleet.h"
-#include "coordinator/journal/task_rows.h"
+#include "coordinator/journal/read/task_rows.h"
+#include "coordinator/journal/stored_blocks.h"
 #include "proto/journal.pb.h"
 
 namespace pilot {
 namespace {
 
 constexpr int kAttemptsPerPage = 20'000;
-constexpr std::size_t kMostCauses = 200;
+constexpr std::size_t kMaxCauses = 200;
 constexpr int kLatestFailures = 5;
 
 /// Calls `use` with each node of an attempt, and the workers that it held there.
@@ -59,7 +59,7 @@ void add_failures(Journal& journal, Range page, wire::History& history) {
              "NOT IN (?, ?) AND job + 0 < ?",
              page.begin, page.end, wire::SUCCEEDED, wire::CANCELLED, kFirstGuestJob)) {
         std::string cause = status + " " + without_digits(reason + "\n" + last_lines(tail, 1));
-        if (causes.size() >= kMostCauses && !causes.contains(cause)) cause = status;
+        if (causes.size() >= kMaxCauses && !causes.contains(cause)) cause = status;
         wire::History::Failure*& failure = causes[cause];
         if (failure == nullptr) {
             failure = history.add_failures();
@@ -83,7 +83,7 @@ void add_nodes(Journal& journal, wire::History& history) {
         node.set_gone(gone);
     }
     history.set_now(unix_time());
-    history.set_last_news(last_sign_of_life(journal));
+    history.set_last_update(last_sign_of_life(journal));
     history.set_has_forgotten_jobs(
         journal.value<NodeId>("SELECT node FROM forgotten_use").has_value());
     for (const auto [node, from, to, seconds] : journal.rows<NodeId, double, double, double>(

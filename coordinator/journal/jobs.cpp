@@ -2,14 +2,14 @@
 
 #include <functional>
 
-#include "common/system.h"
+#include "common/os/system.h"
 #include "common/text.h"
 #include "coordinator/conversions.h"
 #include "coordinator/journal/counts.h"
 #include "coordinator/journal/dependencies.h"
 #include "coordinator/journal/events.h"
 #include "coordinator/journal/forget.h"
-#include "coordinator/journal/obstacles.h"
+#include "coordinator/journal/read/obstacles.h"
 #include "coordinator/journal/spans.h"
 #include "proto/protocol.h"
 #include "proto/script.h"
@@ -37,7 +37,7 @@ class JobLoader {
 public:
     explicit JobLoader(Journal& journal) : journal_(journal) {}
 
-    /// The job has no tasks and no dependencies in its backlog yet.
+    /// The job has no tasks and no dependencies in its snapshot yet.
     LiveJob load(JobId id) {
         auto [environment, numbers, spec, lines, failed] =
             journal_.row<std::uint64_t, std::string, std::string, std::string, std::uint64_t>(
@@ -48,7 +48,7 @@ public:
                     .environment = load_environment(environment),
                     .tasks = parse_stored<wire::TaskList>(numbers)};
         job.tasks.set_lines(std::move(lines));
-        job.backlog = {
+        job.snapshot = {
             .job = id, .rules = rules_of(job.spec, job.tasks, *job.environment), .failed = failed};
         return job;
     }
@@ -67,24 +67,24 @@ private:
     std::map<std::uint64_t, std::weak_ptr<const std::string>> environments_;
 };
 
-void load_history(Journal& journal, Range tasks, core::Backlog& backlog) {
+void load_history(Journal& journal, Range tasks, core::JobSnapshot& snapshot) {
     for (const auto [position, attempt, failures, losses, state] :
          journal.rows<Position, std::uint32_t, std::uint32_t, std::uint32_t, TaskState>(
              "SELECT position, max(attempt), failures, losses, state FROM attempts "
              "WHERE job = ? AND position >= ? AND position < ? GROUP BY position",
-             backlog.job, tasks.begin, tasks.end)) {
+             snapshot.job, tasks.begin, tasks.end)) {
         // A task that had ended, and was queued again by the user, starts with a clean slate.
-        backlog.history.set(Range::of(position), state == TaskState::kWaiting
-                                                     ? core::History{attempt, failures, losses}
-                                                     : core::History{attempt});
+        snapshot.history.set(Range::of(position), state == TaskState::kWaiting
+                                                      ? core::History{attempt, failures, losses}
+                                                      : core::History{attempt});
     }
     for (const auto [position, uncaught] :
          journal.rows<Position, std::uint32_t>("SELECT position, uncaught FROM evictions WHERE job "
                                                "= ? AND position >= ? AND position < ?",
-                                               backlog.job, tasks.begin, tasks.end)) {
-        core::History history = backlog.history.at(position);
+                                               snapshot.job, tasks.begin, tasks.end)) {
+        core::History history = snapshot.history.at(position);
         history.evictions = uncaught;
-        backlog.history.set(Range::of(position), history);
+        snapshot.history.set(Range::of(position), history);
     }
 }
 
@@ -109,9 +109,10 @@ std::string refusal_to_retry(Journal& journal, JobId job, const wire::JobSpec& s
                            job);
     if (spec.owner() != 0) return fmt::format("job {} holds calls, whose futures are settled", job);
     if (is_being_forgotten(journal, job)) return fmt::format("job {} has been forgotten", job);
-    const std::string letdown = first_letdown(journal, job, spec);
-    return letdown.empty() ? ""
-                           : fmt::format("job {} needs {}, which did not succeed", job, letdown);
+    const std::string failed_dependency = first_failed_dependency(journal, job, spec);
+    return failed_dependency.empty()
+               ? ""
+               : fmt::format("job {} needs {}, which did not succeed", job, failed_dependency);
 }
 
 /// A script that is gone keeps the text that it had.
@@ -185,9 +186,9 @@ LiveJob add_job(Journal& journal, wire::Submit submit) {
         .spec = std::move(*submit.mutable_spec()),
         .environment = std::make_shared<std::string>(std::move(*submit.mutable_environment())),
         .tasks = std::move(*submit.mutable_tasks())};
-    job.backlog = {
+    job.snapshot = {
         .job = id, .rules = rules_of(job.spec, job.tasks, *job.environment), .waiting = {tasks}};
-    renew_dependencies(journal, job.spec, job.backlog);
+    renew_dependencies(journal, job.spec, job.snapshot);
     return job;
 }
 
@@ -216,10 +217,10 @@ Retried retry_tasks(Journal& journal, const Selection& selection,
         if (queued.empty()) return;
         retried.insert(Range::of(job));
         reread_script(journal, job, spec);
-        core::Backlog& backlog = result.jobs.emplace_back(loader.load(job)).backlog;
-        renew_dependencies(journal, spec, backlog);
-        backlog.waiting = std::move(queued);
-        for (const Range& tasks : backlog.waiting) load_history(journal, tasks, backlog);
+        core::JobSnapshot& snapshot = result.jobs.emplace_back(loader.load(job)).snapshot;
+        renew_dependencies(journal, spec, snapshot);
+        snapshot.waiting = std::move(queued);
+        for (const Range& tasks : snapshot.waiting) load_history(journal, tasks, snapshot);
     };
     // In order of id, so that each job finds those that it depends on dealt with.
     JobId passed = 0;
@@ -271,25 +272,25 @@ void load_unfinished_jobs(Journal& journal, const std::function<void(LiveJob)>& 
     for (const auto [id] :
          journal.rows<JobId>("SELECT id FROM jobs WHERE waiting + running > 0 ORDER BY id")) {
         LiveJob job = loader.load(id);
-        core::Backlog& backlog = job.backlog;
-        load_dependencies(journal, job.spec, backlog);
+        core::JobSnapshot& snapshot = job.snapshot;
+        load_dependencies(journal, job.spec, snapshot);
         for (const Span& span : spans_within(journal, id, Range::everything())) {
             if (span.kind == Span::Kind::kCancelled) continue;
             if (span.kind == Span::Kind::kQueued) {
-                backlog.waiting.push_back(span.tasks);
+                snapshot.waiting.push_back(span.tasks);
             } else {
-                backlog.held.push_back(
-                    {.node = span.node, .tasks = span.tasks, .doomed = span.cause});
+                snapshot.held.push_back(
+                    {.node = span.node, .tasks = span.tasks, .cancel_requested = span.cause});
             }
-            load_history(journal, span.tasks, backlog);
+            load_history(journal, span.tasks, snapshot);
         }
         for (const auto [position, started] : journal.rows<Position, double>(
                  "SELECT position, started FROM running WHERE job = ?", id)) {
-            backlog.running.emplace(position, started);
+            snapshot.running.emplace(position, started);
         }
         for (const auto& [position, gang] : journal.rows<Position, std::string>(
                  "SELECT position, gang FROM gangs WHERE job = ?", id)) {
-            backlog.gangs.emplace(position, gang_of(parse_stored<wire::Gang>(gang)));
+            snapshot.gangs.emplace(position, gang_of(parse_stored<wire::Gang>(gang)));
         }
         use(std::move(job));
     }

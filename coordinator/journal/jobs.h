@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "coordinator/core/model.h"
-#include "coordinator/journal/selection.h"
+#include "coordinator/journal/read/selection.h"
 
 namespace pilot {
 
@@ -14,15 +14,15 @@ struct LiveJob {
     wire::JobSpec spec;
     std::shared_ptr<const std::string> environment;  // jobs that are loaded together share it
     wire::TaskList tasks;
-    core::Backlog backlog;
+    core::JobSnapshot snapshot;
 };
 
 LiveJob add_job(Journal& journal, wire::Submit submit);
 
 struct Retried {
     std::vector<LiveJob> jobs;
-    std::vector<core::Backlog> dependents;  // that were still waiting, and now wait for more
-    std::string refusal;                    // why the first job that was left out was so
+    std::vector<core::JobSnapshot> dependents;  // that were still waiting, and now wait for more
+    std::string refusal;                        // why the first job that was left out was so
 };
 
 /// Queues the selected tasks that are in one of `states` again. No state means failed tasks, and

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "common/numbering.h"
-#include "common/state_directory.h"
+#include "common/state/state_directory.h"
 #include "coordinator/journal/database.h"
 #include "coordinator/journal/output_files.h"
 

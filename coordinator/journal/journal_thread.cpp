@@ -1,6 +1,6 @@
 #include "coordinator/journal/journal_thread.h"
 
-#include "common/system.h"
+#include "common/os/system.h"
 
 namespace pilot {
 

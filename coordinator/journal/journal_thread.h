@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "common/event_loop.h"
+#include "common/os/event_loop.h"
 #include "coordinator/journal/journal.h"
 
 namespace pilot {

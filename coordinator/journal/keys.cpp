@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/environment.h"
+#include "common/os/environment.h"
 #include "common/text.h"
 #include "proto/protocol.h"
 
@@ -11,7 +11,7 @@ namespace {
 
 using Words = google::protobuf::RepeatedPtrField<std::string>;
 
-constexpr std::size_t kLongestValueShown = 200;
+constexpr std::size_t kMaxValueShown = 200;
 
 /// One thing about a job, as the user would give it.
 struct Trait {
@@ -127,7 +127,7 @@ void complete(wire::JobSpec& stored, const wire::JobSpec& given) {
 
 std::string shown(const std::string& value) {
     if (value.empty()) return "none";
-    return value.size() > kLongestValueShown ? value.substr(0, kLongestValueShown) + "..." : value;
+    return value.size() > kMaxValueShown ? value.substr(0, kMaxValueShown) + "..." : value;
 }
 
 void check_same(Journal& journal, JobId id, const wire::Submit& submit) {

@@ -8,12 +8,12 @@
 namespace pilot {
 namespace {
 
-constexpr std::size_t kMostOpenFiles = 64;
+constexpr std::size_t kMaxOpenFiles = 64;
 
 }  // namespace
 
 std::uint64_t OutputFiles::append(JobId job, std::string_view data) try {
-    if (unsynced_.size() >= kMostOpenFiles) sync();
+    if (unsynced_.size() >= kMaxOpenFiles) sync();
     Fd& file = unsynced_[job];
     if (!file) file = open_file(path_of(job), O_WRONLY | O_CREAT);
     const off_t offset = ::lseek(file.get(), 0, SEEK_END);

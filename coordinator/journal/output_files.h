@@ -3,8 +3,8 @@
 #include <map>
 #include <vector>
 
-#include "common/file.h"
-#include "common/ids.h"
+#include "common/model/ids.h"
+#include "common/os/file.h"
 
 namespace pilot {
 

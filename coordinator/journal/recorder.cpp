@@ -1,6 +1,6 @@
 #include "coordinator/journal/recorder.h"
 
-#include "common/system.h"
+#include "common/os/system.h"
 #include "coordinator/conversions.h"
 #include "coordinator/journal/counts.h"
 #include "coordinator/journal/dependencies.h"
@@ -12,13 +12,13 @@ namespace {
 
 using core::TaskState;
 
-constexpr std::size_t kLargestInlineOutput = 16 * kKiB;
+constexpr std::size_t kMaxInlineOutput = 16 * kKiB;
 
 void store_output(Journal& journal, const wire::Output& piece) {
     const wire::AttemptId& id = piece.id();
     std::optional<std::uint64_t> file_offset;
     std::optional<std::string_view> data;
-    if (piece.data().size() > kLargestInlineOutput) {
+    if (piece.data().size() > kMaxInlineOutput) {
         file_offset = journal.output_files().append(id.job(), piece.data());
     } else {
         data = piece.data();
@@ -42,7 +42,7 @@ public:
     }
 
     void operator()(const core::record::Granted& record) {
-        put(record.job, {record.tasks, Span::Kind::kGranted, record.node, record.doomed});
+        put(record.job, {record.tasks, Span::Kind::kGranted, record.node, record.cancel_requested});
     }
 
     void operator()(const core::record::Cancelled& record) {
@@ -78,7 +78,7 @@ public:
                      message_of(record.gang).SerializeAsString());
     }
 
-    void operator()(const core::record::Disbanded& record) {
+    void operator()(const core::record::GangEnded& record) {
         note_starts();
         journal_.run(
             "INSERT INTO past_gangs (sequence, gang) SELECT ?, gang FROM gangs WHERE job = ? AND "
@@ -121,7 +121,9 @@ public:
         }
     }
 
-    void operator()(const core::record::Released& record) { note_release(journal_, record.job); }
+    void operator()(const core::record::DependenciesMet& record) {
+        note_release(journal_, record.job);
+    }
 
     void operator()(const core::record::SetAside& record) {
         journal_.run("UPDATE nodes SET is_aside = ? WHERE id = ?", record.is_aside, record.node);

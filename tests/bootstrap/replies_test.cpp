@@ -22,7 +22,7 @@ public:
           host_(replies(titles)) {}
 
     Submission submit() { return scheduler_.submit(host_, {}, {}); }
-    std::vector<Sighting> poll(const std::vector<JobQuery>& jobs) {
+    std::vector<PollResult> poll(const std::vector<JobQuery>& jobs) {
         return scheduler_.poll(host_, jobs);
     }
     bool asked_as_recorded(const std::string& title) const {
@@ -46,7 +46,7 @@ private:
     CannedHost host_;
 };
 
-auto is(Sighting::State state) { return Field(&Sighting::state, state); }
+auto is(PollResult::State state) { return Field(&PollResult::state, state); }
 
 constexpr const char* kMixed = "running, queued and gone";
 
@@ -56,18 +56,18 @@ TEST(RecordedReplies, SubmittingHasTheSchedulersOutcome) {
     for (const char* const name : {"pbs", "flux"}) {
         EXPECT_EQ(Replay(name, {"refused"}).submit().verdict, Submission::Verdict::kRefused);
         EXPECT_THAT(Replay(name, {"server down"}).poll({{"name", "3.login"}}),
-                    ElementsAre(is(Sighting::State::kNoAnswer)));
+                    ElementsAre(is(PollResult::State::kNoAnswer)));
     }
 }
 
 TEST(RecordedReplies, OneJobThatPbsHasForgottenDoesNotSpoilTheOthers) {
-    using enum Sighting::State;
+    using enum PollResult::State;
     Replay pbs("pbs", {kMixed});
-    const auto sightings = pbs.poll({{"a", "3.login"}, {"b", "4.login"}, {"c", "2.login"}});
+    const auto poll_results = pbs.poll({{"a", "3.login"}, {"b", "4.login"}, {"c", "2.login"}});
     EXPECT_TRUE(pbs.asked_as_recorded(kMixed));
-    EXPECT_THAT(sightings, ElementsAre(is(kRunning), is(kQueued), is(kGone)));
-    EXPECT_THAT(sightings[1].words, HasSubstr("Can Never Run: Insufficient amount of resource: "
-                                              "host_type (nosuch != "));
+    EXPECT_THAT(poll_results, ElementsAre(is(kRunning), is(kQueued), is(kGone)));
+    EXPECT_THAT(poll_results[1].words, HasSubstr("Can Never Run: Insufficient amount of resource: "
+                                                 "host_type (nosuch != "));
     EXPECT_THAT(pbs.poll({{"d", "22.login"}}), ElementsAre(is(kNoAnswer)));
 }
 
@@ -84,7 +84,7 @@ TEST(RecordedReplies, PbsIsToldFromOtherOwnersOfQsub) {
 }
 
 TEST(RecordedReplies, FluxListsFinishedJobsAndLeavesOutUnknownOnes) {
-    using enum Sighting::State;
+    using enum PollResult::State;
     Replay flux("flux", {kMixed});
     EXPECT_THAT(flux.poll({{"a", "f4rKzp9m"},
                            {"b", "f4wmnBBD"},
@@ -102,7 +102,7 @@ TEST(Pbs, AFinishedJobIsGoneThoughQstatFails) {
                       .err = "qstat: 7.srv Job has finished, use -x or -H to obtain historical job "
                              "information\n"}});
     EXPECT_THAT(pbs_scheduler().poll(host, {{"a", "7.srv"}, {"b", "8.srv"}}),
-                ElementsAre(is(Sighting::State::kGone), is(Sighting::State::kRunning)));
+                ElementsAre(is(PollResult::State::kGone), is(PollResult::State::kRunning)));
 }
 
 TEST(EveryScheduler, ACommandThatTimesOutIsEvidenceOfNothing) {
@@ -111,7 +111,8 @@ TEST(EveryScheduler, ACommandThatTimesOutIsEvidenceOfNothing) {
         CannedHost host({{.status = 137, .timed_out = true}});
         const Scheduler& scheduler = find_scheduler(name);
         EXPECT_EQ(scheduler.submit(host, {}, {}).verdict, Submission::Verdict::kUnknown) << name;
-        EXPECT_THAT(scheduler.poll(host, {{"a", "7"}}), ElementsAre(is(Sighting::State::kNoAnswer)))
+        EXPECT_THAT(scheduler.poll(host, {{"a", "7"}}),
+                    ElementsAre(is(PollResult::State::kNoAnswer)))
             << name;
     }
 }

@@ -1,4 +1,4 @@
-#include "bootstrap/site_file.h"
+#include "bootstrap/site/site_file.h"
 
 #include "tests/support.h"
 

@@ -16,7 +16,7 @@ Submission submit(const CommandResult& result) {
     return slurm_scheduler().submit(host, {}, {});
 }
 
-Sighting::State poll(const CommandResult& result) {
+PollResult::State poll(const CommandResult& result) {
     CannedHost host({result});
     return slurm_scheduler().poll(host, {{"name", "42"}}).at(0).state;
 }
@@ -32,7 +32,7 @@ TEST(Slurm, SubmittingHasThreeOutcomes) {
 }
 
 TEST(Slurm, AFailedPollIsEvidenceOfNothing) {
-    using enum Sighting::State;
+    using enum PollResult::State;
     EXPECT_EQ(poll({.out = "41|RUNNING|None|name\n42|PENDING|Resources|name\n"}), kQueued);
     EXPECT_EQ(poll({.out = "42|COMPLETING|None|name\n"}), kRunning);
     EXPECT_EQ(poll({.out = "42|TIMEOUT|TimeLimit|name\n"}), kGone);
@@ -42,7 +42,7 @@ TEST(Slurm, AFailedPollIsEvidenceOfNothing) {
 }
 
 TEST(Slurm, AComplaintAboutTheConfigurationVoidsNoPoll) {
-    using enum Sighting::State;
+    using enum PollResult::State;
     const std::string complaint = "squeue: error: Ignoring obsolete FastSchedule=1 option.\n";
     EXPECT_EQ(poll({.out = "42|RUNNING|None|name\n", .err = complaint}), kRunning);
     EXPECT_EQ(poll({.err = complaint}), kGone);

@@ -1,4 +1,4 @@
-#include "common/command.h"
+#include "common/os/command.h"
 
 #include "common/text.h"
 #include "tests/support.h"

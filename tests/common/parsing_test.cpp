@@ -1,7 +1,7 @@
 #include "common/duration.h"
-#include "common/environment.h"
 #include "common/host_list.h"
 #include "common/numbering.h"
+#include "common/os/environment.h"
 #include "common/text.h"
 #include "proto/placeholders.h"
 #include "tests/support.h"

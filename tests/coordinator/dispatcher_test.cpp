@@ -1,4 +1,4 @@
-#include "coordinator/core/dispatcher.h"
+#include "coordinator/core/dispatch/dispatcher.h"
 
 #include "common/size.h"
 #include "tests/support.h"
@@ -144,7 +144,7 @@ TEST_F(DispatcherTest, GrantsAheadNoMoreBytesThanANodeShouldHold) {
 TEST_F(DispatcherTest, OnlyEvictionsThatATaskDoesNotCatchAreLimited) {
     join(1, 2);
     submit(1, 2);
-    for (std::uint32_t attempt = 1; attempt <= kMostEvictions; ++attempt) {
+    for (std::uint32_t attempt = 1; attempt <= kMaxEvictions; ++attempt) {
         advance();
         ASSERT_EQ(dispatcher_.unfinished(), 2);
         dispatcher_.ended(1, {1, 0}, attempt,
@@ -160,8 +160,8 @@ TEST_F(DispatcherTest, TheLastAttemptOfASuspectHasItsNodeToItself) {
     join(1, 4);
     submit(1, 2);
     advance();
-    Backlog suspect{.job = 2, .waiting = {Range::of(0)}};
-    suspect.history.set(Range::of(0), {.attempts = 4, .losses = kMostLosses - 1});
+    JobSnapshot suspect{.job = 2, .waiting = {Range::of(0)}};
+    suspect.history.set(Range::of(0), {.attempts = 4, .losses = kMaxLosses - 1});
     dispatcher_.add(suspect);
     submit(3, 10);
     advance();

@@ -1,10 +1,10 @@
 // Both ends of a fence between two nodes, with a coordinator that restarts at any moment.
 #include <deque>
 
-#include "coordinator/switchboard.h"
+#include "coordinator/agents/fence_router.h"
 #include "proto/protocol.h"
 #include "tests/support.h"
-#include "worker/mpi/meetings.h"
+#include "worker/mpi/collectives.h"
 
 namespace pilot {
 namespace {
@@ -45,17 +45,17 @@ public:
 private:
     struct Part {
         Part(const wire::AttemptId& id, std::uint32_t index)
-            : meetings(id, index, [this](const wire::Exchange& sent) { up.push_back(sent); }),
+            : collectives(id, index, [this](const wire::Exchange& sent) { up.push_back(sent); }),
               data(std::to_string(index)) {}
 
         void enter_fence() {
-            meetings.fence("key", {0, 1}, data, [this](const std::string& all) {
+            collectives.fence("key", {0, 1}, data, [this](const std::string& all) {
                 EXPECT_EQ(all, "01");
                 if (++rounds < kRounds) enter_fence();
             });
         }
 
-        Meetings meetings;
+        Collectives collectives;
         std::string data;
         std::deque<wire::Exchange> up;
         std::deque<wire::Exchange> down;
@@ -64,7 +64,7 @@ private:
     };
 
     void restart() {
-        switchboard_.emplace(
+        fence_router_.emplace(
             dispatcher_, nullptr,
             [this](const std::vector<NodeId>& nodes, const wire::Exchange& exchange) {
                 for (const NodeId node : nodes) parts_[node - 1].down.push_back(exchange);
@@ -72,27 +72,27 @@ private:
         for (Part& part : parts_) {
             part.up.clear();
             part.down.clear();
-            if (!part.has_ended) part.meetings.repeat();
+            if (!part.has_ended) part.collectives.repeat();
         }
     }
 
     void move(Part& part, NodeId node) {
-        part.has_ended = part.rounds == kRounds && part.meetings.is_settled();
+        part.has_ended = part.rounds == kRounds && part.collectives.is_settled();
         if (!part.up.empty() && dice_.one_in(2)) {
-            switchboard_->receive(node, part.up.front());
+            fence_router_->receive(node, part.up.front());
             part.up.pop_front();
         } else if (part.has_ended) {
             dispatcher_.ended(node, kTask, 1, {.exit_code = 0});
-            switchboard_->part_ended(kTask);
+            fence_router_->part_ended(kTask);
         } else if (!part.down.empty()) {
-            part.meetings.receive(part.down.front());
+            part.collectives.receive(part.down.front());
             part.down.pop_front();
         }
     }
 
     Dice dice_;
     core::Dispatcher dispatcher_;
-    std::optional<Switchboard> switchboard_;
+    std::optional<FenceRouter> fence_router_;
     std::deque<Part> parts_;
 };
 

@@ -1,5 +1,4 @@
-#include "coordinator/core/fleet.h"
-
+#include "coordinator/core/provision/block_tracker.h"
 #include "tests/support.h"
 
 namespace pilot::core {
@@ -7,67 +6,71 @@ namespace {
 
 using Call = SchedulerCall::Kind;
 
-class FleetTest : public testing::Test {
+class BlockTrackerTest : public testing::Test {
 protected:
-    FleetTest() {
-        fleet_.add(1, {.soonest = 1s, .latest = 30s}, now_);
+    BlockTrackerTest() {
+        block_tracker_.add(1, {.soonest = 1s, .latest = 30s}, now_);
         EXPECT_EQ(next_call(), Call::kSubmit);
     }
 
-    Call next_call() { return fleet_.advance(now_ = fleet_.next_due()).calls.at(0).kind; }
-    void accept() {
-        fleet_.submitted(1, {.verdict = Submission::Verdict::kAccepted, .ticket = "42"}, now_);
+    Call next_call() {
+        return block_tracker_.advance(now_ = block_tracker_.next_due()).calls.at(0).kind;
     }
-    BlockStatus status() const { return fleet_.statuses().at(0); }
+    void accept() {
+        block_tracker_.submitted(1, {.verdict = Submission::Verdict::kAccepted, .ticket = "42"},
+                                 now_);
+    }
+    BlockStatus status() const { return block_tracker_.statuses().at(0); }
 
-    Fleet fleet_;
+    BlockTracker block_tracker_;
     Time now_;
 };
 
-TEST_F(FleetTest, AJobThatEndsWithoutWorkersHasFailed) {
+TEST_F(BlockTrackerTest, AJobThatEndsWithoutWorkersHasFailed) {
     accept();
     next_call();
-    fleet_.polled(1, {.state = Sighting::State::kGone, .is_certain = true}, "no such module", now_);
+    block_tracker_.polled(1, {.state = PollResult::State::kGone, .is_certain = true},
+                          "no such module", now_);
     EXPECT_EQ(status().state, BlockState::kFailed);
     EXPECT_THAT(status().reason, testing::HasSubstr("no such module"));
 }
 
-TEST_F(FleetTest, AnUnansweredSubmissionIsLookedForAndNotRepeated) {
-    fleet_.submitted(1, {.verdict = Submission::Verdict::kUnknown}, now_);
+TEST_F(BlockTrackerTest, AnUnansweredSubmissionIsLookedForAndNotRepeated) {
+    block_tracker_.submitted(1, {.verdict = Submission::Verdict::kUnknown}, now_);
     EXPECT_EQ(next_call(), Call::kPoll);
-    fleet_.polled(1, {.state = Sighting::State::kGone}, "", now_);
+    block_tracker_.polled(1, {.state = PollResult::State::kGone}, "", now_);
     EXPECT_EQ(next_call(), Call::kPoll);
-    fleet_.polled(1, {.state = Sighting::State::kQueued, .ticket = "42"}, "", now_);
+    block_tracker_.polled(1, {.state = PollResult::State::kQueued, .ticket = "42"}, "", now_);
     EXPECT_EQ(status().state, BlockState::kQueued);
     EXPECT_EQ(status().ticket, "42");
 }
 
-TEST_F(FleetTest, ABlockWithNodesOutlivesTheSchedulersWord) {
+TEST_F(BlockTrackerTest, ABlockWithNodesOutlivesTheSchedulersWord) {
     accept();
-    fleet_.node_joined(1);
+    block_tracker_.node_joined(1);
     next_call();
-    fleet_.polled(1, {.state = Sighting::State::kGone}, "", now_);
+    block_tracker_.polled(1, {.state = PollResult::State::kGone}, "", now_);
     EXPECT_EQ(status().state, BlockState::kRunning);
 }
 
-TEST_F(FleetTest, AJobThatIsMerelyMissingIsCancelledBeforeItIsGivenUp) {
+TEST_F(BlockTrackerTest, AJobThatIsMerelyMissingIsCancelledBeforeItIsGivenUp) {
     accept();
     int polls = 0;
     for (; next_call() == Call::kPoll; ++polls)
-        fleet_.polled(1, {.state = Sighting::State::kGone}, "", now_);
+        block_tracker_.polled(1, {.state = PollResult::State::kGone}, "", now_);
     EXPECT_GT(polls, 2);
     EXPECT_EQ(status().state, BlockState::kQueued);
-    fleet_.polled(1, {.state = Sighting::State::kGone}, "", now_);
+    block_tracker_.polled(1, {.state = PollResult::State::kGone}, "", now_);
     EXPECT_EQ(status().state, BlockState::kFailed);
 }
 
-TEST_F(FleetTest, AReleasedJobIsCancelledUntilItIsGone) {
-    fleet_.release_all(now_);
+TEST_F(BlockTrackerTest, AReleasedJobIsCancelledUntilItIsGone) {
+    block_tracker_.release_all(now_);
     accept();
     EXPECT_EQ(next_call(), Call::kCancelAndPoll);
-    fleet_.polled(1, {.state = Sighting::State::kNoAnswer}, "", now_);
+    block_tracker_.polled(1, {.state = PollResult::State::kNoAnswer}, "", now_);
     EXPECT_EQ(next_call(), Call::kCancelAndPoll);
-    fleet_.polled(1, {.state = Sighting::State::kGone}, "", now_);
+    block_tracker_.polled(1, {.state = PollResult::State::kGone}, "", now_);
     EXPECT_EQ(status().state, BlockState::kEnded);
 }
 

@@ -1,7 +1,7 @@
 #include <random>
 
-#include "coordinator/core/dispatcher.h"
-#include "coordinator/core/layout.h"
+#include "coordinator/core/dispatch/dispatcher.h"
+#include "coordinator/core/placement/layout.h"
 #include "tests/support.h"
 
 namespace pilot::core {
@@ -48,7 +48,7 @@ TEST(BlockIndex, AShortlistGivesTheSameLayoutAsAllNodes) {
             index.refile({std::to_string(id), id}, {}, {.free = {room[id]}});
         }
         std::vector<std::uint64_t> shortlisted(room.size());
-        for (const auto& [name, id] : index.shortlist(shape, &BlockIndex::Vacancy::free,
+        for (const auto& [name, id] : index.shortlist(shape, &BlockIndex::FreeResources::free,
                                                       [&](NodeId node) { return room[node]; }))
             shortlisted[id] = room[id];
         ASSERT_EQ(lay_out(shape, shortlisted), lay_out(shape, room)) << "round " << round;

@@ -1,5 +1,4 @@
-#include "coordinator/core/planner.h"
-
+#include "coordinator/core/provision/autoscaler.h"
 #include "tests/support.h"
 
 namespace pilot::core {
@@ -12,7 +11,7 @@ using testing::IsEmpty;
 /// A site of up to 4 blocks, of up to 8 nodes with 4 workers each, for up to an hour.
 class Planning : public testing::Test {
 protected:
-    Planning() { planner_.put_pool({.id = 1}, rules_); }
+    Planning() { autoscaler_.put_pool({.id = 1}, rules_); }
 
     void submit(std::uint64_t tasks, const JobRules& rules = {}) {
         dispatcher_.add({.job = ++last_job_, .rules = rules, .waiting = {{0, tasks}}});
@@ -21,11 +20,11 @@ protected:
     /// Tasks start, and never end.
     void pass(Duration duration) {
         for (const Time end = now_ + duration; now_ < end; now_ += 500ms) {
-            const PlannerEffects effects = planner_.advance(dispatcher_, now_);
+            const AutoscalerEffects effects = autoscaler_.advance(dispatcher_, now_);
             for (const auto& [block, reason] : effects.releases) released_.push_back(block);
             if (effects.order) {
                 const BlockSize size = sizes_.emplace_back(effects.order->size);
-                planner_.add_block(
+                autoscaler_.add_block(
                     sizes_.size(),
                     {effects.order->pool, size.nodes, rules_.offer.node, size.walltime, 2min},
                     now_);
@@ -50,7 +49,7 @@ protected:
                                     now_);
             dispatcher_.reconcile(node, {});
         }
-        planner_.block_changed({block, BlockState::kRunning}, now_);
+        autoscaler_.block_changed({block, BlockState::kRunning}, now_);
     }
 
     std::vector<std::uint32_t> widths() const {
@@ -65,7 +64,7 @@ protected:
                      .submit_interval = 5s};
     Time now_{1h};
     Dispatcher dispatcher_;
-    Planner planner_;
+    Autoscaler autoscaler_;
     JobId last_job_ = 0;
     bool starts_tasks_ = true;
     std::vector<BlockSize> sizes_;
@@ -83,7 +82,7 @@ TEST_F(Planning, TenShortTasksGetOneSmallShortBlock) {
 
 TEST_F(Planning, LongTasksGetAWorkerEachInStepsOfTheGranularity) {
     rules_.offer.step = 4;
-    planner_.put_pool({.id = 1}, rules_);
+    autoscaler_.put_pool({.id = 1}, rules_);
     submit(37, {.time_limit = 10min});
     pass(1min);
     EXPECT_THAT(widths(), ElementsAre(8, 4));
@@ -110,7 +109,7 @@ TEST_F(Planning, ASubjobGetsABlockThatHoldsIt) {
 
 TEST_F(Planning, TheOnlyBlockIsWideEnoughForTasksThatMayBeLong) {
     rules_.max_blocks = 1;
-    planner_.put_pool({.id = 1}, rules_);
+    autoscaler_.put_pool({.id = 1}, rules_);
     submit(20);
     pass(2s);
     EXPECT_THAT(widths(), ElementsAre(5));
@@ -118,13 +117,13 @@ TEST_F(Planning, TheOnlyBlockIsWideEnoughForTasksThatMayBeLong) {
 
 TEST_F(Planning, ANarrowBlockMakesWayForAWiderTask) {
     rules_.max_blocks = rules_.min_blocks = 1;
-    planner_.put_pool({.id = 1}, rules_);
+    autoscaler_.put_pool({.id = 1}, rules_);
     pass(2s);
     start(1);
     submit(1, {.shape = {.ranks = 8}});
     pass(2s);
     EXPECT_THAT(released_, ElementsAre(1));
-    planner_.block_changed({1, BlockState::kEnded}, now_);
+    autoscaler_.block_changed({1, BlockState::kEnded}, now_);
     pass(2s);
     EXPECT_THAT(widths(), ElementsAre(1, 2));
 }
@@ -135,12 +134,12 @@ TEST_F(Planning, WorkThatNoBlockCouldHoldGetsNone) {
     submit(1, {.shape = {.gpus = 1}});
     pass(1min);
     EXPECT_THAT(sizes_, IsEmpty());
-    EXPECT_THAT(planner_.status_of(1).reason, HasSubstr("cannot hold"));
+    EXPECT_THAT(autoscaler_.status_of(1).reason, HasSubstr("cannot hold"));
 }
 
 TEST_F(Planning, ABlockIsReplacedBeforeItsWalltime) {
     rules_.offer.walltime = 10min;
-    planner_.put_pool({.id = 1}, rules_);
+    autoscaler_.put_pool({.id = 1}, rules_);
     starts_tasks_ = false;  // like a stream that always has three waiting
     submit(3, {.time_limit = 30s});
     pass(1min);
@@ -164,22 +163,22 @@ TEST_F(Planning, QueuedBlocksGoWithTheNeedAndIdleOnesAfterTheirTimeout) {
 
 TEST_F(Planning, FailedStartsAreSpacedAndThenPauseTheSite) {
     submit(1);
-    for (BlockId block = 1; block <= kMostFailedStarts; ++block) {
+    for (BlockId block = 1; block <= kMaxFailedStarts; ++block) {
         pass(block == 1 ? 1s : 20s);
-        planner_.block_changed({block, BlockState::kFailed, "", "no such module"}, now_);
+        autoscaler_.block_changed({block, BlockState::kFailed, "", "no such module"}, now_);
         pass(2s);
         ASSERT_EQ(sizes_.size(), block);
     }
     pass(1h);
-    EXPECT_EQ(sizes_.size(), kMostFailedStarts);
-    EXPECT_EQ(planner_.status_of(1).state, PoolStatus::State::kPaused);
-    EXPECT_THAT(planner_.status_of(1).reason, HasSubstr("no such module"));
+    EXPECT_EQ(sizes_.size(), kMaxFailedStarts);
+    EXPECT_EQ(autoscaler_.status_of(1).state, PoolStatus::State::kPaused);
+    EXPECT_THAT(autoscaler_.status_of(1).reason, HasSubstr("no such module"));
 }
 
 TEST_F(Planning, SubmissionsComeInABurstAndThenAtAPaceUpToTheTotal) {
     rules_.max_blocks = 100;
     rules_.total_blocks = 7;
-    planner_.put_pool({.id = 1}, rules_);
+    autoscaler_.put_pool({.id = 1}, rules_);
     submit(100'000, {.time_limit = 10min});
     pass(4s);
     EXPECT_EQ(sizes_.size(), 4);
@@ -190,10 +189,10 @@ TEST_F(Planning, SubmissionsComeInABurstAndThenAtAPaceUpToTheTotal) {
 }
 
 TEST_F(Planning, ASecondSiteIsTriedOnlyWhenTheFirstKeepsItsBlockWaiting) {
-    planner_.put_pool({.id = 2}, rules_);
+    autoscaler_.put_pool({.id = 2}, rules_);
     submit(4, {.time_limit = 10min});
     pass(50s);
-    EXPECT_EQ(planner_.status_of(2).submitted, 0);
+    EXPECT_EQ(autoscaler_.status_of(2).submitted, 0);
     pass(1min);
     start(2);
     pass(10s);

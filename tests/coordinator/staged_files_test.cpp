@@ -1,8 +1,8 @@
 // What a faulty node could send.
-#include "coordinator/staged_files.h"
+#include "coordinator/staging/staged_files.h"
 
 #include "common/checksum.h"
-#include "common/system.h"
+#include "common/os/system.h"
 #include "tests/support.h"
 
 namespace pilot {
@@ -18,11 +18,11 @@ wire::Transfer piece_named(const std::string& name) {
 
 TEST(StagedFiles, ANameCannotLeadOutOfItsPath) {
     const TemporaryDirectory folder;
-    const Arrival arrival{folder.path() / "out", "tag"};
+    const IncomingFile incoming{folder.path() / "out", "tag"};
     for (const std::string& name : {std::string("../x"), std::string("a/../../x"),
                                     (folder.path() / "x").native(), std::string("..\0", 3)}) {
         wire::TransferReply reply;
-        EXPECT_THAT([&] { arrival.write(piece_named(name)); }, refuses_with("the name"));
+        EXPECT_THAT([&] { incoming.write(piece_named(name)); }, refuses_with("the name"));
         EXPECT_THAT([&] { serve_input(folder.path(), piece_named(name), reply); },
                     refuses_with("the name"));
     }
@@ -31,12 +31,12 @@ TEST(StagedFiles, ANameCannotLeadOutOfItsPath) {
 
 TEST(StagedFiles, ADamagedOrMissingPieceIsNoticed) {
     const TemporaryDirectory folder;
-    const Arrival arrival{folder.path() / "out", "tag"};
+    const IncomingFile incoming{folder.path() / "out", "tag"};
     wire::Transfer piece = piece_named("");
     piece.set_offset(1);
-    EXPECT_THAT([&] { arrival.write(piece); }, refuses_with("missing"));
+    EXPECT_THAT([&] { incoming.write(piece); }, refuses_with("missing"));
     piece.set_data("x");
-    EXPECT_THAT([&] { arrival.write(piece); }, refuses_with("damaged"));
+    EXPECT_THAT([&] { incoming.write(piece); }, refuses_with("damaged"));
 }
 
 TEST(StagedFiles, AnInputThatChangesOnItsWayIsNoticed) {

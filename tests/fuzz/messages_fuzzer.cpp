@@ -2,8 +2,8 @@
 #include <spdlog/spdlog.h>
 
 #include "common/text.h"
-#include "coordinator/jobs_desk.h"
-#include "coordinator/journal/reports.h"
+#include "coordinator/clients/job_service.h"
+#include "coordinator/journal/read/reports.h"
 #include "tests/support.h"
 
 namespace pilot {
@@ -12,8 +12,8 @@ namespace {
 /// A pilot with one node that runs a plain task and a subjob.
 class Stage {
 public:
-    explicit Stage(Gateway& gateway) : gateway_(gateway) {
-        fleet_.adopt({.id = 1, .state = core::BlockState::kRunning}, {}, Time());
+    explicit Stage(Endpoint& endpoint) : endpoint_(endpoint) {
+        block_tracker_.adopt({.id = 1, .state = core::BlockState::kRunning}, {}, Time());
         for (const std::uint32_t ranks : {0U, 2U}) {
             wire::Submit submit;
             submit.mutable_spec()->mutable_shape()->set_ranks(ranks);
@@ -29,8 +29,8 @@ public:
     }
 
     void receive(const wire::FromAgent& message) {
-        nodes_.receive("route", 1, message, Time());
-        nodes_.advance(Time());
+        sessions_.receive("route", 1, message, Time());
+        sessions_.advance(Time());
         dispatcher_.check_invariants();
     }
 
@@ -52,21 +52,20 @@ public:
 private:
     TemporaryDirectory temporary_;
     StateDirectory directory_{temporary_.path()};
-    Gateway& gateway_;
+    Endpoint& endpoint_;
     EventLoop loop_;
     Journal journal_{directory_, Journal::Access::kWrite};
     JournalThread thread_{loop_, journal_, [](bool /*looks_again*/) {}};
     DiskSpace disk_{directory_};
     core::Dispatcher dispatcher_;
-    core::Fleet fleet_;
-    core::Planner planner_;
-    Catalog catalog_;
-    Relays relays_{directory_, 0};
-    Services services_{directory_, disk_,       loop_,  gateway_, relays_,
-                       thread_,    dispatcher_, fleet_, planner_, catalog_};
-    Inquiries inquiries_{services_};
-    Nodes nodes_{services_, inquiries_};
-    JobsDesk jobs_{services_, nodes_, inquiries_};
+    core::BlockTracker block_tracker_;
+    core::Autoscaler autoscaler_;
+    JobDefinitions job_definitions_;
+    QueryService query_service_{disk_, endpoint_, thread_, dispatcher_, job_definitions_};
+    AgentSessions sessions_{disk_,          endpoint_,        thread_,       dispatcher_,
+                            block_tracker_, job_definitions_, query_service_};
+    JobService jobs_{disk_,       endpoint_,        thread_,   dispatcher_,
+                     autoscaler_, job_definitions_, sessions_, query_service_};
 };
 
 }  // namespace
@@ -76,7 +75,7 @@ private:
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     using namespace pilot;
     static const TemporaryDirectory home;
-    static Gateway gateway({home.path()});
+    static Endpoint endpoint({home.path()});
     spdlog::set_level(spdlog::level::off);
     std::vector<wire::FromAgent> messages;
     wire::Request request;
@@ -84,7 +83,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
         if (!messages.emplace_back().ParseFromString(std::string(bytes))) return -1;
         if (!request.ParseFromString(std::string(bytes))) request.mutable_nodes();
     }
-    Stage stage(gateway);
+    Stage stage(endpoint);
     for (const wire::FromAgent& message : messages) stage.receive(message);
     stage.finish(request);
     return 0;

@@ -34,7 +34,7 @@ inline void try_scheduler_replies(const std::string& text) {
 inline void try_pmi(std::string_view text) {
     wire::Order::Launch launch;
     launch.add_parts()->set_ranks(2);
-    Pmi1Server server("world", Roll(launch), {1});
+    Pmi1Server server("world", RankMap(launch), {1});
     std::uint32_t rank = 0;
     for (const std::string_view piece : split(text, '|')) {
         for (const Pmi1Server::Event& event : server.receive(rank++ % 2, piece)) {

@@ -3,7 +3,7 @@
 
 #include "common/overloaded.h"
 #include "coordinator/core/effects.h"
-#include "coordinator/core/planner.h"
+#include "coordinator/core/provision/autoscaler.h"
 #include "tests/simulation/machine.h"
 
 namespace pilot::simulation {
@@ -12,7 +12,7 @@ struct Disk {
     struct Task {
         core::TaskState state = core::TaskState::kWaiting;
         NodeId node = 0;
-        core::CancelCause doomed = core::CancelCause::kNone;
+        core::CancelCause cancel_requested = core::CancelCause::kNone;
         core::History history;
         std::optional<core::Gang> gang;
 
@@ -44,7 +44,8 @@ struct Disk {
                     require(may_start(r.job),
                             "no job starts before the one that it needs has succeeded");
                     change(r.job, r.tasks, [&](Task& task) {
-                        std::tie(task.node, task.doomed) = std::pair(r.node, r.doomed);
+                        std::tie(task.node, task.cancel_requested) =
+                            std::pair(r.node, r.cancel_requested);
                     });
                 },
                 [&](const record::Cancelled& r) {
@@ -55,7 +56,7 @@ struct Disk {
                     tasks.at(r.task).state = core::TaskState::kRunning;
                 },
                 [&](const record::GangChanged& r) { tasks.at(r.task).gang = r.gang; },
-                [&](const record::Disbanded& r) { tasks.at(r.task).gang.reset(); },
+                [&](const record::GangEnded& r) { tasks.at(r.task).gang.reset(); },
                 [&](const record::Ended& r) {
                     require(r.history.attempts == tasks.at(r.task).history.attempts + 1,
                             "each attempt is recorded once");
@@ -65,7 +66,7 @@ struct Disk {
                     change(r.task.job, Range::of(r.task.position),
                            [&](Task& task) { task = {.state = r.state, .history = r.history}; });
                 },
-                [&](const record::Released& r) {
+                [&](const record::DependenciesMet& r) {
                     require(may_start(r.job), "no job is released before its time");
                 },
                 [](const record::SetAside& /*r*/) {},
@@ -85,31 +86,31 @@ struct Disk {
         });
     }
 
-    core::Backlog backlog_of(JobId job) const {
-        core::Backlog backlog{.job = job, .rules = jobs.at(job)};
+    core::JobSnapshot snapshot_of(JobId job) const {
+        core::JobSnapshot snapshot{.job = job, .rules = jobs.at(job)};
         if (const auto on = after.find(job); on != after.end()) {
             if (has_any(on->second, [](const Task& task) { return !task.is_over(); }))
-                backlog.after = {{Range::of(on->second)}};
-            backlog.is_hopeless = has_any(on->second, [](const Task& task) {
+                snapshot.after = {{Range::of(on->second)}};
+            snapshot.is_unsatisfiable = has_any(on->second, [](const Task& task) {
                 return task.state > core::TaskState::kSucceeded;
             });
         }
         for (auto next = tasks.lower_bound({job, 0}); next != tasks.lower_bound({job + 1, 0});
              ++next) {
             const auto& [id, task] = *next;
-            if (task.state == core::TaskState::kFailed) ++backlog.failed;
+            if (task.state == core::TaskState::kFailed) ++snapshot.failed;
             if (task.is_over()) continue;
             if (task.history.attempts > 0)
-                backlog.history.set(Range::of(id.position), task.history);
-            if (task.state == core::TaskState::kRunning) backlog.running[id.position] = 0;
-            if (task.gang) backlog.gangs[id.position] = *task.gang;
+                snapshot.history.set(Range::of(id.position), task.history);
+            if (task.state == core::TaskState::kRunning) snapshot.running[id.position] = 0;
+            if (task.gang) snapshot.gangs[id.position] = *task.gang;
             if (task.node == 0) {
-                backlog.waiting.push_back(Range::of(id.position));
+                snapshot.waiting.push_back(Range::of(id.position));
             } else {
-                backlog.held.push_back({task.node, Range::of(id.position), task.doomed});
+                snapshot.held.push_back({task.node, Range::of(id.position), task.cancel_requested});
             }
         }
-        return backlog;
+        return snapshot;
     }
 
     std::map<JobId, core::JobRules> jobs;

@@ -1,19 +1,19 @@
-// One life of a coordinator: the real dispatcher, fleet and planner, and a disk that commits when
-// it is told to.
+// One life of a coordinator: the real dispatcher, block tracker and autoscaler, and a disk that
+// commits when it is told to.
 #pragma once
 
 #include <functional>
 #include <list>
 
 #include "coordinator/conversions.h"
-#include "coordinator/core/dispatcher.h"
+#include "coordinator/core/dispatch/dispatcher.h"
 #include "tests/simulation/disk.h"
 
 namespace pilot::simulation {
 
 inline constexpr PollPace kPace{.soonest = 250ms, .latest = 4s};
 inline constexpr std::uint32_t kNodesPerBlock = 2;
-inline constexpr std::uint32_t kMostBlocks = 2;
+inline constexpr std::uint32_t kMaxBlocks = 2;
 
 class Hub {
 public:
@@ -21,23 +21,23 @@ public:
         : disk_(disk), ledger_(ledger), dice_(dice), last_node_(disk.last_node) {
         for (const auto& [id, status] : disk.blocks) {
             if (status.is_over()) continue;
-            fleet.adopt(status, kPace, now);
-            planner.add_block(id, terms(), now);
-            planner.block_changed(status, now);
+            block_tracker.adopt(status, kPace, now);
+            autoscaler.add_block(id, terms(), now);
+            autoscaler.block_changed(status, now);
         }
         if (disk.pool) {
-            planner.put_pool(*disk.pool, {.offer = {.most_nodes = kNodesPerBlock,
-                                                    .step = kNodesPerBlock,
-                                                    .node = terms().node},
-                                          .max_blocks = kMostBlocks,
-                                          .submit_interval = 2s});
+            autoscaler.put_pool(*disk.pool, {.offer = {.most_nodes = kNodesPerBlock,
+                                                       .step = kNodesPerBlock,
+                                                       .node = terms().node},
+                                             .max_blocks = kMaxBlocks,
+                                             .submit_interval = 2s});
         }
         for (const auto& [id, stored] : disk.nodes) {
             peers_[id] = {stored};
             dispatcher.node_joined(id, traits_of(stored), now);
-            fleet.node_joined(stored.block);
+            block_tracker.node_joined(stored.block);
         }
-        for (const auto& [job, rules] : disk.jobs) dispatcher.add(disk.backlog_of(job));
+        for (const auto& [job, rules] : disk.jobs) dispatcher.add(disk.snapshot_of(job));
     }
     Hub(const Hub&) = delete;
     Hub& operator=(const Hub&) = delete;
@@ -53,8 +53,8 @@ public:
 
     void add_block(Time now) {
         const BlockId id = ++ledger_.last_block;
-        fleet.add(id, kPace, now);
-        planner.add_block(id, terms(), now);
+        block_tracker.add(id, kPace, now);
+        autoscaler.add_block(id, terms(), now);
         store([this, id] { disk_.blocks.try_emplace(id, core::BlockStatus{.id = id}); });
     }
 
@@ -71,14 +71,14 @@ public:
         dispatcher.check_invariants();
         if (!commits) return;
         for (const auto& change : std::exchange(uncommitted_, {})) change();
-        for (auto& [connection, message] : std::exchange(mail_, {}))
+        for (auto& [connection, message] : std::exchange(pending_messages_, {}))
             send(connection, std::move(message), now);
         calls.splice(calls.end(), uncommitted_calls_);
     }
 
     core::Dispatcher dispatcher;
-    core::Fleet fleet;
-    core::Planner planner;
+    core::BlockTracker block_tracker;
+    core::Autoscaler autoscaler;
     std::list<core::SchedulerCall> calls;
     bool is_paused = false;
 
@@ -88,7 +88,7 @@ private:
         WirePtr wire;
     };
 
-    core::BlockTerms terms() const {
+    core::BlockShape terms() const {
         return {.pool = disk_.pool ? 1U : 0U,
                 .nodes = kNodesPerBlock,
                 .node = {{kWorkers}, kWorkers},
@@ -96,13 +96,13 @@ private:
     }
 
     void plan(Time now) {
-        const core::PlannerEffects effects = planner.advance(dispatcher, now);
+        const core::AutoscalerEffects effects = autoscaler.advance(dispatcher, now);
         for (const auto& [block, reason] : effects.releases) {
             require(!dispatcher.use_of(block).is_busy, "no block is released under a task");
-            fleet.release(block, reason, now);
+            block_tracker.release(block, reason, now);
         }
         for (const auto& [id, peer] : peers_) {
-            if (dispatcher.has_node(id) && !fleet.takes_nodes(peer.node.block))
+            if (dispatcher.has_node(id) && !block_tracker.takes_nodes(peer.node.block))
                 dispatcher.close_node(id);
         }
         // A restart lifts a pause here, as `start` would.
@@ -122,7 +122,7 @@ private:
     }
 
     wire::ToAgent& mail_to(const WirePtr& connection) {
-        return mail_.emplace_back(connection, wire::ToAgent()).second;
+        return pending_messages_.emplace_back(connection, wire::ToAgent()).second;
     }
 
     void send(const WirePtr& connection, wire::ToAgent message, Time now) {
@@ -157,11 +157,11 @@ private:
                 dispatcher.node_gone(known, "succeeded");
             }
         }
-        if (id == 0 && (hello.node() != 0 || !fleet.takes_nodes(block)))
+        if (id == 0 && (hello.node() != 0 || !block_tracker.takes_nodes(block)))
             return mail_to(connection).set_refusal("no place");
         if (id == 0) {
             id = ++last_node_;
-            fleet.node_joined(block);
+            block_tracker.node_joined(block);
         }
         Peer& peer = peers_[id];
         peer = {{block, hello, peer.node.last_report}, connection};
@@ -210,16 +210,16 @@ private:
         for (const core::Record& entry : effects.records) {
             store([this, entry] { disk_.apply(entry, ledger_); });
             if (const auto* const gone = std::get_if<core::record::NodeGone>(&entry))
-                fleet.node_left(peers_.extract(gone->node).mapped().node.block, "", now);
+                block_tracker.node_left(peers_.extract(gone->node).mapped().node.block, "", now);
         }
-        const core::FleetEffects of_fleet = fleet.advance(now);
-        for (const core::BlockStatus& status : of_fleet.changed) {
-            planner.block_changed(status, now);
+        const core::BlockTrackerEffects of_block_tracker = block_tracker.advance(now);
+        for (const core::BlockStatus& status : of_block_tracker.changed) {
+            autoscaler.block_changed(status, now);
             store([this, status] { disk_.blocks[status.id] = status; });
         }
-        uncommitted_calls_.insert(uncommitted_calls_.end(), of_fleet.calls.begin(),
-                                  of_fleet.calls.end());
-        for (const BlockId block : of_fleet.gone) dispatcher.block_gone(block, now);
+        uncommitted_calls_.insert(uncommitted_calls_.end(), of_block_tracker.calls.begin(),
+                                  of_block_tracker.calls.end());
+        for (const BlockId block : of_block_tracker.gone) dispatcher.block_gone(block, now);
     }
 
     static void write(const core::order::Grant& grant, NodeId /*node*/, wire::ToAgent& message) {
@@ -256,7 +256,7 @@ private:
     std::list<std::pair<WirePtr, BlockId>> wires_;
     std::vector<std::function<void()>> uncommitted_;
     std::list<core::SchedulerCall> uncommitted_calls_;
-    std::list<std::pair<WirePtr, wire::ToAgent>> mail_;
+    std::list<std::pair<WirePtr, wire::ToAgent>> pending_messages_;
 };
 
 }  // namespace pilot::simulation

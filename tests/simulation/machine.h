@@ -1,10 +1,10 @@
-// A node: the agent's real roster and outbox, around workers that only count time.
+// A node: the agent's real local queue and outbox, around workers that only count time.
 #pragma once
 
 #include "proto/protocol.h"
 #include "tests/simulation/network.h"
-#include "worker/core/roster.h"
-#include "worker/outbox.h"
+#include "worker/agent/core/local_queue.h"
+#include "worker/agent/outbox.h"
 
 namespace pilot::simulation {
 
@@ -105,9 +105,9 @@ private:
         lease_end_ = now + kLease;
         workers_.assign(kWorkers, {});
         waiting_parts_.clear();
-        roster_.emplace(kWorkers, kNever);
+        local_queue_.emplace(kWorkers, kNever);
         outbox_.emplace();
-        for (std::uint32_t worker = 0; worker < kWorkers; ++worker) roster_->worker_up(worker);
+        for (std::uint32_t worker = 0; worker < kWorkers; ++worker) local_queue_->worker_up(worker);
     }
 
     WirePtr connect(Time now) {
@@ -139,17 +139,17 @@ private:
 
     void obey(const wire::Order& order, Time now) {
         for (int index = 0; index < order.grant().numbers_size(); ++index) {
-            roster_->grant({.id = {order.grant().job(),
-                                   order.grant().first_position() + static_cast<Position>(index)},
-                            .attempt = order.grant().attempt()});
+            local_queue_->grant({.id = {order.grant().job(), order.grant().first_position() +
+                                                                 static_cast<Position>(index)},
+                                 .attempt = order.grant().attempt()});
         }
         if (order.has_launch()) waiting_parts_.push_back(order.launch());
         if (order.has_recall()) {
-            roster_->recall(order.recall());
+            local_queue_->recall(order.recall());
             outbox_->draft().set_answers_recall(true);
         }
         if (!order.has_cancel()) return;
-        roster_->cancel(order.cancel().job(), range_of(order.cancel()));
+        local_queue_->cancel(order.cancel().job(), range_of(order.cancel()));
         advance(now);
         for (Worker& worker : workers_) {
             if (worker.id && holds(order.cancel(), task_of(*worker.id)))
@@ -159,7 +159,7 @@ private:
 
     void list_holdings(Time now) {
         advance(now);
-        node::TaskSets held = roster_->holdings();
+        node::TaskSets held = local_queue_->holdings();
         for (const Worker& worker : workers_) {
             if (worker.id) held[worker.id->job()].insert(Range::of(worker.id->position()));
         }
@@ -167,22 +167,22 @@ private:
         for (const auto& [job, tasks] : held) {
             for (const Range& range : tasks.ranges()) set_range(*listed.add_tasks(), job, range);
         }
-        outbox_->hurry();
+        outbox_->flush_soon();
         outbox_->seal(now);
     }
 
     void advance(Time now) {
         for (const wire::Order::Launch& launch : std::exchange(waiting_parts_, {})) {
-            const std::vector<node::WorkerIndex> free = roster_->free_workers();
+            const std::vector<node::WorkerIndex> free = local_queue_->free_workers();
             require(free.size() >= launch.workers_per_rank(),
                     "a gang is given only workers that are free");
             for (std::uint32_t index = 0; index < launch.workers_per_rank(); ++index) {
-                roster_->book(free[index]);
+                local_queue_->book(free[index]);
                 run(workers_[free[index]], {launch.task().job(), launch.task().first_position()},
                     launch.task().attempt(), true, now);
             }
         }
-        const node::RosterEffects effects = roster_->advance(now);
+        const node::LocalQueueEffects effects = local_queue_->advance(now);
         for (const auto& [worker, task] : effects.start)
             run(workers_[worker], task.id, task.attempt, false, now);
         for (const auto& [job, tasks] : effects.returned) {
@@ -234,10 +234,10 @@ private:
             ended.mutable_outcome()->set_exit_code(workers_[index].fails ? 1 : 0);
             ended.mutable_outcome()->set_interruption(workers_[index].interruption);
             ended.mutable_outcome()->set_ended(dice_.one_in(4) ? 1 : 0.02);
-            if (!workers_[index].is_gang) roster_->ended(index, workers_[index].fails);
+            if (!workers_[index].is_gang) local_queue_->ended(index, workers_[index].fails);
             for (std::uint32_t other = 0; other < kWorkers; ++other) {
                 if (shares_part(workers_[other]) && std::exchange(workers_[other], {}).is_gang)
-                    roster_->release(other);
+                    local_queue_->release(other);
             }
         }
     }
@@ -261,7 +261,7 @@ private:
     std::string name_;
     Ledger& ledger_;
     Dice& dice_;
-    std::optional<node::Roster> roster_;
+    std::optional<node::LocalQueue> local_queue_;
     std::optional<Outbox> outbox_;
     std::vector<Worker> workers_;
     std::vector<wire::Order::Launch> waiting_parts_;

@@ -1,7 +1,7 @@
 // Faults drawn from a seed, against the real bookkeeping of the coordinator and of the agents.
 // PILOT_SEEDS=FIRST-LAST chooses the seeds.
-#include "common/environment.h"
 #include "common/numbering.h"
+#include "common/os/environment.h"
 #include "tests/simulation/hub.h"
 
 namespace pilot::simulation {
@@ -34,9 +34,9 @@ public:
         }
         is_stopping_ = true;
         step(false);
-        hub_->planner.remove_pool(1);
-        hub_->fleet.release_all(now_);
-        for (; !hub_->fleet.empty(); step(false))
+        hub_->autoscaler.remove_pool(1);
+        hub_->block_tracker.release_all(now_);
+        for (; !hub_->block_tracker.empty(); step(false))
             require(now_ < Time(2 * kTimeToFinish), "the pilot stops");
         for (const auto& [block, is_live] : batch_jobs_)
             require(!is_live, "no block is left behind");
@@ -59,7 +59,7 @@ private:
             if (machine.is_dead() && !is_stormy) end_job(machine.block());
         }
         if (!hub_) return;
-        if (!is_stopping_ && !disk_.pool && hub_->fleet.statuses().size() < kMostBlocks)
+        if (!is_stopping_ && !disk_.pool && hub_->block_tracker.statuses().size() < kMaxBlocks)
             hub_->add_block(now_);
         hub_->step(now_, !is_stormy || !dice_.one_in(3));
         std::erase_if(hub_->calls, [&](const core::SchedulerCall& call) {
@@ -72,27 +72,27 @@ private:
         const bool is_sick = is_stormy && dice_.one_in(4);
         if (call.kind == Kind::kSubmit) {
             require(batch_jobs_.emplace(call.block, true).second, "no block is submitted twice");
-            require(std::ranges::count_if(
-                        batch_jobs_, [](const auto& job) { return job.second; }) <= kMostBlocks,
+            require(std::ranges::count_if(batch_jobs_,
+                                          [](const auto& job) { return job.second; }) <= kMaxBlocks,
                     "max_blocks holds");
             for (std::uint32_t node = 0; node < kNodesPerBlock; ++node)
                 machines_.emplace_back(call.block, std::to_string(machines_.size()), ledger_, dice_,
                                        now_);
-            hub_->fleet.submitted(
+            hub_->block_tracker.submitted(
                 call.block,
                 is_sick ? Submission() : Submission{Submission::Verdict::kAccepted, "ticket"},
                 now_);
             return true;
         }
         if (call.kind == Kind::kCancelAndPoll) end_job(call.block);
-        Sighting sighting{.state = Sighting::State::kGone};
-        if (is_sick && dice_.one_in(2)) sighting.state = Sighting::State::kNoAnswer;
+        PollResult poll_result{.state = PollResult::State::kGone};
+        if (is_sick && dice_.one_in(2)) poll_result.state = PollResult::State::kNoAnswer;
         if (!is_sick && batch_jobs_.contains(call.block)) {
-            sighting = {
-                batch_jobs_.at(call.block) ? Sighting::State::kRunning : Sighting::State::kGone,
+            poll_result = {
+                batch_jobs_.at(call.block) ? PollResult::State::kRunning : PollResult::State::kGone,
                 "ticket", "", true};
         }
-        hub_->fleet.polled(call.block, sighting, "", now_);
+        hub_->block_tracker.polled(call.block, poll_result, "", now_);
         return true;
     }
 
@@ -124,7 +124,7 @@ private:
             disk_.jobs[job] = rules;
             for (Position position = 0; position < size; ++position)
                 disk_.tasks[{job, position}] = {};
-            hub_->dispatcher.add(disk_.backlog_of(job));
+            hub_->dispatcher.add(disk_.snapshot_of(job));
         });
     }
 

@@ -11,7 +11,7 @@ Pmi1Server server_of(std::uint32_t own_part) {
     wire::Order::Launch launch;
     for (const std::uint32_t ranks : {2U, 2U, 1U}) launch.add_parts()->set_ranks(ranks);
     launch.set_own_part(own_part);
-    return {"world", Roll(launch), {}};
+    return {"world", RankMap(launch), {}};
 }
 
 TEST(Pmi1, ValuesCrossNodesAtABarrier) {

@@ -1,60 +1,59 @@
-#include "worker/core/roster.h"
-
 #include "tests/support.h"
+#include "worker/agent/core/local_queue.h"
+#include "worker/agent/outbox.h"
 #include "worker/hardware.h"
-#include "worker/outbox.h"
 
 namespace pilot::node {
 namespace {
 
 using testing::ElementsAre;
 
-Roster with_tasks(Position count, JobTerms terms = {}, Time deadline = kNever) {
-    Roster roster(1, deadline);
-    roster.worker_up(0);
+LocalQueue with_tasks(Position count, TaskLimits terms = {}, Time deadline = kNever) {
+    LocalQueue local_queue(1, deadline);
+    local_queue.worker_up(0);
     for (Position position = 0; position < count; ++position)
-        roster.grant({.id = {1, position}, .terms = terms});
-    return roster;
+        local_queue.grant({.id = {1, position}, .terms = terms});
+    return local_queue;
 }
 
-TEST(Roster, RecallsFromTheBackAndKeepsWhatCanStart) {
-    Roster roster = with_tasks(4);
-    roster.recall(9);
-    const RosterEffects effects = roster.advance(Time());
+TEST(LocalQueue, RecallsFromTheBackAndKeepsWhatCanStart) {
+    LocalQueue local_queue = with_tasks(4);
+    local_queue.recall(9);
+    const LocalQueueEffects effects = local_queue.advance(Time());
     EXPECT_THAT(effects.returned.at(1).ranges(), ElementsAre(Range{1, 4}));
     EXPECT_EQ(effects.start.at(0).task.id.position, 0);
 }
 
-TEST(Roster, GivesFollowersOnlyAfterAShortTask) {
-    Roster roster = with_tasks(9);
-    EXPECT_EQ(roster.advance(Time()).start.size(), 1);
-    roster.ended(0, false);
-    EXPECT_EQ(roster.advance(Time()).start.size(), 1);
-    roster.ended(0, false, 3ms);
-    EXPECT_EQ(roster.advance(Time()).start.size(), 4);
-    EXPECT_EQ(roster.slack(), 9ms);
-    roster.declined(0, 2);  // the third was still on its way
-    EXPECT_THAT(roster.advance(Time()).returned.at(1).ranges(), ElementsAre(Range{3, 5}));
-    roster.ended(0, false);
-    EXPECT_EQ(roster.task_of(0).value().id.position, 5);
-    EXPECT_EQ(roster.slack(), 0s);
+TEST(LocalQueue, GivesPipelinedTasksOnlyAfterAShortTask) {
+    LocalQueue local_queue = with_tasks(9);
+    EXPECT_EQ(local_queue.advance(Time()).start.size(), 1);
+    local_queue.ended(0, false);
+    EXPECT_EQ(local_queue.advance(Time()).start.size(), 1);
+    local_queue.ended(0, false, 3ms);
+    EXPECT_EQ(local_queue.advance(Time()).start.size(), 4);
+    EXPECT_EQ(local_queue.slack(), 9ms);
+    local_queue.declined(0, 2);  // the third was still on its way
+    EXPECT_THAT(local_queue.advance(Time()).returned.at(1).ranges(), ElementsAre(Range{3, 5}));
+    local_queue.ended(0, false);
+    EXPECT_EQ(local_queue.task_of(0).value().id.position, 5);
+    EXPECT_EQ(local_queue.slack(), 0s);
 }
 
-TEST(Roster, ReturnsATaskWhoseTimeRanOutWhileItWaited) {
-    Roster roster = with_tasks(2, {.time_limit = 10s}, Time(15s));
-    EXPECT_EQ(roster.advance(Time()).start.size(), 1);
-    roster.ended(0, false);
-    EXPECT_THAT(roster.advance(Time(6s)).returned.at(1).ranges(), ElementsAre(Range::of(1)));
-    EXPECT_TRUE(roster.is_idle());
+TEST(LocalQueue, ReturnsATaskWhoseTimeRanOutWhileItWaited) {
+    LocalQueue local_queue = with_tasks(2, {.time_limit = 10s}, Time(15s));
+    EXPECT_EQ(local_queue.advance(Time()).start.size(), 1);
+    local_queue.ended(0, false);
+    EXPECT_THAT(local_queue.advance(Time(6s)).returned.at(1).ranges(), ElementsAre(Range::of(1)));
+    EXPECT_TRUE(local_queue.is_idle());
 }
 
-TEST(Roster, HoldsTheTaskOfADeadWorkerUntilItIsReplaced) {
-    Roster roster = with_tasks(1);
-    roster.advance(Time());
-    roster.worker_down(0);
-    EXPECT_EQ(roster.holdings().size(), 1);
-    roster.ended(0, true);
-    EXPECT_TRUE(roster.holdings().empty());
+TEST(LocalQueue, HoldsTheTaskOfADeadWorkerUntilItIsReplaced) {
+    LocalQueue local_queue = with_tasks(1);
+    local_queue.advance(Time());
+    local_queue.worker_down(0);
+    EXPECT_EQ(local_queue.holdings().size(), 1);
+    local_queue.ended(0, true);
+    EXPECT_TRUE(local_queue.holdings().empty());
 }
 
 TEST(Outbox, PacesReportsAndKeepsThemUntilStored) {
@@ -66,7 +65,7 @@ TEST(Outbox, PacesReportsAndKeepsThemUntilStored) {
     outbox.draft();
     outbox.seal(now + 1ms);
     EXPECT_FALSE(outbox.take_unsent());
-    outbox.hurry();
+    outbox.flush_soon();
     outbox.seal(now + 1ms);
     outbox.rewind();
     EXPECT_FALSE(outbox.take_unsent().value().has_holdings());

@@ -8,7 +8,7 @@
 #include <array>
 #include <vector>
 
-#include "common/process_tree.h"
+#include "common/os/process_tree.h"
 #include "common/text.h"
 
 namespace pilot {
@@ -16,7 +16,7 @@ namespace {
 
 constexpr auto kLibraries =
     std::to_array<std::string_view>({"libmpi.", "libmpi_", "libmpich", "libmpifort.", "liblam."});
-constexpr std::size_t kMostEntries = 4096;
+constexpr std::size_t kMaxEntries = 4096;
 
 bool is_mpi_library(std::string_view file_name) {
     return std::ranges::any_of(
@@ -26,7 +26,7 @@ bool is_mpi_library(std::string_view file_name) {
 /// As many as are there.
 template <typename Entry>
 std::vector<Entry> read_entries(const Fd& file, std::uint64_t offset, std::size_t count) {
-    std::vector<Entry> entries(std::min(count, kMostEntries));
+    std::vector<Entry> entries(std::min(count, kMaxEntries));
     const ssize_t bytes = ::pread(file.get(), entries.data(), entries.size() * sizeof(Entry),
                                   static_cast<off_t>(offset));
     entries.resize(static_cast<std::size_t>(std::max<ssize_t>(bytes, 0)) / sizeof(Entry));

@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "common/file.h"
+#include "common/os/file.h"
 
 namespace pilot {
 

@@ -11,8 +11,8 @@ namespace {
 
 using Kind = Pmi1Server::Event::Kind;
 
-constexpr std::size_t kLongestValue = 1024;
-constexpr std::size_t kLongestRequest = 16 * kLongestValue;
+constexpr std::size_t kMaxValue = 1024;
+constexpr std::size_t kMaxRequest = 16 * kMaxValue;
 
 /// A value may hold '=' itself.
 std::string_view field_in(std::string_view line, std::string_view name) {
@@ -24,26 +24,26 @@ std::string_view field_in(std::string_view line, std::string_view name) {
 }
 
 /// Runs of nodes with equally many ranks: (first node, nodes, ranks on each).
-std::string process_mapping(const Roll& roll) {
+std::string process_mapping(const RankMap& rank_map) {
     std::string mapping = "(vector";
-    for (std::uint32_t first = 0, end = 0; first < roll.parts(); first = end) {
-        while (end < roll.parts() && roll.count_of(end) == roll.count_of(first)) ++end;
-        mapping += fmt::format(",({},{},{})", first, end - first, roll.count_of(first));
+    for (std::uint32_t first = 0, end = 0; first < rank_map.parts(); first = end) {
+        while (end < rank_map.parts() && rank_map.count_of(end) == rank_map.count_of(first)) ++end;
+        mapping += fmt::format(",({},{},{})", first, end - first, rank_map.count_of(first));
     }
     return mapping + ")";
 }
 
 }  // namespace
 
-Pmi1Server::Pmi1Server(std::string name, const Roll& roll,
+Pmi1Server::Pmi1Server(std::string name, const RankMap& rank_map,
                        std::vector<std::uint32_t> program_starts)
     : name_(std::move(name)),
-      size_(roll.size()),
-      first_(roll.first_local()),
+      size_(rank_map.size()),
+      first_(rank_map.first_local()),
       program_starts_(std::move(program_starts)),
-      ranks_(roll.local_count()) {
+      ranks_(rank_map.local_count()) {
     // Without it the ranks work it out themselves.
-    if (std::string mapping = process_mapping(roll); mapping.size() < kLongestValue)
+    if (std::string mapping = process_mapping(rank_map); mapping.size() < kMaxValue)
         values_["PMI_process_mapping"] = std::move(mapping);
 }
 
@@ -52,7 +52,7 @@ Pmi1Server::Events Pmi1Server::receive(std::uint32_t local, std::string_view byt
     std::string& unread = ranks_.at(local).unread;
     const std::string text = std::exchange(unread, {}).append(bytes);
     std::vector<std::string_view> lines = split(text, '\n');
-    if (lines.back().size() > kLongestRequest)
+    if (lines.back().size() > kMaxRequest)
         return {{Kind::kRefused, local, "a PMI request of unheard-of length"}};
     unread = lines.back();
     lines.pop_back();
@@ -94,7 +94,7 @@ void Pmi1Server::handle(std::uint32_t local, std::string_view line, Events& even
         events.push_back({Kind::kConnected, local});
         reply("response_to_init pmi_version=1 pmi_subversion=1 rc=0");
     } else if (command == "get_maxes") {
-        reply(fmt::format("maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max={}", kLongestValue));
+        reply(fmt::format("maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max={}", kMaxValue));
     } else if (command == "get_appnum") {
         reply(
             fmt::format("appnum rc=0 appnum={}", program_number(program_starts_, first_ + local)));

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "worker/mpi/roll.h"
+#include "worker/mpi/rank_map.h"
 
 namespace pilot {
 
@@ -28,7 +28,8 @@ public:
     };
     using Events = std::vector<Event>;
 
-    Pmi1Server(std::string name, const Roll& roll, std::vector<std::uint32_t> program_starts);
+    Pmi1Server(std::string name, const RankMap& rank_map,
+               std::vector<std::uint32_t> program_starts);
 
     /// Takes any piece of what the rank has written.
     Events receive(std::uint32_t local, std::string_view bytes);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "common/text.h"
-#include "worker/mpi/roll.h"
+#include "worker/mpi/rank_map.h"
 
 namespace pilot {
 namespace {
@@ -51,31 +51,31 @@ private:
     std::vector<pmix_info_t> infos_;
 };
 
-std::string ranks_of(const Roll& roll, std::uint32_t part) {
+std::string ranks_of(const RankMap& rank_map, std::uint32_t part) {
     std::vector<std::string> ranks;
-    ranks.reserve(roll.count_of(part));
-    for (std::uint32_t local = 0; local < roll.count_of(part); ++local)
-        ranks.push_back(std::to_string(roll.first_of(part) + local));
+    ranks.reserve(rank_map.count_of(part));
+    for (std::uint32_t local = 0; local < rank_map.count_of(part); ++local)
+        ranks.push_back(std::to_string(rank_map.first_of(part) + local));
     return join(ranks, ",");
 }
 
 void describe_world(Keys& keys, const std::string& nspace, const wire::ToPmix::Register& world,
-                    const Roll& roll) {
+                    const RankMap& rank_map) {
     std::vector<std::string> nodes;
     std::vector<std::string> ranks;
     for (const auto& part : world.launch().parts()) {
-        ranks.push_back(ranks_of(roll, static_cast<std::uint32_t>(nodes.size())));
+        ranks.push_back(ranks_of(rank_map, static_cast<std::uint32_t>(nodes.size())));
         nodes.push_back(part.node());
     }
     keys.add_compressed(PMIX_NODE_MAP, join(nodes, ","), PMIx_generate_regex);
     keys.add_compressed(PMIX_PROC_MAP, join(ranks, ";"), PMIx_generate_ppn);
     keys.add(PMIX_JOBID, nspace);
     for (const char* const key : {PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS})
-        keys.add(key, roll.size());
+        keys.add(key, rank_map.size());
     keys.add(PMIX_JOB_NUM_APPS, static_cast<std::uint32_t>(world.program_starts_size() + 1));
-    keys.add(PMIX_NUM_NODES, roll.parts());
-    keys.add(PMIX_LOCAL_SIZE, roll.local_count());
-    keys.add(PMIX_LOCAL_PEERS, ranks[roll.own_part()]);
+    keys.add(PMIX_NUM_NODES, rank_map.parts());
+    keys.add(PMIX_LOCAL_SIZE, rank_map.local_count());
+    keys.add(PMIX_LOCAL_PEERS, ranks[rank_map.own_part()]);
     keys.add(PMIX_TMPDIR, world.directory());
     keys.add(PMIX_NSDIR, world.directory());
     keys.add_flag(PMIX_TDIR_RMCLEAN, true);
@@ -83,15 +83,15 @@ void describe_world(Keys& keys, const std::string& nspace, const wire::ToPmix::R
 
     const std::vector<std::uint32_t> program_starts(world.program_starts().begin(),
                                                     world.program_starts().end());
-    for (std::uint32_t local = 0; local < roll.local_count(); ++local) {
-        const std::uint32_t rank = roll.first_local() + local;
+    for (std::uint32_t local = 0; local < rank_map.local_count(); ++local) {
+        const std::uint32_t rank = rank_map.first_local() + local;
         Keys own;
         own.add_rank(PMIX_RANK, rank);  // must come first
         own.add_rank(PMIX_GLOBAL_RANK, rank);
         for (const char* const key : {PMIX_LOCAL_RANK, PMIX_NODE_RANK})
             own.add(key, static_cast<std::uint16_t>(local));
-        own.add(PMIX_NODEID, roll.own_part());
-        own.add(PMIX_HOSTNAME, nodes[roll.own_part()]);
+        own.add(PMIX_NODEID, rank_map.own_part());
+        own.add(PMIX_HOSTNAME, nodes[rank_map.own_part()]);
         own.add(PMIX_APPNUM, program_number(program_starts, rank));
         keys.add(PMIX_PROC_DATA, own);
     }
@@ -126,15 +126,16 @@ wire::FromPmix register_world(const std::string& nspace, const wire::ToPmix::Reg
     wire::FromPmix reply;
     reply.set_nspace(nspace);
     try {
-        const Roll roll(world.launch());
+        const RankMap rank_map(world.launch());
         Keys keys;
-        describe_world(keys, nspace, world, roll);
-        check_pmix(PMIx_server_register_nspace(nspace.c_str(), static_cast<int>(roll.local_count()),
-                                               keys.data(), keys.size(), nullptr, nullptr),
-                   "PMIx_server_register_nspace");
-        for (std::uint32_t local = 0; local < roll.local_count(); ++local) {
+        describe_world(keys, nspace, world, rank_map);
+        check_pmix(
+            PMIx_server_register_nspace(nspace.c_str(), static_cast<int>(rank_map.local_count()),
+                                        keys.data(), keys.size(), nullptr, nullptr),
+            "PMIx_server_register_nspace");
+        for (std::uint32_t local = 0; local < rank_map.local_count(); ++local) {
             reply.mutable_registered()->add_variables(
-                admit_rank(process_named(nspace, roll.first_local() + local)));
+                admit_rank(process_named(nspace, rank_map.first_local() + local)));
         }
     } catch (const Error& error) {
         reply.mutable_registered()->set_failure(error.what());

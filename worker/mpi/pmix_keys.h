@@ -3,7 +3,7 @@
 
 #include <pmix_server.h>
 
-#include "common/file.h"
+#include "common/os/file.h"
 #include "proto/pmix.pb.h"
 
 namespace pilot {

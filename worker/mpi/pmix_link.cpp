@@ -5,7 +5,7 @@ namespace {
 
 // libpmix keeps about 3 KiB for each rank that has connected, and far less for each world.
 constexpr std::uint64_t kWearOfConnection = 16;
-constexpr std::uint64_t kMostWear = 512 * kWearOfConnection;
+constexpr std::uint64_t kMaxWear = 512 * kWearOfConnection;
 
 }  // namespace
 
@@ -38,7 +38,7 @@ void PmixLink::hear() {
     for (const auto& [nspace, handler] : worlds_) handler(nullptr);
 }
 
-bool PmixLink::is_spent() const { return peer_.is_gone() || wear_ >= kMostWear; }
+bool PmixLink::is_spent() const { return peer_.is_gone() || wear_ >= kMaxWear; }
 
 void PmixLink::listen() {
     peer_.when_readable([this] {

@@ -9,11 +9,11 @@
 #include <mutex>
 #include <span>
 
-#include "common/spawn.h"
-#include "common/system.h"
+#include "common/os/spawn.h"
+#include "common/os/system.h"
 #include "common/text.h"
-#include "proto/link.h"
 #include "proto/pmix.pb.h"
+#include "proto/transport/link.h"
 #include "worker/mpi/pmix_keys.h"
 
 namespace pilot {

@@ -1,6 +1,6 @@
 #include "worker/mpi/variables.h"
 
-#include "common/spawn.h"
+#include "common/os/spawn.h"
 #include "common/text.h"
 #include "worker/mpi/pmix_server.h"
 
@@ -12,7 +12,7 @@ std::string dotted_id(const wire::AttemptId& id) {
 }
 
 void add_common_variables(const Subjob& subjob, wire::Role& role) {
-    *role.mutable_variables() += pack({{"PILOT_SIZE", std::to_string(subjob.roll.size())},
+    *role.mutable_variables() += pack({{"PILOT_SIZE", std::to_string(subjob.rank_map.size())},
                                        {"PILOT_HOSTFILE", subjob.hostfile()}});
     // Open MPI names these files by a short hash, which subjobs on one node could share; and a rank
     // that is killed leaves them behind.
@@ -35,9 +35,9 @@ Path Subjob::directory() const { return node.scratch / dotted_id(id); }
 
 void add_rank_variables(const Subjob& subjob, std::uint32_t local, wire::Role& role) {
     add_common_variables(subjob, role);
-    const std::string rank = std::to_string(subjob.roll.first_local() + local);
-    const std::string size = std::to_string(subjob.roll.size());
-    const std::string local_size = std::to_string(subjob.roll.local_count());
+    const std::string rank = std::to_string(subjob.rank_map.first_local() + local);
+    const std::string size = std::to_string(subjob.rank_map.size());
+    const std::string local_size = std::to_string(subjob.rank_map.local_count());
     const std::size_t key = std::hash<std::string>()(subjob.name());
     *role.mutable_variables() += pack({
         {"PILOT_RANK", rank},

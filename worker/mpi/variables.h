@@ -2,8 +2,8 @@
 #pragma once
 
 #include "proto/worker.pb.h"
-#include "worker/core/seating.h"
-#include "worker/mpi/roll.h"
+#include "worker/agent/core/seating.h"
+#include "worker/mpi/rank_map.h"
 #include "worker/node.h"
 
 namespace pilot {
@@ -13,7 +13,7 @@ struct Subjob {
     const NodeSettings& node;
     const node::Hardware& hardware;
     wire::AttemptId id;
-    Roll roll;
+    RankMap rank_map;
 
     /// The same on all nodes, and known to no other user.
     std::string name() const;

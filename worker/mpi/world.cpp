@@ -14,15 +14,15 @@ constexpr Duration kAbortDelay = 500ms;
 }  // namespace
 
 World::World(std::string name, const wire::ToPmix::Register& description,
-             std::shared_ptr<PmixLink> pmix, Meetings& meetings, Handlers handlers)
+             std::shared_ptr<PmixLink> pmix, Collectives& collectives, Handlers handlers)
     : name_(std::move(name)),
-      roll_(description.launch()),
+      rank_map_(description.launch()),
       pmix_(std::move(pmix)),
-      meetings_(meetings),
+      collectives_(collectives),
       handlers_(std::move(handlers)),
-      pmi1_(name_, roll_,
+      pmi1_(name_, rank_map_,
             {description.program_starts().begin(), description.program_starts().end()}),
-      ranks_(roll_.local_count()) {
+      ranks_(rank_map_.local_count()) {
     pmix_->join(name_, description, [this](const wire::FromPmix* message) {
         if (message != nullptr) return hear_pmix(*message);
         if (!is_ready_ || uses_pmix_) blame(0, wire::Outcome::LOST, "lost its PMIx server");
@@ -47,7 +47,7 @@ void World::rank_exited(std::uint32_t local, bool has_succeeded) {
 }
 
 void World::hear_pmix(const wire::FromPmix& message) {
-    const std::uint32_t local = message.rank() - roll_.first_local();
+    const std::uint32_t local = message.rank() - rank_map_.first_local();
     switch (message.kind_case()) {
         case wire::FromPmix::kRegistered:
             return take_registration(message.registered());
@@ -64,11 +64,11 @@ void World::hear_pmix(const wire::FromPmix& message) {
         case wire::FromPmix::kFence:
             return join_fence(message);
         case wire::FromPmix::kFetch:
-            if (message.rank() >= roll_.size()) return answer_to(message.call())("");
-            return meetings_.fetch(message.rank(), roll_.part_of(message.rank()),
-                                   answer_to(message.call()));
+            if (message.rank() >= rank_map_.size()) return answer_to(message.call())("");
+            return collectives_.fetch(message.rank(), rank_map_.part_of(message.rank()),
+                                      answer_to(message.call()));
         case wire::FromPmix::kServed:
-            return meetings_.answer(message.served(), message.data());
+            return collectives_.answer(message.served(), message.data());
         case wire::FromPmix::KIND_NOT_SET:
             return;
     }
@@ -87,16 +87,16 @@ void World::join_fence(const wire::FromPmix& message) {
     const std::set<std::uint32_t> ranks(message.fence().ranks().begin(),
                                         message.fence().ranks().end());
     std::vector<std::uint32_t> parts =
-        ranks.empty() ? roll_.all_parts() : std::vector<std::uint32_t>();
+        ranks.empty() ? rank_map_.all_parts() : std::vector<std::uint32_t>();
     for (const std::uint32_t rank : ranks) {
-        if (rank < roll_.size() && (parts.empty() || parts.back() != roll_.part_of(rank)))
-            parts.push_back(roll_.part_of(rank));
+        if (rank < rank_map_.size() && (parts.empty() || parts.back() != rank_map_.part_of(rank)))
+            parts.push_back(rank_map_.part_of(rank));
     }
-    meetings_.fence(fmt::format("pmix {}", fmt::join(ranks, ",")), parts, message.data(),
-                    answer_to(message.call()));
+    collectives_.fence(fmt::format("pmix {}", fmt::join(ranks, ",")), parts, message.data(),
+                       answer_to(message.call()));
 }
 
-Meetings::Callback World::answer_to(std::uint64_t call) {
+Collectives::Callback World::answer_to(std::uint64_t call) {
     return [this, call](const std::string& data) {
         wire::ToPmix message;
         message.set_nspace(name_);
@@ -129,9 +129,9 @@ void World::act(const Pmi1Server::Events& events) {
                                   text));
                 break;
             case kBarrier:
-                meetings_.fence("pmi", roll_.all_parts(), text, [this](const std::string& texts) {
-                    act(pmi1_.end_barrier(texts));
-                });
+                collectives_.fence(
+                    "pmi", rank_map_.all_parts(), text,
+                    [this](const std::string& texts) { act(pmi1_.end_barrier(texts)); });
                 break;
         }
     }

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "worker/mpi/meetings.h"
+#include "worker/mpi/collectives.h"
 #include "worker/mpi/pmi1.h"
 #include "worker/mpi/pmix_link.h"
 
@@ -23,7 +23,7 @@ public:
     };
 
     World(std::string name, const wire::ToPmix::Register& description,
-          std::shared_ptr<PmixLink> pmix, Meetings& meetings, Handlers handlers);
+          std::shared_ptr<PmixLink> pmix, Collectives& collectives, Handlers handlers);
     World(const World&) = delete;
     World& operator=(const World&) = delete;
     ~World() { pmix_->leave(name_); }
@@ -58,7 +58,7 @@ private:
     void hear_pmix(const wire::FromPmix& message);
     void take_registration(const wire::FromPmix::Registered& registered);
     void join_fence(const wire::FromPmix& message);
-    Meetings::Callback answer_to(std::uint64_t call);
+    Collectives::Callback answer_to(std::uint64_t call);
     void act(const Pmi1Server::Events& events);
     void note_connection(std::uint32_t local);
     void note_abort(std::uint32_t local, std::int32_t code);
@@ -68,9 +68,9 @@ private:
                std::optional<std::int32_t> code = {}) const;
 
     std::string name_;
-    Roll roll_;
+    RankMap rank_map_;
     std::shared_ptr<PmixLink> pmix_;
-    Meetings& meetings_;
+    Collectives& collectives_;
     Handlers handlers_;
     Pmi1Server pmi1_;
     std::vector<Rank> ranks_;

@@ -9,9 +9,9 @@
 #include <map>
 
 #include "common/checksum.h"
-#include "common/spawn.h"
+#include "common/os/spawn.h"
 #include "worker/staging/cache.h"
-#include "worker/staging/courier.h"
+#include "worker/staging/transfer_client.h"
 
 namespace pilot {
 namespace {
@@ -32,30 +32,30 @@ void on_behalf_of(std::string_view option, const Path& given,
     fail("{} {}: {}", option, given.native(), error.what());
 }
 
-void download(Courier& courier, wire::Transfer request, const Path& target) {
+void download(TransferClient& transfer_client, wire::Transfer request, const Path& target) {
     const Fd file = open_file(target, O_WRONLY | O_CREAT | O_TRUNC);
     request.set_kind(wire::Transfer::READ);
     for (std::uint64_t offset = 0; offset < request.file().size(); offset += kChunkBytes) {
         request.set_offset(offset);
-        courier.send(request, [&](const wire::TransferReply& reply) {
+        transfer_client.send(request, [&](const wire::TransferReply& reply) {
             if (checksum_of(reply.data()) != reply.checksum())
                 fail("a piece of it was damaged on its way");
             write_all(file.get(), reply.data(), target.native());
         });
     }
-    courier.finish();
+    transfer_client.finish();
 }
 
-void upload(Courier& courier, wire::Transfer request, const Path& source) {
+void upload(TransferClient& transfer_client, wire::Transfer request, const Path& source) {
     request.set_kind(wire::Transfer::WRITE);
-    if (request.file().is_folder()) return courier.send(request);
+    if (request.file().is_folder()) return transfer_client.send(request);
     const Fd file = open_file(source, O_RDONLY);
     for (std::uint64_t offset = 0; offset == 0 || offset < request.file().size();
          offset += kChunkBytes) {
         request.set_offset(offset);
         request.set_data(read_chunk(file, offset, source));
         request.set_checksum(checksum_of(request.data()));
-        courier.send(request);
+        transfer_client.send(request);
     }
     if (version_of(source, file) != request.file().version()) fail("it has changed meanwhile");
 }
@@ -128,16 +128,16 @@ Staging::Item Staging::item_for(const std::string& pattern, std::uint32_t index,
 void Staging::fetch_all() const {
     if (spec_.stage_in().empty()) return;
     const Fd turn = lock_in(home_ / "lock", 0);
-    Courier courier(node_.connection_file);
+    TransferClient transfer_client(node_.connection_file);
     std::map<Path, std::string> versions;  // of what has been put where
     std::uint32_t index = 0;
     for (const std::string& pattern : spec_.stage_in()) {
         const Item item = item_for(pattern, index++, run_.role().rank());
         on_behalf_of("--stage-in", item.given, [&] {
             wire::TransferReply listing;
-            courier.send(item.address,
-                         [&](wire::TransferReply& reply) { listing = std::move(reply); });
-            courier.finish();
+            transfer_client.send(item.address,
+                                 [&](wire::TransferReply& reply) { listing = std::move(reply); });
+            transfer_client.finish();
             const bool is_shared =
                 !has_placeholder(pattern, "{}") && !has_placeholder(pattern, "{task}");
             for (const wire::StagedFile& file : listing.files()) {
@@ -145,20 +145,20 @@ void Staging::fetch_all() const {
                 if (versions.emplace(target, file.version()).first->second != file.version())
                     fail("another input is {} in the task's directory too",
                          target.lexically_relative(directory_).native());
-                fetch(courier, item, file, is_shared);
+                fetch(transfer_client, item, file, is_shared);
             }
         });
     }
 }
 
-void Staging::fetch(Courier& courier, const Item& item, const wire::StagedFile& file,
+void Staging::fetch(TransferClient& transfer_client, const Item& item, const wire::StagedFile& file,
                     bool is_shared) const {
     const Path target = below(item.local, file.name());
     fs::create_directories(file.is_folder() ? target : target.parent_path());
     if (fs::exists(target)) return;
     wire::Transfer request = item.address;
     *request.mutable_file() = file;
-    const auto fetch_to = [&](const Path& path) { download(courier, request, path); };
+    const auto fetch_to = [&](const Path& path) { download(transfer_client, request, path); };
     const InputCache cache(node_.stage / "cache", node_.stage_cache);
     const Path draft = home_ / "draft";
     fs::remove(draft);
@@ -237,15 +237,15 @@ void Staging::deliver(const std::vector<Parcel>& parcels) const {
 
 // None is given its name until all have arrived.
 void Staging::try_to_deliver(const std::vector<Parcel>& parcels) const {
-    Courier courier(node_.connection_file);
+    TransferClient transfer_client(node_.connection_file);
     for (const Parcel& parcel : parcels) {
         on_behalf_of("--stage-out", parcel.item.given, [&] {
             for (const wire::StagedFile& file : parcel.files) {
                 wire::Transfer request = parcel.item.address;
                 *request.mutable_file() = file;
-                upload(courier, request, below(parcel.item.local, file.name()));
+                upload(transfer_client, request, below(parcel.item.local, file.name()));
             }
-            courier.finish();
+            transfer_client.finish();
         });
     }
     for (const wire::Transfer::Kind step : {wire::Transfer::CHECK, wire::Transfer::COMMIT}) {
@@ -253,8 +253,8 @@ void Staging::try_to_deliver(const std::vector<Parcel>& parcels) const {
             Item item = parcel.item;
             item.address.set_kind(step);
             on_behalf_of("--stage-out", item.given, [&] {
-                courier.send(item.address);
-                courier.finish();
+                transfer_client.send(item.address);
+                transfer_client.finish();
             });
         }
     }

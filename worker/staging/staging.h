@@ -9,7 +9,7 @@
 
 namespace pilot {
 
-class Courier;
+class TransferClient;
 
 /// The scratch directory of one attempt, which its ranks on this node share, and the way of its
 /// files. They are carried by a child process, which is ended like any task.
@@ -48,7 +48,7 @@ private:
     pid_t start_child(const std::function<void()>& work);
     Item item_for(const std::string& pattern, std::uint32_t index, std::uint32_t rank) const;
     void fetch_all() const;
-    void fetch(Courier& courier, const Item& item, const wire::StagedFile& file,
+    void fetch(TransferClient& transfer_client, const Item& item, const wire::StagedFile& file,
                bool is_shared) const;
     std::vector<Item> outputs() const;
     std::set<Path> logs() const;

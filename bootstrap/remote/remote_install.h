@@ -1,0 +1,20 @@
+// Putting pilot on a host that is reached over ssh, where nothing need be installed.
+#pragma once
+
+#include <functional>
+
+#include "bootstrap/remote/ssh.h"
+#include "bootstrap/site/site.h"
+#include "proto/client.pb.h"
+
+namespace pilot {
+
+/// Logs in, and copies this build there unless a sound copy is there already. `tell` is for news
+/// of that. The remote install's directory is the one that all pilots there have their own in.
+wire::RemoteInstall install_remotely(const Ssh& ssh, const PilotOptions& options,
+                                     const std::function<void(std::string_view)>& tell);
+
+/// The far end of that: what to print about this host. Makes the workdir.
+std::string introduce_host(const std::string& workdir);
+
+}  // namespace pilot

@@ -1,0 +1,86 @@
+// A site, and the one table of keys that both its file and the command line go through.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bootstrap/site/request.h"
+#include "common/size.h"
+
+namespace pilot {
+
+/// A site's [pilot]. No scheduler adapter can see it.
+struct PilotOptions {
+    std::optional<std::uint32_t> per_node;  // unset: one worker per core
+    std::vector<std::string> setup;
+    std::vector<std::string> listen;
+    Duration lease = 10min;
+    std::optional<Duration> warn_before;
+    std::optional<Duration> idle_timeout;
+    std::uint64_t stage_cache = 10 * kGiB;
+    // Blocks on demand. The others need the first.
+    std::optional<std::uint32_t> max_blocks;
+    std::optional<std::uint32_t> min_blocks;
+    std::optional<std::uint32_t> total_blocks;
+    std::optional<std::uint32_t> node_granularity;
+    std::optional<Duration> submit_interval;
+    // With `via`.
+    std::optional<std::string> workdir;
+    std::optional<std::string> remote_program;
+};
+
+struct Site {
+    std::string scheduler = "local";
+    std::optional<std::string> via;
+    SchedulerRequest request;
+    SchedulerSection section;
+    PilotOptions pilot;
+};
+
+struct SiteKey {
+    enum class Type : std::uint8_t { kText, kInteger, kList };
+
+    std::string_view section;  // empty for the top level; several schedulers' are split by spaces
+    std::string_view name;
+    std::string_view option;
+    Type type;
+    std::string_view placeholder;
+    std::string_view help;
+    /// Throws for a bad value. Adds to a list.
+    void (*set)(Site& site, const std::string& value);
+
+    bool is_a_schedulers() const {
+        return !section.empty() && section != "request" && section != "pilot";
+    }
+    bool belongs_in(std::string_view table) const;
+};
+
+std::span<const SiteKey> site_keys();
+const SiteKey* find_site_key(std::string_view name);
+
+/// A key with a value as the user wrote it. A list has one for each entry.
+struct Setting {
+    std::string key;
+    std::string value;
+    std::string scheduler;  // whose section it stood in, if any
+};
+using Settings = std::vector<Setting>;
+
+/// `base` without the keys that `overrides` sets, followed by `overrides`.
+Settings override_settings(Settings base, const Settings& overrides);
+
+/// Without those in the sections of other schedulers than the one that they name.
+Settings settings_in_force(Settings settings);
+
+/// Whether it is max_blocks, or means nothing without that.
+bool is_for_blocks_on_demand(const Setting& setting);
+
+Site make_site(const Settings& settings);
+/// Refuses keys that contradict each other.
+void check_site(const Site& site);
+
+}  // namespace pilot

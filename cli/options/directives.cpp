@@ -1,0 +1,149 @@
+#include "cli/options/directives.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/output/terminal.h"
+#include "common/os/environment.h"
+#include "common/os/file.h"
+#include "common/os/spawn.h"
+#include "common/text.h"
+#include "proto/script.h"
+#include "proto/staging.h"
+
+namespace pilot {
+namespace {
+
+constexpr std::string_view kDirective = "#PILOT";
+
+bool may_escape(char quote, char letter) {
+    return quote == 0 ||
+           (quote == '"' && std::string_view("$`\"\\").find(letter) != std::string_view::npos);
+}
+
+/// As a shell splits them, up to a comment. Nothing is expanded.
+void add_words(std::string_view text, std::vector<std::string>& words) {
+    char quote = 0;
+    bool is_in_word = false;
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        const char letter = text[at];
+        if (quote == 0 && (letter == ' ' || letter == '\t')) {
+            is_in_word = false;
+            continue;
+        }
+        if (!is_in_word && letter == '#') break;
+        if (!std::exchange(is_in_word, true)) words.emplace_back();
+        if (letter == quote || (quote == 0 && (letter == '"' || letter == '\''))) {
+            quote = quote == 0 ? letter : '\0';
+        } else {
+            const bool escapes =
+                letter == '\\' && at + 1 < text.size() && may_escape(quote, text[at + 1]);
+            words.back() += escapes ? text[++at] : letter;
+        }
+    }
+    if (quote != 0) fail("a quote is not closed");
+}
+
+bool is_in_search_path(const std::string& name) try {
+    find_program(name, value_of(current_environment(), "PATH"), "");
+    return true;
+} catch (const SpawnError&) {
+    return false;
+}
+
+/// Empty unless it begins as a script does.
+std::string read_start(const Path& path) {
+    std::error_code absent;
+    if (!std::filesystem::is_regular_file(path, absent)) return "";
+    const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    std::string text(256, '\0');
+    text.resize(static_cast<std::size_t>(
+        std::max<ssize_t>(::read(file.get(), text.data(), text.size()), 0)));
+    if (text.find('\0') != std::string::npos || text.find('#') == std::string::npos) return "";
+    text.resize(std::min<std::size_t>(std::filesystem::file_size(path), kMaxScriptBytes));
+    text.resize(static_cast<std::size_t>(
+        std::max<ssize_t>(::pread(file.get(), text.data(), text.size(), 0), 0)));
+    return text.substr(0, text.find('\0'));  // some carry an archive at their end
+}
+
+/// Unless an input holds it already. Returns its name in the scratch directory.
+Path stage_in(const Path& file, wire::JobSpec& spec) {
+    const Path base = std::filesystem::weakly_canonical(spec.directory());
+    for (const std::string& input : spec.stage_in()) {
+        const Path source = std::filesystem::weakly_canonical(base / input);
+        if (source == file) return name_in_scratch(input);
+        if (lies_within(file, source))
+            return name_in_scratch(input) / file.lexically_relative(source);
+    }
+    const Path input = file.lexically_relative(base);
+    const Path name = name_in_scratch(input);
+    if (!stays_below(input) && std::filesystem::exists(base / name))
+        fail("the script {} would be staged in under the name of {}; rename one of them",
+             file.native(), (base / name).native());
+    spec.add_stage_in(stays_below(input) ? input : file);
+    return name;
+}
+
+}  // namespace
+
+std::optional<FoundScript> find_script(std::vector<std::string>& command, bool reads_directives) {
+    if (command.empty()) return {};
+    const std::string name = command.front();
+    const std::string text = read_start(name);
+    const bool is_bare = name.find('/') == std::string::npos;
+    if (text.empty()) return {};
+
+    if (text.find('\n') == std::string::npos && text.find("\r#PILOT") != std::string::npos)
+        fail("{} has old Mac line ends, and so is all one line; convert it with mac2unix", name);
+
+    std::vector<std::string> words;
+    const auto lines = text_lines(text, name);
+    bool is_in_head = true;
+    for (std::size_t index = 0; index < lines.size(); ++index) {
+        const std::string_view line = trim(lines[index]);
+        is_in_head &= line.empty() || line.starts_with('#');
+        if (split(replace_all(line, "\t", " "), ' ').front() != kDirective) continue;
+        if (!is_in_head) {
+            if (!words.empty() && reads_directives)  // otherwise the job is refused
+                tell(fmt::format("{}, line {}: {} has no effect after the first command", name,
+                                 index + 1, kDirective));
+            break;
+        }
+        try {
+            add_words(line.substr(kDirective.size()), words);
+        } catch (const Error& error) {
+            if (reads_directives) fail("{}, line {}: {}", name, index + 1, error.what());
+        }
+    }
+    const bool has_interpreter = lines.front().starts_with("#!");
+    if (words.empty() && (!has_interpreter || (is_bare && is_in_search_path(name)))) return {};
+    if (!words.empty() && text.find("\r\n") != std::string::npos &&
+        lines.front().find("sh") != std::string_view::npos)
+        fail(
+            "{} has Windows line ends, which a shell takes for part of each command; convert it "
+            "with dos2unix",
+            name);
+    if (is_bare) command.front() = "./" + name;
+    std::vector<std::string> interpreter;
+    if (::access(name.c_str(), X_OK) != 0 || (has_interpreter && !text.starts_with("#!")))
+        add_words(has_interpreter ? lines.front().substr(2) : "bash", interpreter);
+    command.insert(command.begin(), interpreter.begin(), interpreter.end());
+    if (!reads_directives) words.clear();
+    return FoundScript{static_cast<int>(interpreter.size()), words};
+}
+
+void keep_script_within_reach(std::string& script, wire::JobSpec& spec) {
+    if (Path(script).is_absolute()) return;
+    const bool is_elsewhere = !spec.named_directory().empty() || !spec.directory_pattern().empty();
+    if (!is_staged(spec)) {
+        if (is_elsewhere) script = std::filesystem::absolute(script);
+    } else if (!is_elsewhere && stays_below(script)) {
+        spec.add_stage_in(script);
+    } else {
+        script = "./" + stage_in(std::filesystem::canonical(script), spec).native();
+    }
+}
+
+}  // namespace pilot

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cli/pilot_client.h"
+#include "cli/stop_signals.h"
+
+namespace pilot {
+
+/// Submits a job and shows its output: one task's live, and that of many whole, as each ends.
+/// A signal, or a reader that goes away, cancels the job. Returns the exit status of `run`.
+int submit_and_watch(PilotClient& pilot, wire::Request submission, const StopSignals& signals);
+
+}  // namespace pilot

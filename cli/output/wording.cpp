@@ -1,0 +1,123 @@
+#include "cli/output/wording.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/error.h"
+#include "common/model/ids.h"
+#include "common/os/system.h"
+#include "common/text.h"
+
+namespace pilot {
+namespace {
+
+// In the order of the enumerations.
+constexpr auto kTaskStates =
+    std::to_array<std::string_view>({"waiting", "running", "succeeded", "failed", "cancelled"});
+constexpr auto kBlockStates = std::to_array<std::string_view>(
+    {"submitting", "queued", "running", "draining", "ended", "failed"});
+
+}  // namespace
+
+std::string name_of(wire::TaskState state) {
+    return std::string(kTaskStates.at(static_cast<std::size_t>(state)));
+}
+
+std::string name_of(wire::BlockRow::State state) {
+    return std::string(kBlockStates.at(static_cast<std::size_t>(state)));
+}
+
+std::string name_of(wire::PoolRow::State state) {
+    if (state == wire::PoolRow::ACTIVE) return "active";
+    return state == wire::PoolRow::PAUSED ? "paused" : "used_up";
+}
+
+wire::TaskState parse_task_state(const std::string& name) {
+    const auto* const found = std::ranges::find(kTaskStates, name);
+    if (found == kTaskStates.end())
+        fail("'{}' is not a state; use waiting, running, succeeded, failed or cancelled", name);
+    return static_cast<wire::TaskState>(found - kTaskStates.begin());
+}
+
+std::uint64_t total_of(const wire::Counts& counts) {
+    return unfinished_of(counts) + counts.succeeded() + counts.failed() + counts.cancelled();
+}
+
+std::uint64_t unfinished_of(const wire::Counts& counts) {
+    return counts.waiting() + counts.running();
+}
+
+double finished_fraction(const wire::Counts& counts) {
+    return 1 - (static_cast<double>(unfinished_of(counts)) / static_cast<double>(total_of(counts)));
+}
+
+wire::TaskState state_of(const wire::Counts& counts) {
+    if (counts.running() > 0) return wire::RUNNING;
+    if (counts.waiting() > 0) return wire::WAITING;
+    if (counts.failed() > 0) return wire::FAILED;
+    return counts.cancelled() > 0 ? wire::CANCELLED : wire::SUCCEEDED;
+}
+
+std::string remarks_on(const wire::BlockRow& block) {
+    if (block.set_aside().empty()) return block.reason();
+    return fmt::format("set aside, since tasks keep failing there: {}{}{}", block.set_aside(),
+                       block.reason().empty() ? "" : "; ", block.reason());
+}
+
+std::string hindrance_of(const wire::JobRow& job) {
+    if (!job.obstacle().empty()) return job.obstacle();
+    return job.awaits().empty() ? job.remark() : "after " + job.awaits();
+}
+
+std::string describe(const wire::Counts& counts) {
+    const std::array by_state{counts.waiting(), counts.running(), counts.succeeded(),
+                              counts.failed(), counts.cancelled()};
+    std::vector<std::string> parts;
+    for (std::size_t state = 0; state < by_state.size(); ++state) {
+        if (by_state.at(state) > 0)
+            parts.push_back(fmt::format("{} {}", by_state.at(state), kTaskStates.at(state)));
+    }
+    return join(parts, ", ");
+}
+
+std::string cause_of(const wire::TaskRow& task) {
+    const wire::Outcome& outcome = task.outcome();
+    if (!task.reason().empty()) return task.reason();
+    if (outcome.has_signal()) return "signal " + signal_name(outcome.signal());
+    return outcome.exit_code() == 0 ? "" : fmt::format("exit {}", outcome.exit_code());
+}
+
+std::string reason_of(const wire::TaskRow& task) {
+    std::string_view tail =
+        task.state() == wire::CANCELLED ? std::string_view() : task.outcome().stderr_tail();
+    tail = tail.substr(0, tail.find_last_not_of("-=* \r\n") + 1);  // a ruler says nothing
+    const std::string log_tail = last_lines(tail, 1);
+    return cause_of(task) + (log_tail.empty() ? "" : ": " + log_tail);
+}
+
+std::string describe_failure(const wire::TaskRow& task, std::size_t tail_lines) {
+    const std::string tail = last_lines(task.outcome().stderr_tail(), tail_lines);
+    if (task.job() >= kFirstGuestJob) return cause_of(task);
+    const bool names_node =
+        task.node().empty() || task.reason().find(" on " + task.node()) != std::string::npos;
+    const std::string failed = names_node ? "failed: " : fmt::format("failed on {}: ", task.node());
+    return fmt::format("task {}.{} {}{}{}{}", task.job(), task.task(),
+                       task.state() == wire::FAILED ? failed : "was ", cause_of(task),
+                       tail.empty() ? "" : "\n", tail);
+}
+
+std::string describe_leftovers(const wire::TaskRow& task) {
+    const std::uint32_t count = task.outcome().leftovers();
+    return fmt::format("task {}.{} left {} running, which pilot has ended", task.job(), task.task(),
+                       count == 1 ? "a process" : fmt::format("{} processes", count));
+}
+
+std::string describe_workers(const wire::BlockRow& block) {
+    return fmt::format(
+        "{} on {}{}", counted(block.workers(), "worker"), counted(block.nodes_up(), "node"),
+        block.oversubscribed()
+            ? fmt::format(", sharing {} (oversubscribed)", counted(block.cores(), "core"))
+            : "");
+}
+
+}  // namespace pilot

@@ -1,0 +1,34 @@
+// Which of a task's variables are the submitter's, and which are the node's.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "common/os/environment.h"
+
+namespace pilot {
+
+/// Variables that list the GPUs that a process may use. The first that is set is the job's own.
+inline constexpr auto kGpuVariables = std::to_array<std::string_view>(
+    {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+     "ZE_AFFINITY_MASK"});
+
+/// Set where a block is asked for. A node that has it too has inherited that whole environment.
+inline constexpr const char* kBlockMark = "_PILOT_BLOCK";
+
+/// What a job's tasks inherit on a node, before the site's setup, `--env` and pilot's own
+/// variables. It is the submitter's environment, with what describes the node, and with what the
+/// node has gained since its block was submitted with `of_block`. Variables of an outer MPI
+/// launcher or an outer task are dropped.
+Environment inherited_environment(Environment submitter, const Environment& node,
+                                  const Environment& of_block);
+
+/// Removes the variables that ask for more threads than there are cores, and returns them with that
+/// many. OpenMP's is returned in any case.
+Environment cap_threads(Environment& environment, std::uint32_t cores);
+
+/// Sets those variables that are not set. They are marked, so that a job that this task submits
+/// does not take them for the user's own.
+void add_defaults(Environment& environment, const Environment& defaults);
+
+}  // namespace pilot

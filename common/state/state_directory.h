@@ -1,0 +1,30 @@
+#pragma once
+
+#include "common/model/ids.h"
+#include "common/os/file.h"
+
+namespace pilot {
+
+/// Where a pilot keeps what. Only its user can enter it.
+struct StateDirectory {
+    Path root;
+
+    /// Refuses a directory in which someone else could plant a job script or an address.
+    void check() const;
+    void create() const;
+
+    Path journal() const { return root / "journal.db"; }
+    Path journal_log() const { return root / "journal.db-wal"; }
+    /// Space that is given up when the disk is full.
+    Path reserve() const { return root / "reserve"; }
+    Path output() const { return root / "output"; }
+    Path log() const { return root / "coordinator.log"; }
+    Path owners() const { return root / "owner"; }
+    Path logins() const { return root / "logins"; }
+    Path server_key() const { return root / "server.key"; }
+    /// For clients.
+    Path connection() const { return root / "connection.json"; }
+    Path block(BlockId id) const { return root / "blocks" / std::to_string(id); }
+};
+
+}  // namespace pilot

@@ -1,0 +1,145 @@
+#include "coordinator/agents/job_definitions.h"
+
+#include "common/checksum.h"
+#include "common/os/file.h"
+#include "common/os/spawn.h"
+#include "proto/protocol.h"
+#include "proto/staging.h"
+#include "proto/task_lines.h"
+
+namespace pilot {
+namespace {
+
+constexpr std::size_t kMaxContexts = 256;
+constexpr std::size_t kMaxContextBytes = 512 * kMiB;
+
+/// Returns whether it is new to the node, which is then told what to drop for it.
+bool remember(JobDefinitions::Known& known, std::size_t size, wire::JobDefinition& definition) {
+    const auto found = std::ranges::find(known.rbegin(), known.rend(), definition.context(),
+                                         &JobDefinitions::Known::value_type::first);
+    if (found != known.rend()) {
+        known.splice(known.end(), known, std::prev(found.base()));
+        return false;
+    }
+    std::size_t total = size;
+    for (const auto& [context, bytes] : known) total += bytes;
+    for (; !known.empty() && (known.size() >= kMaxContexts || total > kMaxContextBytes);
+         known.pop_front()) {
+        definition.add_obsolete_contexts(known.front().first);
+        total -= known.front().second;
+    }
+    known.emplace_back(definition.context(), size);
+    return true;
+}
+
+std::string with_environment(const wire::JobSpec& spec, const std::string& stored,
+                             const std::string& environment) {
+    wire::CallContext context;
+    if (spec.kind() != wire::JobSpec::CALL || !context.ParseFromString(stored)) return environment;
+    context.set_environment(environment);
+    return context.SerializeAsString();
+}
+
+void mark_shared_limits(wire::JobSpec& spec) {
+    static const std::vector<ResourceLimit> ours = limits_of_children();
+    for (wire::ResourceLimit& limit : *spec.mutable_limits()) {
+        limit.set_only_raises(std::ranges::any_of(ours, [&](const ResourceLimit& own) {
+            return own.resource == limit.resource() && own.values.rlim_cur == limit.soft();
+        }));
+    }
+}
+
+/// Whether the command, on the node, names the file that the submitter has read.
+bool runs_submitters_script(const wire::JobSpec& spec, bool is_remote) {
+    const Path name = spec.argv(static_cast<int>(spec.script().word()));
+    if (!is_staged(spec) || name.is_absolute()) return !is_remote;
+    const Path file = Path(spec.script().path()).lexically_normal();
+    return std::ranges::any_of(spec.stage_in(), [&](const std::string& input) {
+        const Path source = (Path(spec.directory()) / input).lexically_normal();
+        const Path staged = file == source
+                                ? name_in_scratch(input)
+                                : name_in_scratch(input) / file.lexically_relative(source);
+        return lies_within(file, source) && staged == name.lexically_normal();
+    });
+}
+
+}  // namespace
+
+bool JobDefinitions::add(JobId id, wire::JobSpec spec,
+                         std::shared_ptr<const std::string> environment, wire::TaskList tasks) {
+    const auto [entry, is_new] = jobs_.try_emplace(id);
+    Job& job = entry->second;
+    if (!is_new) {
+        if (spec.script().text() == job.spec.script().text()) return false;
+        *job.spec.mutable_script() = spec.script();
+        return true;
+    }
+    mark_shared_limits(spec);
+    job.spec = std::move(spec);
+    job.environment = environments_.try_emplace(*environment).first;
+    Use& use = job.environment->second;
+    if (use.jobs == 0) use = {.context = checksum_of(*environment), .text = std::move(environment)};
+    ++use.jobs;
+    job.numbering = numbering_of(tasks);
+    job.lines = std::move(*tasks.mutable_lines());
+    job.spec.clear_after();
+    for (std::string_view rest = job.lines; !rest.empty(); take_line(rest, job.spec.kind()))
+        job.line_starts.push_back(static_cast<std::uint32_t>(job.lines.size() - rest.size()));
+    return false;
+}
+
+void JobDefinitions::remove(JobId id) {
+    const Environments::iterator environment = jobs_.at(id).environment;
+    if (--environment->second.jobs == 0) environments_.erase(environment);
+    jobs_.erase(id);
+}
+
+std::optional<TaskId> JobDefinitions::find_task(JobId id, std::uint64_t number) const {
+    const auto position =
+        jobs_.contains(id) ? jobs_.at(id).numbering.position_of(number) : std::nullopt;
+    return position ? std::optional(TaskId{id, *position}) : std::nullopt;
+}
+
+wire::JobDefinition JobDefinitions::definition(JobId id, BlockId block, Known& known) const {
+    const Job& job = jobs_.at(id);
+    wire::JobDefinition definition;
+    definition.set_id(id);
+    *definition.mutable_spec() = job.spec;
+    const Use& use = job.environment->second;
+    const std::string& environment = *use.text;
+    definition.set_context(use.context);
+    const bool is_new = remember(known, environment.size(), definition);
+    const auto remote = remote_installs_.find(block);
+    if (job.spec.has_script() &&
+        !runs_submitters_script(job.spec, remote != remote_installs_.end()))
+        definition.mutable_spec()->clear_script();
+    if (remote == remote_installs_.end()) {
+        if (is_new) definition.set_environment(environment);
+    } else {
+        definition.mutable_spec()->clear_limits();
+        const Path workdir = remote->second.workdir();
+        const std::string& named = job.spec.named_directory();
+        if (is_new)
+            definition.set_environment(
+                with_environment(job.spec, environment, remote->second.environment()));
+        definition.mutable_spec()->set_directory(named.empty() ? workdir : workdir / named);
+    }
+    return definition;
+}
+
+wire::Order::Grant JobDefinitions::describe(const core::order::Grant& grant) const {
+    const Job& job = jobs_.at(grant.job);
+    wire::Order::Grant message;
+    message.set_job(grant.job);
+    message.set_first_position(grant.tasks.begin);
+    message.set_attempt(grant.attempt);
+    for (Position position = grant.tasks.begin; position < grant.tasks.end; ++position) {
+        message.add_numbers(job.numbering.number_at(position));
+        if (job.lines.empty()) continue;
+        std::string_view rest = std::string_view(job.lines).substr(job.line_starts.at(position));
+        *message.add_lines() = take_line(rest, job.spec.kind());
+    }
+    return message;
+}
+
+}  // namespace pilot

@@ -1,0 +1,80 @@
+#include "coordinator/blocks/site_conversions.h"
+
+#include "common/model/walltime.h"
+
+namespace pilot {
+namespace {
+
+constexpr std::uint32_t kGuessedCores = 16;
+constexpr std::uint64_t kAnyMemory = kMiB * kGiB;
+constexpr Duration kUsualIdleTimeout = 2min;
+/// From a job's start until its workers are up, before any has shown otherwise.
+constexpr Duration kUsualStartUp = 2s;
+
+Capacity expected_node(const Site& site) {
+    const SchedulerRequest& request = site.request;
+    const std::uint32_t cores =
+        request.cores_per_node.value_or(std::max(kGuessedCores, site.pilot.per_node.value_or(0)));
+    return {.total = {site.pilot.per_node.value_or(cores), request.gpus_per_node,
+                      request.memory_per_node.value_or(kAnyMemory)},
+            .cores = cores};
+}
+
+}  // namespace
+
+core::BlockShape block_terms_of(const BlockPlan& plan, PoolId pool) {
+    const std::optional<Duration> timeout = plan.site.pilot.idle_timeout;
+    return {.pool = pool,
+            .nodes = plan.rendering.nodes,
+            .node = expected_node(plan.site),
+            .walltime = plan.walltime(),
+            .idle_timeout = pool != 0 ? timeout.value_or(kUsualIdleTimeout) : timeout};
+}
+
+core::PoolRules pool_rules_of(const BlockPlan& plan) {
+    const PilotOptions& pilot = plan.site.pilot;
+    return {.offer = {.most_nodes = plan.rendering.nodes,
+                      .step = pilot.node_granularity.value_or(1),
+                      .walltime = plan.walltime(),
+                      .overhead = warning_time(plan.walltime(), pilot.warn_before) + kUsualStartUp,
+                      .node = expected_node(plan.site),
+                      .are_cores_known = plan.site.request.cores_per_node.has_value(),
+                      .are_workers_known = plan.site.request.cores_per_node || pilot.per_node},
+            .min_blocks = pilot.min_blocks.value_or(0),
+            .max_blocks = pilot.max_blocks.value(),
+            .total_blocks = pilot.total_blocks,
+            .submit_interval = pilot.submit_interval.value_or(5s)};
+}
+
+wire::Promise promise_of(const BlockPlan& plan) {
+    const SchedulerRequest& request = plan.site.request;
+    wire::Promise promise;
+    if (plan.site.pilot.per_node) promise.set_workers(*plan.site.pilot.per_node);
+    if (request.cores_per_node) promise.set_cores(*request.cores_per_node);
+    if (request.gpus_per_node > 0) promise.set_gpus(request.gpus_per_node);
+    if (request.memory_per_node) promise.set_memory(*request.memory_per_node);
+    if (plan.walltime() > 0s) promise.set_seconds(to_seconds(plan.walltime()));
+    promise.set_open_ended(plan.submitter == &manual_scheduler());
+    return promise;
+}
+
+wire::Promise promise_of(const core::Offer& offer) {
+    wire::Promise promise;
+    promise.set_nodes(offer.most_nodes - (offer.most_nodes % offer.step));
+    if (offer.are_workers_known)
+        promise.set_workers(static_cast<std::uint32_t>(offer.node.total.workers));
+    if (offer.are_cores_known) promise.set_cores(static_cast<std::uint32_t>(offer.node.cores));
+    promise.set_gpus(static_cast<std::uint32_t>(offer.node.total.gpus));
+    promise.set_memory(offer.node.total.memory);
+    if (offer.walltime > 0s) promise.set_seconds(to_seconds(offer.usable_time()));
+    return promise;
+}
+
+void recall_offer(const wire::Promise& promise, core::Offer& offer) {
+    if (promise.has_seconds()) offer.overhead = offer.walltime - from_seconds(promise.seconds());
+    if (!promise.has_cores()) return;
+    offer.node = {{promise.workers(), promise.gpus(), promise.memory()}, promise.cores()};
+    offer.are_cores_known = offer.are_workers_known = true;
+}
+
+}  // namespace pilot

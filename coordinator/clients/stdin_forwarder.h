@@ -1,0 +1,32 @@
+#pragma once
+
+#include "coordinator/agents/order_encoder.h"
+#include "coordinator/endpoint.h"
+
+namespace pilot {
+
+/// Passes a client's live input to the first process of its job, one piece at a time.
+class StdinForwarder {
+public:
+    StdinForwarder(Endpoint& endpoint, const core::Dispatcher& dispatcher, OrderEncoder& orders)
+        : endpoint_(endpoint), dispatcher_(dispatcher), orders_(orders) {}
+
+    /// The client is answered once the process has taken the piece, or at once if there is none.
+    void feed(const Route& client, std::uint64_t request, wire::Input input);
+    void confirm(const wire::Input& taken);
+    void drop(JobId job) { pending_.erase(job); }
+
+private:
+    struct Piece {
+        Route client;
+        std::uint64_t request;
+        std::uint64_t offset;
+    };
+
+    Endpoint& endpoint_;
+    const core::Dispatcher& dispatcher_;
+    OrderEncoder& orders_;
+    std::unordered_map<JobId, Piece> pending_;
+};
+
+}  // namespace pilot

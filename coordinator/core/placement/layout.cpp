@@ -1,0 +1,55 @@
+#include "coordinator/core/placement/layout.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+namespace pilot::core {
+
+Resources demand_of_rank(const Shape& shape, const Capacity& node) {
+    const std::uint64_t workers = std::max<std::uint64_t>(node.total.workers, 1);
+    const std::uint64_t smallest_share = std::max<std::uint64_t>(node.cores / workers, 1);
+    const std::uint64_t covering =
+        std::max<std::uint64_t>((shape.cores + smallest_share - 1) / smallest_share, 1);
+    // Shares may be uneven, and all of them together cover all the cores.
+    return {.workers = shape.cores <= node.cores ? std::min(covering, workers) : covering,
+            .gpus = shape.gpus,
+            .memory = shape.memory};
+}
+
+std::uint64_t ranks_fitting(const Shape& shape, const Capacity& node, const Resources& free) {
+    const Resources each = demand_of_rank(shape, node);
+    const auto times = [](std::uint64_t have, std::uint64_t need) {
+        return need == 0 ? std::numeric_limits<std::uint64_t>::max() : have / need;
+    };
+    return std::min({times(free.workers, each.workers), times(free.gpus, each.gpus),
+                     times(free.memory, each.memory)});
+}
+
+std::vector<std::uint32_t> lay_out(const Shape& shape, std::span<const std::uint64_t> room) {
+    const std::uint64_t per_node = shape.ranks_per_node;
+    std::uint64_t left =
+        shape.ranks == 0 && per_node > 0 ? per_node * room.size() : std::max(shape.ranks, 1U);
+    if (std::accumulate(room.begin(), room.end(), std::uint64_t{0}) < left) return {};
+
+    std::vector<std::size_t> unused(room.size());  // the roomiest first
+    std::iota(unused.begin(), unused.end(), 0);
+    std::ranges::stable_sort(unused, std::greater(), [&](std::size_t node) { return room[node]; });
+
+    std::vector<std::uint32_t> ranks(room.size());
+    for (auto next = unused.begin(); left > 0; ++next) {
+        if (next == unused.end()) return {};
+        const std::uint64_t count = std::min(left, per_node > 0 ? per_node : room[*next]);
+        if (room[*next] < count) return {};
+        std::size_t node = *next;
+        for (auto other = next; count == left && other != unused.end() && room[*other] >= count;
+             ++other) {
+            if (room[*other] < room[node]) node = *other;
+        }
+        ranks[node] = static_cast<std::uint32_t>(count);
+        left -= count;
+    }
+    return ranks;
+}
+
+}  // namespace pilot::core

@@ -1,0 +1,134 @@
+#include "coordinator/endpoint.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/os/addresses.h"
+#include "common/os/system.h"
+#include "common/text.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+constexpr const char* kLoopback = "127.0.0.1";
+
+KeyPair load_keys(const Path& path) {
+    if (!std::filesystem::exists(path)) write_private_file(path, KeyPair::generate().secret_key);
+    return KeyPair::from_secret(read_file(path));
+}
+
+}  // namespace
+
+Endpoint::Endpoint(StateDirectory directory)
+    : directory_(std::move(directory)),
+      keys_(load_keys(directory_.server_key())),
+      listener_(keys_) {
+    for_clients_ = {.server_key = keys_.public_key, .secret_key = KeyPair::generate().secret_key};
+    if (std::filesystem::exists(directory_.connection())) {
+        const Connection former = read_connection_file(directory_.connection());
+        for_clients_.secret_key = former.secret_key;
+        for (const std::string& endpoint : former.endpoints) {
+            former_ports_[address_of(endpoint)] = port_of(endpoint);
+        }
+    }
+    listener_.admit_client(KeyPair::from_secret(for_clients_.secret_key).public_key);
+    listen_on(kLoopback);
+}
+
+void Endpoint::reply(const Route& route, std::uint64_t request, wire::Reply reply) {
+    reply.set_protocol(kProtocolVersion);
+    reply.set_id(request);
+    reply.set_lease_seconds(to_seconds(lease_));
+    if (reply.trouble().empty()) reply.set_trouble(trouble_);
+    listener_.send(route, reply.SerializeAsString());
+    if (const auto latest = unanswered_.find(route);
+        latest != unanswered_.end() && latest->second == request)
+        unanswered_.erase(latest);
+}
+
+void Endpoint::announce_delay(const std::string& cause) {
+    wire::Reply notice;
+    notice.set_trouble(cause);
+    for (const auto& [route, request] : std::unordered_map(unanswered_))
+        reply(route, kNoRequest, notice);
+}
+
+void Endpoint::reply(const Route& route, const wire::Request& request, wire::Reply reply) {
+    if (request.has_blocks() || request.jobs().with_blocks()) {
+        reply.mutable_coordinator()->set_host(host_name());
+        reply.mutable_coordinator()->set_pid(::getpid());
+        reply.mutable_coordinator()->set_is_stopping(is_stopping_);
+        reply.mutable_coordinator()->set_endpoint(
+            for_clients_.endpoints.back());  // it reaches furthest
+    }
+    this->reply(route, request.id(), std::move(reply));
+}
+
+void Endpoint::send(const Route& route, wire::ToAgent message) {
+    message.set_protocol(kProtocolVersion);
+    if (!route.empty()) listener_.send(route, message.SerializeAsString());
+}
+
+void Endpoint::drop_connections() {
+    listener_.reset(keys_);
+    unanswered_.clear();
+    for (const std::string& endpoint : for_clients_.endpoints)
+        listener_.bind(address_of(endpoint), port_of(endpoint));
+}
+
+void Endpoint::refuse_unreadable(const Route& route, std::uint32_t protocol) {
+    refuse(route, 0,
+           protocol == 0 || protocol == kProtocolVersion
+               ? "the coordinator cannot read the message"
+               : fmt::format("the coordinator speaks protocol {}, not {}; use the version of pilot "
+                             "that started it",
+                             kProtocolVersion, protocol));
+}
+
+void Endpoint::refuse(const Route& route, std::uint64_t request, const std::string& reason) {
+    wire::Reply refusal;
+    refusal.set_refusal(reason);
+    reply(route, request, std::move(refusal));
+}
+
+Connection Endpoint::admit_block(BlockId block, const KeyPair& keys,
+                                 const std::vector<std::string>& listen, bool is_local) {
+    Connection connection{.server_key = keys_.public_key,
+                          .secret_key = keys.secret_key,
+                          .directory = directory_.root};
+    for (const std::string& where : listen) {
+        for (const std::string& address : own_addresses_named(where))
+            connection.endpoints.push_back(listen_on(address));
+    }
+    if (listen.empty() && !is_local) {
+        for (const std::string& address : own_public_addresses()) {
+            try {
+                connection.endpoints.push_back(listen_on(address));
+            } catch (const Error&) {  // NOLINT(bugprone-empty-catch): an address that is not ready
+                                      // is not offered
+            }
+        }
+    }
+    if (connection.endpoints.empty()) connection.endpoints.push_back(listen_on(kLoopback));
+    listener_.admit_block(keys.public_key, block);
+    return connection;
+}
+
+std::string Endpoint::listen_on(const std::string& address) {
+    auto& endpoints = for_clients_.endpoints;
+    if (const auto known = std::ranges::find(endpoints, address, address_of);
+        known != endpoints.end())
+        return *known;
+    try {
+        endpoints.push_back(listener_.bind(address, former_ports_[address]));
+    } catch (const Error&) {
+        endpoints.push_back(listener_.bind(address, 0));
+    }
+    write_connection_file(directory_.connection(), for_clients_);
+    return endpoints.back();
+}
+
+}  // namespace pilot

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "common/state/state_directory.h"
+#include "proto/client.pb.h"
+#include "proto/protocol.h"
+#include "proto/transport/listener.h"
+
+namespace pilot {
+
+/// The coordinator's keys and addresses, which it keeps across restarts where it can. It listens
+/// on loopback, and elsewhere only once a block needs that.
+class Endpoint {
+public:
+    explicit Endpoint(StateDirectory directory);
+
+    Listener& listener() { return listener_; }
+    std::uint16_t loopback_port() const { return port_of(for_clients_.endpoints.front()); }
+    void reply(const Route& route, std::uint64_t request, wire::Reply reply);
+    /// For a report, which may want to know who has answered.
+    void reply(const Route& route, const wire::Request& request, wire::Reply reply);
+    void send(const Route& route, wire::ToAgent message);
+    /// Nothing, and a refusal to the peer, if it is damaged or of another protocol.
+    template <typename Message>
+    std::optional<Message> parse(const Listener::Message& received) {
+        Message message;
+        if (message.ParseFromString(received.bytes) && message.protocol() == kProtocolVersion)
+            return message;
+        refuse_unreadable(received.route, message.protocol());
+        return std::nullopt;
+    }
+    /// Makes every peer call again.
+    void drop_connections();
+    /// Clients are told, so that they wait for an absent coordinator as long as the nodes do.
+    void note_lease(Duration lease) { lease_ = std::max(lease_, lease); }
+    Duration lease() const { return lease_; }
+    /// Every reply bears this, until it is cleared.
+    void set_trouble(std::string trouble) { trouble_ = std::move(trouble); }
+    void set_stopping() { is_stopping_ = true; }
+    bool is_stopping() const { return is_stopping_; }
+    void expect_reply(const Route& route, std::uint64_t request) { unanswered_[route] = request; }
+    /// Tells each client whose latest request is unanswered why that is so.
+    void announce_delay(const std::string& cause);
+    void refuse(const Route& route, std::uint64_t request, const std::string& reason);
+
+    /// Lets a block's agents in, and returns how they reach us. `listen` holds interfaces,
+    /// addresses or names; if it is empty, agents on other hosts are given all our addresses.
+    Connection admit_block(BlockId block, const KeyPair& keys,
+                           const std::vector<std::string>& listen, bool is_local);
+
+private:
+    void refuse_unreadable(const Route& route, std::uint32_t protocol);
+    std::string listen_on(const std::string& address);
+
+    StateDirectory directory_;
+    KeyPair keys_;
+    Listener listener_;
+    Connection for_clients_;
+    Duration lease_{};
+    std::string trouble_;
+    bool is_stopping_ = false;
+    std::unordered_map<Route, std::uint64_t> unanswered_;
+    std::map<std::string, std::uint16_t> former_ports_;  // by address
+};
+
+}  // namespace pilot

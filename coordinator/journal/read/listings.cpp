@@ -1,0 +1,192 @@
+#include "coordinator/journal/read/listings.h"
+
+#include "coordinator/journal/dependencies.h"
+#include "coordinator/journal/read/obstacles.h"
+#include "coordinator/journal/read/task_rows.h"
+#include "proto/journal.pb.h"
+
+namespace pilot {
+namespace {
+
+using Count = std::uint64_t;
+
+constexpr int kJobsPerPage = 5000;
+constexpr int kJobsInBrief = 20;
+
+void add_counts(Journal& journal, Range jobs, wire::Counts& counts) {
+    const auto [waiting, running, succeeded, failed, cancelled] =
+        journal.row<Count, Count, Count, Count, Count>(
+            "SELECT sum(waiting), sum(running), sum(succeeded), sum(failed), sum(cancelled) FROM "
+            "jobs WHERE id >= ? AND id < ?",
+            jobs.begin, jobs.end);
+    counts.set_waiting(counts.waiting() + waiting);
+    counts.set_running(counts.running() + running);
+    counts.set_succeeded(counts.succeeded() + succeeded);
+    counts.set_failed(counts.failed() + failed);
+    counts.set_cancelled(counts.cancelled() + cancelled);
+}
+
+}  // namespace
+
+wire::Counts count_tasks(Journal& journal, const Selection& selection) {
+    wire::Counts counts;
+    for (const Range& jobs : selection.jobs.ranges()) add_counts(journal, jobs, counts);
+    for (const auto [job, failed, cancelled] : journal.rows<JobId, Count, Count>(
+             "SELECT job, failed, cancelled FROM forgotten_counts WHERE sequence > ?",
+             selection.since)) {
+        if (!selection.jobs.contains(job)) continue;
+        counts.set_failed(counts.failed() + failed);
+        counts.set_cancelled(counts.cancelled() + cancelled);
+    }
+    for (const TaskId& task : selection.tasks) {
+        switch (task_row(journal, task).state()) {
+            case wire::WAITING:
+                counts.set_waiting(counts.waiting() + 1);
+                break;
+            case wire::RUNNING:
+                counts.set_running(counts.running() + 1);
+                break;
+            case wire::SUCCEEDED:
+                counts.set_succeeded(counts.succeeded() + 1);
+                break;
+            case wire::FAILED:
+                counts.set_failed(counts.failed() + 1);
+                break;
+            default:
+                counts.set_cancelled(counts.cancelled() + 1);
+                break;
+        }
+    }
+    return counts;
+}
+
+RangeSet choose_brief_list(Journal& journal, wire::Reply& reply) {
+    RangeSet jobs;
+    for (const char* const sql :
+         {"SELECT id FROM jobs INDEXED BY unfinished_jobs WHERE waiting + running > 0 AND id < ? "
+          "ORDER BY id LIMIT ?",
+          "SELECT id FROM jobs WHERE id < ? ORDER BY id DESC LIMIT ?"}) {
+        for (const auto [id] : journal.rows<JobId>(sql, kFirstGuestJob, kJobsInBrief))
+            jobs.insert(Range::of(id));
+    }
+    const auto [all] = journal.row<Count>(
+        "SELECT (SELECT count(*) FROM jobs) - (SELECT count(*) FROM jobs WHERE id >= ?)",
+        kFirstGuestJob);
+    reply.set_unlisted_jobs(all - jobs.size());
+    return jobs;
+}
+
+void list_jobs(Journal& journal, const RangeSet& jobs, JobId from, wire::Reply& reply) {
+    Feasibility feasibility(journal);
+    for (const Range& ids : jobs.within({from, Range::everything().end})) {
+        for (const auto& [id, name] : journal.rows<JobId, std::string>(
+                 "SELECT id, name FROM jobs WHERE id >= ? AND id < ? ORDER BY id", ids.begin,
+                 ids.end)) {
+            if (reply.jobs_size() == kJobsPerPage) {
+                reply.mutable_next()->set_job(id);
+                return;
+            }
+            wire::JobRow& row = *reply.add_jobs();
+            row.set_id(id);
+            row.set_name(name);
+            add_counts(journal, Range::of(id), *row.mutable_counts());
+            row.set_tasks_with_leftovers(std::get<0>(journal.row<std::uint64_t>(
+                "SELECT count(DISTINCT position) FROM leftovers WHERE job = ?", id)));
+            if (row.counts().waiting() + row.counts().running() > 0)
+                row.set_remark(remark_on_evictions(journal, Range::of(id)));
+            if (row.counts().waiting() == 0) continue;
+            const wire::JobSpec spec = spec_of(journal, id);
+            row.set_obstacle(feasibility.obstacle_to(spec));
+            row.set_awaits(first_awaited(journal, id, spec));
+            row.set_priority(spec.priority());
+            *row.mutable_shape() = spec.shape();
+        }
+    }
+}
+
+void list_blocks(Journal& journal, Range ids, wire::Reply& reply) {
+    using Size = std::uint32_t;
+    for (const auto& [id, site, scheduler_id, state, reason, nodes, nodes_up, workers, cores,
+                      oversubscribed] :
+         journal.rows<BlockId, std::string, std::string, wire::BlockRow::State, std::string, Size,
+                      Size, Size, Size, bool>(
+             "SELECT blocks.id, site, scheduler_id, state, reason, nodes, count(block), "
+             "sum(workers), sum(cores), "
+             "max(workers > cores) FROM blocks LEFT JOIN nodes ON block = blocks.id AND gone IS "
+             "NULL "
+             "WHERE blocks.id >= ? AND blocks.id < ? GROUP BY blocks.id",
+             ids.begin, ids.end)) {
+        wire::BlockRow& row = *reply.add_blocks();
+        row.set_id(id);
+        row.set_site(site);
+        row.set_scheduler_id(scheduler_id);
+        row.set_state(state);
+        row.set_reason(reason);
+        row.set_nodes(nodes);
+        row.set_nodes_up(nodes_up);
+        row.set_workers(workers);
+        row.set_cores(cores);
+        row.set_oversubscribed(oversubscribed);
+        row.set_set_aside(journal
+                              .value<std::string>("SELECT group_concat(name, ',') FROM nodes WHERE "
+                                                  "block = ? AND gone IS NULL AND is_aside",
+                                                  id)
+                              .value_or(""));
+    }
+}
+
+void list_origins(Journal& journal, wire::Reply& reply) {
+    for (const auto& [spec, is_live] : journal.rows<std::string, bool>(R"sql(
+             SELECT spec, state < ?1 FROM blocks
+             WHERE state < ?1 OR id = (SELECT max(id) FROM blocks)
+             UNION ALL SELECT spec, 1 FROM pools)sql",
+                                                                       wire::BlockRow::ENDED)) {
+        wire::Reply::Origin& origin = *reply.add_origins();
+        *origin.mutable_spec() = parse_stored<wire::BlockSpec>(spec);
+        origin.mutable_spec()->clear_environment();
+        origin.mutable_spec()->clear_remote_install();
+        origin.set_is_live(is_live);
+    }
+}
+
+void list_nodes(Journal& journal, wire::Reply& reply) {
+    std::map<NodeId, wire::NodeRow*> rows;
+    for (const auto& [id, block, hello] :
+         journal.rows<NodeId, BlockId, std::string>("SELECT id, block, hello FROM nodes WHERE gone "
+                                                    "IS NULL ORDER BY block, length(name), name")) {
+        wire::NodeRow& row = *(rows[id] = reply.add_nodes());
+        row.set_block(block);
+        *row.mutable_info() = parse_stored<wire::Hello>(hello).info();
+    }
+    for (const auto [node, worker] : journal.rows<NodeId, std::uint32_t>(
+             "SELECT node, worker FROM running WHERE (job, position) NOT IN (SELECT job, position "
+             "FROM gangs)")) {
+        rows.at(node)->add_busy_workers(worker);
+    }
+    for (const auto& [stored] : journal.rows<std::string>("SELECT gang FROM gangs")) {
+        const auto gang = parse_stored<wire::Gang>(stored);
+        for (const wire::Gang::Part& part : gang.parts()) {
+            if (!part.is_done())
+                rows.at(part.node())->mutable_busy_workers()->MergeFrom(part.workers());
+        }
+    }
+}
+
+void list_processes(Journal& journal, const Selection& selection, wire::Reply& reply) {
+    for (const auto& [job, position, rank, node, pid] :
+         journal.rows<JobId, Position, std::int64_t, std::string, std::int32_t>(
+             "SELECT coalesce(host_job, job), coalesce(host_position, position), rank, nodes.name, "
+             "pid "
+             "FROM running JOIN nodes ON nodes.id = node JOIN jobs ON jobs.id = job "
+             "WHERE pid != 0 ORDER BY 1, 2, job, rank")) {
+        if (!selection.jobs.contains(job) && !selection.tasks.contains({job, position})) continue;
+        wire::ProcessRow& row = *reply.add_processes();
+        row.set_job(job);
+        row.set_task(journal.numbering(job).number_at(position));
+        if (rank >= 0) row.set_rank(static_cast<std::uint32_t>(rank));
+        row.set_node(node);
+        row.set_pid(pid);
+    }
+}
+
+}  // namespace pilot

@@ -1,0 +1,20 @@
+// Rows for clients, of all but tasks. Each list is added to the reply.
+#pragma once
+
+#include "coordinator/journal/read/selection.h"
+
+namespace pilot {
+
+/// Tasks that have not succeeded count even if they were forgotten after the selection was made.
+wire::Counts count_tasks(Journal& journal, const Selection& selection);
+
+/// The first unfinished jobs and the latest. The reply is told how many others there are.
+RangeSet choose_brief_list(Journal& journal, wire::Reply& reply);
+/// A page of them.
+void list_jobs(Journal& journal, const RangeSet& jobs, JobId from, wire::Reply& reply);
+void list_blocks(Journal& journal, Range ids, wire::Reply& reply);
+void list_origins(Journal& journal, wire::Reply& reply);
+void list_nodes(Journal& journal, wire::Reply& reply);
+void list_processes(Journal& journal, const Selection& selection, wire::Reply& reply);
+
+}  // namespace pilot

@@ -1,0 +1,220 @@
+#include "coordinator/journal/read/obstacles.h"
+
+#include <algorithm>
+
+#include "common/os/system.h"
+#include "common/text.h"
+#include "coordinator/core/dispatch/dispatcher.h"
+#include "coordinator/core/placement/layout.h"
+#include "coordinator/journal/dependencies.h"
+#include "coordinator/journal/spans.h"
+#include "proto/journal.pb.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+/// Stands for what a request leaves open.
+constexpr std::uint64_t kPlenty = 1U << 20U;
+
+Capacity capacity_promised(const wire::Promise& promise) {
+    const std::uint64_t cores = promise.has_cores() ? promise.cores() : kPlenty;
+    return {.total = {.workers = promise.has_workers() ? promise.workers() : cores,
+                      .gpus = promise.has_gpus() ? promise.gpus() : kPlenty,
+                      .memory = promise.has_memory() ? promise.memory() : kPlenty * kGiB},
+            .cores = cores};
+}
+
+Duration time_promised(const wire::Promise& promise) {
+    return promise.has_seconds() ? from_seconds(promise.seconds()) : Duration::max();
+}
+
+}  // namespace
+
+void Feasibility::load() {
+    Journal& journal = journal_;
+    for (const auto& [id, asked_for, stored_promise] :
+         journal.rows<BlockId, std::size_t, std::string>(
+             "SELECT id, nodes, promise FROM blocks WHERE state < ?",
+             core::BlockState::kDraining)) {
+        std::vector<Node>& nodes = blocks_.emplace_back();
+        for (const auto& [hello, leaves] : journal.rows<std::string, std::optional<double>>(
+                 "SELECT hello, leaves FROM nodes WHERE block = ? AND gone IS NULL", id)) {
+            nodes.push_back({capacity_of(parse_stored<wire::Hello>(hello).info()),
+                             leaves ? from_seconds(*leaves - unix_time()) : Duration::max()});
+        }
+        const auto promise = parse_stored<wire::Promise>(stored_promise);
+        is_open_ended_ |= promise.open_ended();
+        const auto have_joined =
+            journal.value<std::size_t>("SELECT count(DISTINCT name) FROM nodes WHERE block = ?", id)
+                .value();
+        const auto began =
+            journal.value<double>("SELECT min(joined) FROM nodes WHERE block = ?", id);
+        const bool may_grow = !began || unix_time() - *began < to_seconds(core::kJoinTime);
+        nodes.insert(nodes.end(), may_grow ? asked_for - std::min(asked_for, have_joined) : 0,
+                     {capacity_promised(promise), time_promised(promise)});
+        if (nodes.empty()) {
+            blocks_.pop_back();
+        } else if (nodes.size() < asked_for) {
+            nodes.resize(asked_for, {.time_left = 0s});  // those that are gone
+        }
+    }
+    for (const auto& [stored] : journal.rows<std::string>(
+             "SELECT promise FROM pools WHERE state = ?", wire::PoolRow::ACTIVE)) {
+        const auto promise = parse_stored<wire::Promise>(stored);
+        blocks_.emplace_back(promise.nodes(),
+                             Node{capacity_promised(promise), time_promised(promise)});
+    }
+}
+
+template <typename Measure>
+auto Feasibility::most(const Measure& measure) const {
+    auto largest = measure(blocks_.front().front());
+    for (const std::vector<Node>& block : blocks_) {
+        for (const Node& node : block) largest = std::max(largest, measure(node));
+    }
+    return largest;
+}
+
+std::string Feasibility::obstacle_to(const wire::JobSpec& spec) {
+    const Shape shape = shape_of(spec);
+    const Duration time = time_needed_by(spec);
+    if (spec.has_visit() || (shape.is_plain() && time == 0s)) return "";
+    if (blocks_.empty()) load();
+    if (blocks_.empty()) return "";
+    const auto [known, is_new] = obstacles_.try_emplace({shape, time});
+    if (is_new)
+        known->second =
+            describe_obstacle(shape, time, spec.time_limit_seconds() > 0 ? "--time" : "--signal's");
+    return known->second;
+}
+
+std::string Feasibility::describe_obstacle(const Shape& shape, Duration time,
+                                           const char* option) const {
+    if (can_hold(shape, time)) return "";
+    if (can_hold(shape, 0s)) {
+        return fmt::format(
+            "it needs {} {}, and no block with room for it has that much left (the most is {})",
+            option, format_duration(time),
+            format_duration(std::min<Duration>(
+                most([](const Node& node) { return node.time_left; }), 24h * 9999)));
+    }
+    if (const auto gpus = most([](const Node& node) { return node.capacity.total.gpus; });
+        gpus < shape.gpus) {
+        return fmt::format("it needs {} on one node, and no node has more than {}",
+                           counted(shape.gpus, "GPU"), gpus);
+    }
+    if (const auto memory = most([](const Node& node) { return node.capacity.total.memory; });
+        memory < shape.memory) {
+        return fmt::format("it needs {} of memory on one node, and no node has more than {}",
+                           format_size(shape.memory), format_size(memory));
+    }
+    if (const auto cores = most([](const Node& node) {
+            return std::max(node.capacity.cores, node.capacity.total.workers);
+        });
+        cores < shape.cores) {
+        return fmt::format("it needs {} on one node, and no node has more than {}",
+                           counted(shape.cores, "core"), cores);
+    }
+    const auto on_one_node = most([&](const Node& node) {
+        return core::ranks_fitting(shape, node.capacity, node.capacity.total);
+    });
+    if (on_one_node == 0) return "no one node has the cores, GPUs and memory that it needs";
+    if (on_one_node < shape.ranks_per_node) {
+        return fmt::format("it needs {} on a node, and no node has room for more than {}",
+                           counted(shape.ranks_per_node, "rank"), on_one_node);
+    }
+    if (shape.ranks == 0)
+        return fmt::format(
+            "it needs {} on every node of a block, and each block has a node without room for that",
+            counted(shape.ranks_per_node, "rank"));
+    return fmt::format("it needs {} in one block, and no block has room for more than {}",
+                       counted(shape.ranks, "rank"), most_ranks(shape));
+}
+
+bool Feasibility::can_hold(const Shape& shape, Duration time) const {
+    return std::ranges::any_of(blocks_, [&](const std::vector<Node>& block) {
+        std::vector<std::uint64_t> room;
+        room.reserve(block.size());
+        for (const Node& node : block) {
+            const bool has_time = time == 0s || time + core::kStartMargin <= node.time_left;
+            room.push_back(has_time ? core::ranks_fitting(shape, node.capacity, node.capacity.total)
+                                    : 0);
+        }
+        return !core::lay_out(shape, room).empty();
+    });
+}
+
+std::uint64_t Feasibility::most_ranks(const Shape& shape) const {
+    std::uint64_t largest = 0;
+    for (const std::vector<Node>& block : blocks_) {
+        std::uint64_t ranks = 0;
+        for (const Node& node : block) {
+            const std::uint64_t room =
+                core::ranks_fitting(shape, node.capacity, node.capacity.total);
+            ranks += shape.ranks_per_node > 0 ? std::min<std::uint64_t>(room, shape.ranks_per_node)
+                                              : room;
+        }
+        largest = std::max(largest, ranks);
+    }
+    return largest;
+}
+
+wire::JobSpec spec_of(Journal& journal, JobId job) {
+    return parse_stored<wire::JobSpec>(
+        std::get<0>(journal.row<std::string>("SELECT spec FROM specs WHERE job = ?", job)));
+}
+
+Obstacles find_obstacles(Journal& journal, const Selection& selection) {
+    Feasibility feasibility(journal);
+    Obstacles found;
+    RangeSet blocked;
+    // Only the first awaited job is followed. Any other becomes the first in its turn.
+    const auto is_blocked = [&](JobId first) {
+        std::vector<JobId> chain;
+        for (std::optional<JobId> job = first; !blocked.contains(*job);) {
+            if (journal.value<JobId>("SELECT job FROM spans WHERE job = ? AND kind = ?", *job,
+                                     Span::Kind::kGranted))
+                return false;
+            const wire::JobSpec spec = spec_of(journal, *job);
+            chain.push_back(*job);
+            if (const std::string obstacle = feasibility.obstacle_to(spec); !obstacle.empty()) {
+                if (found.first.empty())
+                    found.first = fmt::format("job {} cannot start: {}", *job, obstacle);
+                break;
+            }
+            job = first_awaited_job(journal, *job, spec);
+            if (!job) return false;
+        }
+        for (const JobId job : chain) blocked.insert(Range::of(job));
+        return true;
+    };
+
+    for (const Range& ids : selection.concerned_jobs().ranges()) {
+        for (const auto [job] : journal.rows<JobId>(R"sql(
+                SELECT id FROM jobs INDEXED BY unfinished_jobs
+                WHERE waiting + running > 0 AND id >= ? AND id < ? ORDER BY id)sql",
+                                                    ids.begin, ids.end)) {
+            if (!is_blocked(job)) return found;
+        }
+    }
+    found.block_all = !blocked.empty() && !feasibility.is_open_ended();
+    return found;
+}
+
+std::string remark_on_evictions(Journal& journal, Range jobs) {
+    const auto found = journal.first_row<JobId, Position, std::uint64_t, std::uint32_t>(
+        "SELECT job, position, blocks, uncaught FROM evictions WHERE job >= ? AND job < ? AND "
+        "blocks > 1",
+        jobs.begin, jobs.end);
+    if (!found) return "";
+    const auto [job, position, blocks, uncaught] = *found;
+    return fmt::format(
+        "{} have ended under task {}.{}, which {}", counted(blocks, "block"), job,
+        journal.numbering(job).number_at(position),
+        uncaught < blocks
+            ? "goes on in the next"
+            : "has not caught their warning; unless it saves its state, it can never finish");
+}
+
+}  // namespace pilot

@@ -1,0 +1,149 @@
+#include "coordinator/journal/read/output_pages.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "coordinator/journal/forget.h"
+#include "coordinator/journal/read/task_rows.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+constexpr std::int64_t kPageBytes = 2 * kMiB;
+/// What a row counts for beyond its data, so that a page of tiny ones is quick too.
+constexpr std::int64_t kRowBytes = 512;
+constexpr std::uint32_t kAnyLaterAttempt = std::numeric_limits<std::uint32_t>::max();
+
+wire::Cursor cursor_at(TaskId task, std::uint32_t attempt = 0) {
+    wire::Cursor cursor;
+    cursor.set_job(task.job);
+    cursor.set_position(task.position);
+    cursor.set_attempt(attempt);
+    return cursor;
+}
+
+/// The start of the slice's first task that has output, or that may yet have some.
+std::optional<wire::Cursor> first_with_output(Journal& journal, const Slice& slice,
+                                              const wire::Request::ReadOutput& wishes) {
+    const bool follow = wishes.follow();
+    Position position =
+        journal
+            .value<Position>("SELECT min(position) FROM output WHERE job = ? AND position >= ?",
+                             slice.job, slice.tasks.begin)
+            .value_or(slice.tasks.end);
+    if (follow)
+        position = std::min(
+            position, first_unfinished(journal, {slice.job, slice.tasks.begin}).value_or(position));
+    if (position >= slice.tasks.end) return std::nullopt;
+    if (wishes.all_attempts() || wishes.attempt() > 0)
+        return cursor_at({slice.job, position}, std::max(wishes.attempt(), 1U));
+    const wire::TaskRow row = task_row(journal, {slice.job, position});
+    return cursor_at(
+        {slice.job, position},
+        std::max(1U, row.attempts() + (follow && row.state() == wire::WAITING ? 1 : 0)));
+}
+
+}  // namespace
+
+OutputPage::OutputPage(Journal& journal) : journal_(journal), room_(kPageBytes) {}
+
+void OutputPage::count_row() { room_ -= kRowBytes; }
+
+void OutputPage::add(wire::Cursor& cursor, std::uint32_t last_attempt, const std::set<int>& streams,
+                     Pieces& pieces) {
+    for (auto [sequence, attempt, rank, stream, size, file_offset, data] :
+         journal_.rows<std::uint64_t, std::uint32_t, std::uint32_t, wire::Stream, std::size_t,
+                       std::optional<std::uint64_t>, std::string>(
+             R"sql(
+             SELECT sequence, attempt, rank, stream, size, file_offset, data FROM output
+             WHERE job = ? AND position = ? AND sequence > ? AND attempt BETWEEN ? AND ?
+             ORDER BY sequence)sql",
+             cursor.job(), cursor.position(), cursor.sequence(), cursor.attempt(), last_attempt)) {
+        if (is_full()) return;
+        cursor.set_sequence(sequence);
+        count_row();
+        if (!streams.contains(stream)) continue;
+        wire::OutputPiece& piece = *pieces.Add();
+        piece.set_stream(stream);
+        piece.set_job(cursor.job());
+        piece.set_task(journal_.numbering(cursor.job()).number_at(cursor.position()));
+        piece.set_attempt(attempt);
+        piece.set_writer((((cursor.job() << 24U) ^ cursor.position()) * kWritersPerTask) + rank);
+        piece.set_data(file_offset ? journal_.output_files().read(cursor.job(), *file_offset, size)
+                                   : std::move(data));
+        room_ -= static_cast<std::int64_t>(size);
+    }
+}
+
+void OutputPage::add_output(TaskId task, wire::TaskRow& row, const std::set<int>& streams) {
+    wire::Cursor start = cursor_at(task, row.attempts());
+    add(start, row.attempts(), streams, *row.mutable_output());
+    if (!is_full()) return;
+    row.clear_output();
+    row.set_output_withheld(true);
+}
+
+// A cursor without an attempt stands before its task, and one with an attempt inside it.
+bool read_output(Journal& journal, const Selection& selection, const wire::Request& request,
+                 wire::Reply& reply) {
+    const bool follow = request.output().follow();
+    const std::set<int> streams(request.output().streams().begin(),
+                                request.output().streams().end());
+    const bool has_later_attempts =
+        request.output().all_attempts() || (follow && request.output().attempt() == 0);
+    wire::Cursor& cursor = *reply.mutable_next() = request.cursor();
+    if (cursor.job() != 0 &&
+        (!journal.value<JobId>("SELECT id FROM jobs WHERE id = ?", cursor.job()) ||
+         is_being_forgotten(journal, cursor.job())))
+        fail("job {} has been forgotten while its output was being read", cursor.job());
+    for (OutputPage page(journal); !page.is_full(); page.count_row()) {
+        if (cursor.attempt() == 0) {
+            const auto slice = selection.slice_from(journal, {cursor.job(), cursor.position()});
+            if (!slice) {
+                reply.clear_next();
+                break;
+            }
+            cursor = first_with_output(journal, *slice, request.output())
+                         .value_or(cursor_at({slice->job, slice->tasks.end}));
+            continue;
+        }
+        const TaskId task{cursor.job(), cursor.position()};
+        page.add(cursor, has_later_attempts ? kAnyLaterAttempt : cursor.attempt(), streams,
+                 *reply.mutable_output());
+        if (page.is_full()) break;
+        if (follow && first_unfinished(journal, task) == task.position) return true;
+        cursor = cursor_at({task.job, task.position + 1});
+    }
+    return false;
+}
+
+bool read_results(Journal& journal, JobId job, const wire::Request& request, wire::Reply& reply) {
+    wire::Cursor& next = *reply.mutable_next() = request.cursor();
+    OutputPage page(journal);
+    const bool has_more_to_tell = journal
+                                      .value<JobId>(
+                                          "SELECT job FROM output WHERE job = ?1 UNION ALL SELECT "
+                                          "job FROM leftovers WHERE job = ?1",
+                                          job)
+                                      .has_value();
+    for (const auto [sequence, position, attempt, state] :
+         journal.rows<std::uint64_t, Position, std::uint32_t, wire::TaskState>(
+             "SELECT sequence, position, attempt, state FROM attempts INDEXED BY attempts_by_job "
+             "WHERE job = ? AND sequence > ? AND state != ? ORDER BY sequence",
+             job, next.sequence(), wire::WAITING)) {
+        if (page.is_full()) return false;
+        next.set_sequence(sequence);
+        page.count_row();
+        if (state == wire::SUCCEEDED && !has_more_to_tell) continue;
+        wire::TaskRow row = task_row(journal, {job, position});
+        if (row.attempts() != attempt || row.state() == wire::WAITING)
+            continue;  // it has been retried since
+
+        page.add_output({job, position}, row, {wire::STDOUT, wire::STDERR});
+        *reply.add_tasks() = std::move(row);
+    }
+    return true;
+}
+
+}  // namespace pilot

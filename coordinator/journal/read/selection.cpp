@@ -1,0 +1,90 @@
+#include "coordinator/journal/read/selection.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+
+namespace pilot {
+namespace {
+
+constexpr Range kUsersJobs{0, kFirstGuestJob};
+
+std::optional<JobId> first_job_in(Journal& journal, Range ids) {
+    return journal.value<JobId>("SELECT id FROM jobs WHERE id >= ? AND id < ? ORDER BY id LIMIT 1",
+                                ids.begin, ids.end);
+}
+
+Range ids_of(Journal& journal, JobId first, JobId last, bool must_exist) {
+    const Range ids{first,
+                    std::min(last, (first == last ? Range::everything() : kUsersJobs).end - 1) + 1};
+    if (ids.empty() || (must_exist && !first_job_in(journal, ids))) {
+        fail("there is no job {}; `pilot status` lists the jobs",
+             first == last ? std::to_string(first) : fmt::format("from {} to {}", first, last));
+    }
+    return ids;
+}
+
+}  // namespace
+
+Selection::Selection(Journal& journal, const wire::Request& request) {
+    const bool is_resumed = request.has_since() &&
+                            (request.has_progress() || request.has_tasks() || request.has_forget());
+    since = is_resumed ? request.since() : journal.last_sequence();
+    if (request.selectors().empty()) jobs.insert(kUsersJobs);
+    for (const wire::Selector& selector : request.selectors()) {
+        if (selector.kind() == wire::Selector::ALL) {
+            jobs.insert(kUsersJobs);
+        } else if (selector.kind() == wire::Selector::LAST) {
+            last_job = journal.value<JobId>("SELECT max(id) FROM jobs WHERE id < ?", kUsersJobs.end)
+                           .value_or(0);
+            if (last_job == 0) fail("there is no last job: none has been submitted");
+            jobs.insert(Range::of(last_job));
+        } else if (selector.kind() == wire::Selector::TASK) {
+            const JobId job =
+                ids_of(journal, selector.first(), selector.first(), !is_resumed).begin;
+            if (!first_job_in(journal, Range::of(job))) {
+                if (journal.value<JobId>(
+                        "SELECT job FROM forgotten_counts WHERE sequence > ? AND job = ?", since,
+                        job))
+                    fail("job {} has been forgotten meanwhile, and not all its tasks had succeeded",
+                         job);
+                continue;
+            }
+            const auto position = journal.numbering(job).position_of(selector.task());
+            if (!position)
+                fail("job {0} has no task {1}; `pilot tasks {0}` lists its tasks", job,
+                     selector.task());
+            tasks.insert({job, *position});
+        } else {
+            jobs.insert(ids_of(journal, selector.first(), selector.last(), !is_resumed));
+        }
+    }
+    std::erase_if(tasks, [&](const TaskId& task) { return jobs.contains(task.job); });
+}
+
+std::optional<Slice> Selection::slice_from(Journal& journal, TaskId from) const {
+    const auto task = tasks.lower_bound(from);
+    const Range ids{from.job, task == tasks.end() ? Range::everything().end : task->job};
+    for (Range range : jobs.within(ids)) {
+        while (const auto job = first_job_in(journal, range)) {
+            const Range rest{*job == from.job ? from.position : 0, journal.numbering(*job).size()};
+            if (!rest.empty()) return Slice{*job, rest};
+            range.begin = *job + 1;
+        }
+    }
+    if (task == tasks.end()) return std::nullopt;
+    return Slice{task->job, Range::of(task->position)};
+}
+
+RangeSet Selection::concerned_jobs() const {
+    RangeSet all = jobs;
+    for (const TaskId& task : tasks) all.insert(Range::of(task.job));
+    return all;
+}
+
+bool Selection::touches(JobId job) const {
+    const auto task = tasks.lower_bound({job, 0});
+    return jobs.contains(job) || (task != tasks.end() && task->job == job);
+}
+
+}  // namespace pilot

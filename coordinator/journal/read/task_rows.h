@@ -1,0 +1,21 @@
+#pragma once
+
+#include "coordinator/core/model.h"
+#include "coordinator/journal/read/selection.h"
+
+namespace pilot {
+
+std::string describe_cancellation(Journal& journal, JobId job, core::CancelCause cause);
+/// Fills the row in from the latest attempt that has ended, up to number `last`.
+void read_attempt(Journal& journal, TaskId task, std::uint32_t last, wire::TaskRow& row);
+
+wire::TaskRow task_row(Journal& journal, TaskId task);
+
+/// The first task at or after `from`, in its job, that is waiting or running.
+std::optional<Position> first_unfinished(Journal& journal, TaskId from);
+
+/// A page of the selected tasks.
+void list_tasks(Journal& journal, const Selection& selection, const wire::Request& request,
+                wire::Reply& reply);
+
+}  // namespace pilot

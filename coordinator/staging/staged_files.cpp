@@ -1,0 +1,134 @@
+#include "coordinator/staging/staged_files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/checksum.h"
+
+namespace pilot {
+namespace {
+
+namespace fs = std::filesystem;
+
+const std::string& checked_name(const wire::Transfer& request) {
+    if (!stays_below(request.file().name()))
+        fail("the name '{}' leads out of it", request.file().name());
+    return request.file().name();
+}
+
+/// The coordinator's own umask is for its state directory.
+void make_folders(const Path& folder, unsigned umask) {
+    if (fs::is_directory(folder)) return;
+    make_folders(folder.parent_path(), umask);
+    if (fs::create_directory(folder)) ::chmod(folder.c_str(), 0777 & ~umask);
+}
+
+void sync_folder(const Path& folder) { ::fsync(open_file(folder, O_RDONLY).get()); }
+
+/// Before anything is moved. A link in the destination is replaced, and never followed.
+void check_merge(const Path& draft, const Path& destination) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(draft)) {
+        const Path target = destination / entry.path().filename();
+        const fs::file_status there = fs::symlink_status(target);
+        if (!fs::exists(there)) continue;
+        if (entry.is_directory() != fs::is_directory(there))
+            fail("{} is in the way of a {}", target.native(),
+                 entry.is_directory() ? "folder" : "file");
+        if (entry.is_directory()) check_merge(entry, target);
+    }
+}
+
+/// No one may read the new file who could not read the old.
+void put_in_place(const Path& draft, const Path& target) {
+    if (const fs::file_status old = fs::status(target); fs::is_regular_file(old))
+        fs::permissions(
+            draft, fs::status(draft).permissions() & (old.permissions() | fs::perms::owner_all));
+    fs::rename(draft, target);
+}
+
+void merge_folder(const Path& draft, const Path& destination) {
+    for (const Path& entry : std::vector<Path>(fs::directory_iterator(draft), {})) {
+        const Path target = destination / entry.filename();
+        if (fs::is_directory(fs::symlink_status(target))) {
+            merge_folder(entry, target);
+        } else {
+            put_in_place(entry, target);
+        }
+    }
+    fs::remove(draft);
+    sync_folder(destination);
+}
+
+}  // namespace
+
+void serve_input(const Path& source, const wire::Transfer& request, wire::TransferReply& reply) {
+    if (request.kind() == wire::Transfer::LIST) {
+        for (wire::StagedFile& file : list_files(source)) *reply.add_files() = std::move(file);
+        return;
+    }
+    const Path path = below(source, checked_name(request));
+    const Fd file = open_file(path, O_RDONLY | O_NONBLOCK);
+    reply.set_data(read_chunk(file, request.offset(), path));
+    if (version_of(path, file) != request.file().version())
+        fail("{} has changed meanwhile", path.native());
+    reply.set_checksum(checksum_of(reply.data()));
+}
+
+Path IncomingFile::draft() const {
+    const std::string name = std::string(kDraftPrefix) + tag;
+    const Path beside = destination.parent_path() / name;
+    return fs::is_directory(destination) && !fs::exists(beside) ? destination / name : beside;
+}
+
+void IncomingFile::write(const wire::Transfer& request) const {
+    const wire::StagedFile& described = request.file();
+    const Path path = below(draft(), checked_name(request));
+    make_folders(described.is_folder() ? path : path.parent_path(), umask);
+    if (described.is_folder()) return;
+    if (checksum_of(request.data()) != request.checksum())
+        fail("a piece of it was damaged on its way");
+
+    const Fd file = open_file(path, O_WRONLY | O_CREAT | O_NOFOLLOW);
+    const auto offset = static_cast<off_t>(request.offset());
+    if (::lseek(file.get(), 0, SEEK_END) < offset) fail("a piece of it is missing");
+    ::lseek(file.get(), offset, SEEK_SET);
+    write_all(file.get(), request.data(), destination.native());
+    if (request.offset() + request.data().size() < described.size()) {
+        // One long sync at the end would hold up the journal too.
+        ::sync_file_range(file.get(), 0, offset,
+                          SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+        return;
+    }
+    ::fchmod(file.get(), (described.is_executable() ? 0777 : 0666) & ~(umask & 077));
+    if (::fdatasync(file.get()) != 0) fail_errno("cannot write {}", destination.native());
+}
+
+void IncomingFile::check() const {
+    const Path whole = draft();
+    if (!fs::exists(whole)) fail("nothing of it has arrived");
+    if (fs::exists(destination) && (fs::is_directory(whole) ? !fs::is_directory(destination)
+                                                            : !fs::is_regular_file(destination)))
+        fail("{} is in the way of a {}", destination.native(),
+             fs::is_directory(whole) ? "folder" : "file");
+    if (fs::is_directory(destination)) check_merge(whole, destination);
+}
+
+void IncomingFile::commit() const {
+    check();
+    for (const Path& log : logs) {
+        const Path arrived = below(draft(), log);  // after a restart it may arrive a second time
+        if (fs::is_regular_file(arrived))
+            keep_earlier_output(below(destination, log), attempt, fs::file_size(arrived));
+    }
+    if (fs::is_directory(destination)) return merge_folder(draft(), destination);
+    put_in_place(draft(), destination);
+    sync_folder(destination.parent_path());
+}
+
+void IncomingFile::discard() const try {
+    fs::remove_all(draft());
+} catch (const fs::filesystem_error&) {  // NOLINT(bugprone-empty-catch): then it was never made
+}
+
+}  // namespace pilot

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <sys/epoll.h>
+
+#include <span>
+#include <vector>
+#include <zmq.hpp>
+
+#include "common/error.h"
+#include "common/os/file.h"
+
+namespace pilot {
+
+/// One descriptor that is readable whenever that of any member is.
+class SocketGroup {
+public:
+    /// Keeps a socket in the group. It must end before the socket does.
+    class Member {
+    public:
+        Member(const SocketGroup& group, const zmq::socket_t& socket)
+            : group_(group.descriptor()), socket_(socket.get(zmq::sockopt::fd)) {
+            epoll_event event{.events = EPOLLIN};
+            if (::epoll_ctl(group_, EPOLL_CTL_ADD, socket_, &event) != 0)
+                fail_errno("cannot watch a socket");
+        }
+        Member(const Member&) = delete;
+        Member& operator=(const Member&) = delete;
+        ~Member() { ::epoll_ctl(group_, EPOLL_CTL_DEL, socket_, nullptr); }
+
+    private:
+        int group_;
+        int socket_;
+    };
+
+    SocketGroup() : epoll_(::epoll_create1(EPOLL_CLOEXEC)) {
+        if (!epoll_) fail_errno("cannot watch sockets");
+    }
+
+    int descriptor() const { return epoll_.get(); }
+
+private:
+    Fd epoll_;
+};
+
+/// ZeroMQ allocates for a frame as soon as a peer announces it, even one that has yet to show a
+/// key. So frames are small, and a large message is many.
+inline constexpr std::size_t kFrameBytes = 256 * kKiB;
+inline constexpr std::int64_t kMaxFrameBytes = kFrameBytes + kKiB;
+
+inline bool send_in_frames(zmq::socket_t& socket, std::string_view bytes) {
+    for (; bytes.size() > kFrameBytes; bytes.remove_prefix(kFrameBytes)) {
+        if (!socket.send(zmq::buffer(bytes.substr(0, kFrameBytes)),
+                         zmq::send_flags::sndmore | zmq::send_flags::dontwait))
+            return false;
+    }
+    return socket.send(zmq::buffer(bytes), zmq::send_flags::dontwait).has_value();
+}
+
+inline std::string join_frames(std::span<zmq::message_t> frames) {
+    std::string bytes;
+    bytes.reserve(frames.size() > 1 ? frames.size() * kFrameBytes : 0);
+    for (zmq::message_t& frame : frames) bytes += std::exchange(frame, {}).to_string_view();
+    return bytes;
+}
+
+/// All frames of the next message; none if no message waits.
+inline std::vector<zmq::message_t> receive_frames(zmq::socket_t& socket) {
+    std::vector<zmq::message_t> frames;
+    // Asking for the events, unlike receiving, always clears the socket's descriptor.
+    if ((socket.get(zmq::sockopt::events) & ZMQ_POLLIN) == 0) return frames;
+    while (frames.empty() || frames.back().more()) {
+        if (!socket.recv(frames.emplace_back(), zmq::recv_flags::dontwait)) return {};
+    }
+    return frames;
+}
+
+}  // namespace pilot

@@ -1,0 +1,81 @@
+#include "worker/agent/core/seating.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+namespace pilot::node {
+namespace {
+
+using Indexes = std::set<std::uint32_t>;
+using Domains = std::map<int, Seat>;  // what is free in each
+
+/// The shortest run of neighbours that has `count` members; else the lowest.
+std::uint32_t start_of_tightest_run(const Indexes& free, std::size_t count) {
+    std::uint32_t best = *free.begin();
+    std::size_t best_length = free.size() + 1;
+    for (auto next = free.begin(); next != free.end();) {
+        const std::uint32_t start = *next;
+        std::size_t length = 0;
+        for (; next != free.end() && *next == start + length; ++next) ++length;
+        if (length >= count && length < best_length)
+            std::tie(best, best_length) = std::pair(start, length);
+    }
+    return best;
+}
+
+/// Moves members until `taken` has `count`: from the home domain, and then from the fullest.
+void take(Domains& domains, int home, Indexes Seat::* kind, std::size_t count, Seat& taken) {
+    while ((taken.*kind).size() < count) {
+        Indexes* source = &(domains[home].*kind);
+        if (source->empty()) {
+            source =
+                &(std::ranges::max_element(
+                      domains, {}, [&](const auto& domain) { return (domain.second.*kind).size(); })
+                      ->second.*
+                  kind);
+        }
+        auto next = source->find(start_of_tightest_run(*source, count - (taken.*kind).size()));
+        while (next != source->end() && (taken.*kind).size() < count)
+            (taken.*kind).insert(source->extract(next++));
+    }
+}
+
+int choose_home(const Domains& domains, SeatingWish left, int previous) {
+    const auto merit = [&](const auto& domain) {
+        const auto workers = static_cast<std::int64_t>(domain.second.workers.size());
+        const auto gpus = static_cast<std::int64_t>(domain.second.gpus.size());
+        const bool holds_one = workers >= left.workers && gpus >= left.gpus;
+        const bool holds_all = workers >= std::int64_t{left.ranks} * left.workers &&
+                               gpus >= std::int64_t{left.ranks} * left.gpus;
+        // The tightest fit leaves the most room for others; without a fit, the roomiest splits
+        // least.
+        return std::tuple(holds_one, holds_one && domain.first == previous, holds_all, workers > 0,
+                          std::min<std::int64_t>(gpus, left.gpus), holds_all ? -workers : workers);
+    };
+    return std::ranges::max_element(domains, {}, merit)->first;
+}
+
+}  // namespace
+
+std::vector<Seat> choose_seats(const Hardware& hardware, const Seat& free, SeatingWish wish) {
+    if (free.workers.size() < std::size_t{wish.ranks} * wish.workers ||
+        free.gpus.size() < std::size_t{wish.ranks} * wish.gpus)
+        return {};
+    Domains domains;
+    for (const std::uint32_t worker : free.workers)
+        domains[hardware.workers.at(worker).domain].workers.insert(worker);
+    for (const std::uint32_t gpu : free.gpus)
+        domains[hardware.gpus.at(gpu).domain].gpus.insert(gpu);
+
+    std::vector<Seat> seats;
+    for (int home = -2; wish.ranks > 0; --wish.ranks) {
+        home = choose_home(domains, wish, home);
+        Seat& seat = seats.emplace_back();
+        take(domains, home, &Seat::workers, wish.workers, seat);
+        take(domains, home, &Seat::gpus, wish.gpus, seat);
+    }
+    return seats;
+}
+
+}  // namespace pilot::node

@@ -1,0 +1,81 @@
+#include "worker/staging/transfer_client.h"
+
+#include <poll.h>
+
+#include "common/os/system.h"
+#include "proto/protocol.h"
+
+namespace pilot {
+namespace {
+
+constexpr std::size_t kMaxUnderWay = 4;
+
+}  // namespace
+
+void TransferClient::send(wire::Transfer request, OnReply on_reply) {
+    while (pending_.size() >= kMaxUnderWay) await_reply();
+    if (pending_.empty()) heard_at_ = current_time();
+    request.set_serial(++last_serial_);
+    transmit(pending_.emplace_back(Pending{std::move(request), std::move(on_reply)}).request);
+}
+
+void TransferClient::finish() {
+    while (!pending_.empty()) await_reply();
+}
+
+void TransferClient::dial() {
+    try {
+        connection_ = read_connection_file(connection_file_);
+    } catch (
+        const Error&) {  // NOLINT(bugprone-empty-catch): its directory may be back by the next try
+    }
+    if (!connection_.endpoints.empty()) dialer_.dial(connection_);
+    heard_at_ = current_time();
+}
+
+void TransferClient::transmit(const wire::Transfer& request) {
+    if (!dialer_.connected()) return;
+    wire::FromAgent message;
+    message.set_protocol(kProtocolVersion);
+    *message.mutable_transfer() = request;
+    dialer_.send(message.SerializeAsString());
+}
+
+void TransferClient::await_reply() {
+    while (true) {
+        while (const auto event = dialer_.next()) {
+            heard_at_ = current_time();
+            if (event->kind == Dialer::Event::Kind::kDisconnected) dial();
+            if (event->kind == Dialer::Event::Kind::kMessage && handle(event->bytes)) return;
+            if (event->kind != Dialer::Event::Kind::kConnected) continue;
+            for (const Pending& each : pending_) transmit(each.request);
+        }
+        pollfd ready{.fd = dialer_.descriptor(), .events = POLLIN};
+        ::poll(&ready, 1, poll_timeout(kHeartbeat));
+        if (current_time() - heard_at_ < timeout_) continue;
+        if (dialer_.connected()) timeout_ *= 2;  // the line may merely be slow
+        dial();
+    }
+}
+
+bool TransferClient::handle(const std::string& bytes) {
+    wire::ToAgent message;
+    if (!message.ParseFromString(bytes) || !message.refusal().empty())
+        fail("the coordinator refuses: {}", message.refusal());
+    wire::TransferReply& reply = *message.mutable_transfer();
+    if (pending_.empty() || reply.serial() != pending_.front().request.serial()) return false;
+    const Pending answered = std::move(pending_.front());
+    pending_.pop_front();
+    if (answered.request.kind() >= wire::Transfer::WRITE) {
+        const std::string former = std::exchange(epoch_, reply.epoch());
+        if (!former.empty() && former != epoch_) {
+            pending_.clear();
+            throw StartOver();
+        }
+    }
+    if (reply.has_error()) fail("{}", reply.error());
+    if (answered.on_reply) answered.on_reply(reply);
+    return true;
+}
+
+}  // namespace pilot

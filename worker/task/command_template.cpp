@@ -1,0 +1,210 @@
+#include "worker/task/command_template.h"
+
+#include <algorithm>
+
+#include "common/model/task_environment.h"
+#include "common/text.h"
+#include "proto/protocol.h"
+#include "proto/staging.h"
+#include "worker/hardware.h"
+
+namespace pilot {
+namespace {
+
+void lay_over(Environment& environment, std::string_view packed) {
+    for (auto& [name, value] : unpack_environment(packed)) environment[name] = std::move(value);
+}
+
+const std::string& pattern_of(const wire::JobSpec& spec, wire::Stream stream) {
+    return stream == wire::STDOUT ? spec.stdout_path() : spec.stderr_path();
+}
+
+/// Asking bash what it would do costs as much as running this many lines in it.
+constexpr int kLinesBeforeAsking = 2;
+
+std::vector<ResourceLimit> limits_for(const wire::JobSpec& spec, const Setup& setup) {
+    std::vector<ResourceLimit> changed;
+    for (auto [resource, values] : limits_of_children()) {
+        const auto asked =
+            std::ranges::find(spec.limits(), resource, &wire::ResourceLimit::resource);
+        if (asked == spec.limits().end() || setup.limited.contains(resource)) continue;
+        const rlim_t soft = std::min<rlim_t>(asked->soft(), values.rlim_max);
+        if (soft > values.rlim_cur || (soft < values.rlim_cur && !asked->only_raises()))
+            changed.push_back({resource, {soft, values.rlim_max}});
+    }
+    return changed;
+}
+
+}  // namespace
+
+CommandTemplate::CommandTemplate(const wire::JobDefinition& job,
+                                 std::shared_ptr<const Environment> inherited,
+                                 const WorkerConfig& config)
+    : config_(config),
+      job_(job.id()),
+      spec_(job.spec()),
+      inherited_(std::move(inherited)),
+      context_(job.context()),
+      limits_(limits_for(spec_, config.node.setup)) {
+    std::error_code ignored;
+    if (spec_.directory_may_be_missing() &&
+        !std::filesystem::is_directory(spec_.directory(), ignored)) {
+        spec_.set_directory(std::filesystem::current_path(ignored));
+    }
+
+    const bool is_call = spec_.kind() == wire::JobSpec::CALL;
+    has_one_environment_ = !is_staged(spec_) && spec_.directory_pattern().empty() &&
+                           spec_.overrides().find('{') == std::string::npos;
+    if (is_call && config.index && shape_of(spec_).is_plain()) {
+        interpreter_key_ = fmt::format("{} {} {}{}{}", spec_.owner(), spec_.umask(),
+                                       directory_for(spec_, {}).native(), '\0', spec_.overrides());
+        for (const std::string& word : spec_.argv()) interpreter_key_.append(word).push_back('\0');
+    }
+}
+
+Environment CommandTemplate::environment_of(const Run& run, Starter starter) const {
+    Environment environment = *inherited_;
+    const wire::Role& role = run.role();
+    const std::uint32_t asked = spec_.shape().cores();
+    const auto share = static_cast<std::uint32_t>(
+        run.has_role() ? role.cpus().size()
+                       : std::ssize(config_.hardware.workers.at(config_.index.value()).cpus));
+    const std::uint32_t cores = asked > 0 ? asked : share;
+    environment["PWD"] = directory_of(run);
+    environment["PILOT_DIR"] = config_.node.pilot_directory;
+    if (asked > 0) environment.erase("OMP_NUM_THREADS");
+    if (!config_.hardware.gpu_variables.empty()) {
+        for (const std::string_view name : kGpuVariables) environment.erase(std::string(name));
+        for (const std::string& name : config_.hardware.gpu_variables) environment[name] = "";
+    }
+    Environment defaults = cap_threads(environment, cores);
+    defaults.merge(unpack_environment(role.defaults()));
+    lay_over(environment, role.variables());
+    const wire::Program* const program = program_of(run);
+    for (const std::string& overrides :
+         {spec_.overrides(), program != nullptr ? program->overrides() : ""}) {
+        for (const auto& [name, pattern] : unpack_environment(overrides))
+            environment[name] = variable_for(pattern, spec_, name_of(run));
+    }
+    add_defaults(environment, defaults);
+    if (starter == Starter::kInPlaceOfBash) prelude_.value().variables.apply_to(environment);
+
+    environment["PILOT_NODE"] = config_.node.name;
+    environment["PILOT_CORES"] = std::to_string(cores);
+    if (config_.index) environment["PILOT_WORKER"] = std::to_string(*config_.index);
+    if (spec_.has_visit()) return environment;  // a guest belongs to the task that has started it
+    environment["PILOT_JOB"] = std::to_string(job_);
+    for (const char* const of_each_task : {"PILOT_TASK", "PILOT_ATTEMPT", "PILOT_LINE"})
+        environment.erase(of_each_task);
+    return environment;
+}
+
+pid_t CommandTemplate::start(const Run& run, Launch& launch,
+                             std::optional<SubmittedScript>& script) const {
+    launch.directory = directory_of(run);
+    if (spec_.kind() == wire::JobSpec::SHELL_LINES) return start_line(run, launch);
+    const wire::Program* const program = program_of(run);
+    std::vector<std::string> argv;
+    for (const std::string& word : program != nullptr ? program->argv() : spec_.argv())
+        argv.push_back(argument_for(word, spec_, name_of(run)));
+    if (spec_.has_script() && program == nullptr)
+        script.emplace(spec_.script(), argv, launch.directory);
+    return start(run, std::move(argv), Starter::kWorker, launch);
+}
+
+pid_t CommandTemplate::start_line(const Run& run, Launch& launch) const {
+    std::vector<std::string> words = plain_words(run.line());
+    try {
+        if (!words.empty() && can_do_without_bash(run, words.front()))
+            return start(run, std::move(words), Starter::kInPlaceOfBash, launch);
+    } catch (
+        const SpawnError&) {  // NOLINT(bugprone-empty-catch): bash deals with it in its own way
+    }
+    if (bash_.empty()) bash_ = find_bash(value_of(environment_of(run), "PATH"));
+    return start(run, bash_command(bash_, run.line()), Starter::kWorker, launch);
+}
+
+bool CommandTemplate::can_do_without_bash(const Run& run, const std::string& program) const {
+    // A debugger, and the check for MPI, need the program itself to be the first process.
+    const int lines_before = run.role().has_rank() || spec_.stopped() ? 0 : kLinesBeforeAsking;
+    if (plain_lines_ <= lines_before && plain_lines_++ == lines_before)
+        prelude_ = BashPrelude::ask(environment_of(run), directory_of(run));
+    return prelude_ && !prelude_->own_commands.contains(program);
+}
+
+pid_t CommandTemplate::start(const Run& run, std::vector<std::string> argv, Starter starter,
+                             Launch& launch) const {
+    launch.argv = argv;
+    launch.limits = limits_;
+    launch.may_be_script = starter == Starter::kWorker;
+    launch.has_default_signal_handling = true;
+    static const bool has_yama = std::filesystem::exists("/proc/sys/kernel/yama");
+    launch.debugger = has_yama ? config_.supervisor : 0;
+    launch.stopped = spec_.stopped();
+    launch.is_subreaper = spec_.kind() == wire::JobSpec::CALL;
+
+    std::optional<Packed> own;
+    if (run.has_role() || !has_one_environment_) {
+        own.emplace(environment_of(run, starter));
+    } else if (!environments_.contains(starter)) {
+        environments_.emplace(starter, environment_of(run, starter));
+    }
+    const Packed& environment = own ? *own : environments_.at(starter);
+    launch.program = find_program(argv.at(0), environment.search_path, launch.directory);
+    launch.environment.reserve(environment.entries.size() + 4);
+    launch.environment = environment.entries;
+    const std::string task = fmt::format("PILOT_TASK={}", run.number());
+    const std::string attempt = fmt::format("PILOT_ATTEMPT={}", run.id().attempt());
+    const bool has_line = !run.line().empty() && spec_.kind() != wire::JobSpec::CALL;
+    const std::string line = has_line ? "PILOT_LINE=" + run.line() : "";
+    if (!spec_.has_visit())
+        launch.environment.insert(launch.environment.end(), {task.c_str(), attempt.c_str()});
+    if (has_line) launch.environment.push_back(line.c_str());
+    const std::string program = starter == Starter::kInPlaceOfBash ? "_=" + launch.program : "";
+    if (!program.empty()) launch.environment.push_back(program.c_str());
+    return spawn(launch);
+}
+
+std::string CommandTemplate::call_of(const Run& run) const {
+    return fmt::format("{} {} {} {} {} {} {}\n", run.line().size(), context_, spec_.function_path(),
+                       job_, run.number(), run.id().attempt(), run.has_role() ? "once" : "warm") +
+           run.line();
+}
+
+Path CommandTemplate::path_of(wire::Stream stream, const Run& run) const {
+    const std::string& pattern = pattern_of(spec_, stream);
+    if (pattern.empty()) return {};
+    return Path(base_of(run)) / path_for(pattern, spec_, name_of(run));
+}
+
+TaskName CommandTemplate::name_of(const Run& run) const {
+    return {job_, run.number(), run.line(), run.role().rank(), run.id().attempt()};
+}
+
+std::string CommandTemplate::base_of(const Run& run) const {
+    if (!run.directory().empty()) return run.directory();
+    return spec_.directory_pattern().empty() ? spec_.directory()
+                                             : directory_for(spec_, name_of(run)).native();
+}
+
+std::string CommandTemplate::directory_of(const Run& run) const {
+    const wire::Program* const program = program_of(run);
+    return program != nullptr && !program->directory().empty() ? program->directory()
+                                                               : base_of(run);
+}
+
+const wire::Program* CommandTemplate::program_of(const Run& run) const {
+    const wire::Program* found = nullptr;
+    for (const wire::Program& program : spec_.programs()) {
+        if (program.first_rank() <= run.role().rank()) found = &program;
+    }
+    return found;
+}
+
+bool ranks_share_file(const wire::JobSpec& spec, wire::Stream stream) {
+    const std::string& pattern = pattern_of(spec, stream);
+    return shape_of(spec).starts_ranks() && !pattern.empty() && pattern != "/dev/null" &&
+           (spec.directory_pattern() + pattern).find("{rank}") == std::string::npos;
+}
+
+}  // namespace pilot

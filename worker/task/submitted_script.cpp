@@ -1,0 +1,105 @@
+#include "worker/task/submitted_script.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "common/os/system.h"
+#include "common/text.h"
+#include "proto/script.h"
+
+namespace pilot {
+namespace {
+
+/// An interpreter has opened its script by then.
+constexpr double kOpeningSeconds = 2;
+/// A loop that has left the file alone for so long has probably ended.
+constexpr double kSettlingSeconds = 10;
+
+double seconds_in(const timespec& time) {
+    return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_nsec) / 1e9);
+}
+
+bool mentions(std::string_view text, std::initializer_list<std::string_view> words) {
+    return std::ranges::any_of(words, [&](auto word) { return text.find(word) != text.npos; });
+}
+
+/// A copy serves a line that only wants the folder, or that prints how to use the script.
+bool looks_at_own_name(std::string_view text) {
+    return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
+        return mentions(line, {"$0", "${0", "BASH_SOURCE", "__file__", "argv[0]", "__FILE__",
+                               "PROGRAM_FILE", "commandArgs"}) &&
+               !mentions(line, {"dirname", "%/*", "awk", "usage", "Usage"});
+    });
+}
+
+/// Shells and R read on as they go.
+bool is_read_at_once(const wire::Script& script, const std::vector<std::string>& argv) {
+    std::vector<std::string> words(argv.begin(), argv.begin() + script.word());
+    if (const std::string_view text = script.text(); text.starts_with("#!")) {
+        for (const std::string_view word : split(text.substr(2, text.find('\n') - 2), ' '))
+            words.emplace_back(word);
+    }
+    const auto interpreter = std::ranges::find_if(words, is_interpreter);
+    return interpreter != words.end() && !is_shell(*interpreter) &&
+           !interpreter->ends_with("Rscript");
+}
+
+}  // namespace
+
+SubmittedScript::SubmittedScript(const wire::Script& script, std::vector<std::string>& argv,
+                                 const Path& directory)
+    : script_(script), started_(unix_time()), is_read_at_once_(is_read_at_once(script, argv)) {
+    std::string& name = argv.at(script.word());
+    const Path file = directory / name;
+    struct stat status{};
+    const bool is_unchanged =
+        ::stat(file.c_str(), &status) == 0 && read_script(file) == script.text();
+    const bool is_at_risk = script.is_generated() &&
+                            started_ < seconds_in(status.st_mtim) + kSettlingSeconds &&
+                            !looks_at_own_name(script.text());
+    if (is_unchanged && !is_at_risk) {
+        original_ = file;
+        inode_ = status.st_ino;
+    } else {
+        name = make_copy(name, directory);
+    }
+}
+
+SubmittedScript::~SubmittedScript() {
+    if (!copy_.empty()) ::unlink(copy_.c_str());
+}
+
+Path SubmittedScript::make_copy(const Path& name, const Path& directory) try {
+    std::error_code absent;
+    // Python and its kin look for modules beside the link's target, and shell scripts beside the
+    // link.
+    const Path real = is_read_at_once_ && std::filesystem::is_symlink(directory / name, absent)
+                          ? std::filesystem::weakly_canonical(directory / name, absent)
+                          : name;
+    Path hidden = real;
+    hidden.replace_filename(
+        fmt::format(".pilot-{}-{}", random_token().substr(0, 8), real.filename().native()));
+    const Fd file = open_file(directory / hidden, O_WRONLY | O_CREAT | O_EXCL);
+    copy_ = directory / hidden;
+    ::fchmod(file.get(), S_IRWXU);
+    write_all(file.get(), script_.text(), copy_.native());
+    return hidden;
+} catch (const Error&) {
+    return script_.copy_path();  // its folder is gone, or takes no files
+}
+
+bool SubmittedScript::may_have_misread(bool has_failed) const {
+    if (original_.empty()) return false;
+    struct stat status{};
+    if (::stat(original_.c_str(), &status) != 0)
+        return has_failed && unix_time() < started_ + kOpeningSeconds;
+    const bool was_exposed = (status.st_ino == inode_ && !is_read_at_once_) ||
+                             seconds_in(status.st_ctim) < started_ + kOpeningSeconds;
+    return was_exposed && read_script(original_) != script_.text();
+}
+
+}  // namespace pilot

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "common/os/file.h"
+#include "proto/job.pb.h"
+
+namespace pilot {
+
+/// Gives one attempt the text that its script had at submission.
+///
+/// While the file is unchanged, the attempt runs that. Otherwise it runs a hidden copy in the same
+/// folder, where the script finds the files beside it. So does a script that is likely to be
+/// rewritten under the attempt, unless it looks at its own name.
+class SubmittedScript {
+public:
+    /// Changes the script's word in `argv` if a copy is to run.
+    SubmittedScript(const wire::Script& script, std::vector<std::string>& argv,
+                    const Path& directory);
+    SubmittedScript(const SubmittedScript&) = delete;
+    SubmittedScript& operator=(const SubmittedScript&) = delete;
+    ~SubmittedScript();
+
+    /// Whether the attempt, which has just exited, may have read another text, or none.
+    bool may_have_misread(bool has_failed) const;
+
+private:
+    /// Returns its name, as seen from `directory`.
+    Path make_copy(const Path& name, const Path& directory);
+
+    const wire::Script& script_;
+    double started_;
+    bool is_read_at_once_;
+    Path original_;  // if that is what runs
+    ino_t inode_ = 0;
+    Path copy_;
+};
+
+}  // namespace pilot
