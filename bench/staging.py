@@ -35,16 +35,16 @@ def main() -> None:
             [PILOT, "run", "--stage-in", "in", "--stage-out", "out", "mv", "in", "out"]
         )
         beside: list[float] = []
-        courier = 0.0
+        transfer = 0.0
         while big.poll() is None:
             beside.append(seconds(short))
-            courier = max(
-                [courier, *(peak_mib(pid) for worker in workers for pid in children(worker))]
+            transfer = max(
+                [transfer, *(peak_mib(pid) for worker in workers for pid in children(worker))]
             )
         subprocess.run(["cmp", "in", "out"], check=True)
         coordinator = peak_mib(coordinator_pid())
         os.chdir(BUILD)
-    print(f"peaks: coordinator {coordinator:.0f} MiB, courier {courier:.0f} MiB")
+    print(f"peaks: coordinator {coordinator:.0f} MiB, transfer client {transfer:.0f} MiB")
     print(
         f"a short task beside it: {statistics.median(beside) / idle:.1f} times its idle time,",
         end=" ",

@@ -95,11 +95,10 @@ wire::Reply PilotClient::dispatch(const wire::Request& request) {
             fail("there is no pilot in {}; `pilot start` starts one", directory_->root.native());
         const bool is_absent = current && (!current->may_be_alive() || is_dead_elsewhere(*current));
         if (is_absent && (current->released || !may_return)) return read_journal(request, *current);
-        if (!is_absent && !is_missing) {
-            if (auto reply = try_call(request, current, may_return, waited))
-                return std::move(*reply);
-        }
-        if (!missed_at) missed_at = current_time();
+        auto reply =
+            is_absent || is_missing ? std::nullopt : try_call(request, current, may_return, waited);
+        if (reply) return std::move(*reply);
+        missed_at = missed_at.value_or(current_time());
         if (may_return && waited >= 2s && !std::exchange(has_told, true)) {
             tell(fmt::format(
                 "the coordinator is away; waiting up to {} for it. `pilot resume` starts it again",

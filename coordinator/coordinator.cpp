@@ -295,6 +295,23 @@ private:
     std::vector<std::pair<Route, std::uint64_t>> stoppers_;
 };
 
+/// Answers questions meanwhile. Returns false, with the blocks cancelled, if the pilot is stopped.
+bool await_writable_disk(const CoordinatorOptions& options, Ownership& ownership,
+                         Endpoint& endpoint, DiskSpace& disk, const StorageError& error,
+                         const std::function<void()>& cancel_blocks) {
+    const std::string trouble =
+        fmt::format("{}. Work goes on once there is room, and the disk takes writes", error.what());
+    const std::optional<std::string> end =
+        endpoint.is_stopping()
+            ? "it had been told to"
+            : serve_read_only(options.directory, ownership, endpoint, disk, trouble);
+    if (const auto loss = ownership.loss()) abandon(*loss, cancel_blocks);
+    if (!end) return true;
+    spdlog::info("stopping without the journal: {}", *end);
+    cancel_blocks();
+    return false;
+}
+
 /// Serves until the pilot has stopped. After a failed write, all that is in memory is dropped, and
 /// read again from the journal.
 void serve(const CoordinatorOptions& options, Ownership& ownership,
@@ -322,20 +339,8 @@ void serve(const CoordinatorOptions& options, Ownership& ownership,
             spdlog::error("{}", printable(error.what()));
             endpoint.drop_connections();
             if (can_go_on) continue;
-            const std::optional<std::string> end =
-                endpoint.is_stopping()
-                    ? "it had been told to"
-                    : serve_read_only(
-                          options.directory, ownership, endpoint, disk,
-                          fmt::format(
-                              "{}. Work goes on once there is room, and the disk takes writes",
-                              error.what()));
-            if (const auto loss = ownership.loss()) abandon(*loss, cancel_blocks);
-            if (end) {
-                spdlog::info("stopping without the journal: {}", *end);
-                cancel_blocks();
+            if (!await_writable_disk(options, ownership, endpoint, disk, error, cancel_blocks))
                 break;
-            }
             disk.note_room();
             endpoint.drop_connections();
         }

@@ -49,8 +49,8 @@ wire::Reply answer(const StateDirectory& directory, const wire::Request& request
 }
 
 /// Returns whether it was told to stop.
-bool serve(const StateDirectory& directory, Ownership& ownership, Endpoint& endpoint,
-           const Listener::Message& received, const std::string& trouble) {
+bool serve_message(const StateDirectory& directory, Ownership& ownership, Endpoint& endpoint,
+                   const Listener::Message& received, const std::string& trouble) {
     if (!received.block) {
         if (!ownership.is_in_sight()) return false;  // the client will send it again
         const auto request = endpoint.parse<wire::Request>(received);
@@ -68,6 +68,7 @@ bool serve(const StateDirectory& directory, Ownership& ownership, Endpoint& endp
 
 }  // namespace
 
+// NOLINTBEGIN(misc-const-correctness): clang-tidy 19 misses every change to these variables.
 std::optional<std::string> serve_read_only(const StateDirectory& directory, Ownership& ownership,
                                            Endpoint& endpoint, DiskSpace& disk,
                                            const std::string& trouble) {
@@ -76,17 +77,23 @@ std::optional<std::string> serve_read_only(const StateDirectory& directory, Owne
     loop.on_signals(std::array{SIGTERM, SIGINT, SIGHUP},
                     [&](int signal) { end = "signal " + signal_name(signal); });
     EventLoop::Watch messages(loop, endpoint.listener().descriptor());
-    for (Time probe_at = current_time() + kProbeInterval; !end; loop.run_once(probe_at)) {
+    const std::function<bool()> has_room = disk.probe();
+    Time probe_at = current_time() + kProbeInterval;
+    while (!end) {
         while (const auto message = endpoint.listener().receive()) {
-            if (serve(directory, ownership, endpoint, *message, trouble)) return "a client asked";
+            if (serve_message(directory, ownership, endpoint, *message, trouble))
+                return "a client asked";
+        }
+        if (current_time() >= probe_at) {
+            if (ownership.is_in_sight() && has_room()) return std::nullopt;
+            end = ownership.loss();
+            probe_at = current_time() + kProbeInterval;
         }
         messages.when_readable();
-        if (current_time() < probe_at) continue;
-        if (ownership.is_in_sight() && disk.probe()()) return std::nullopt;
-        end = ownership.loss();
-        probe_at = current_time() + kProbeInterval;
+        if (!end) loop.run_once(probe_at);
     }
     return end;
 }
+// NOLINTEND(misc-const-correctness)
 
 }  // namespace pilot

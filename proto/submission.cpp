@@ -198,6 +198,9 @@ void check_form(const wire::Submit& submit) {
         fail("a guest, or a job with live input, has one task");
     if (is_staged(spec) && (spec.shape().launcher() || spec.has_visit() || spec.live_input()))
         fail("files cannot be staged for a --launcher, whose ranks pilot does not start");
+}
+
+void check_limits(const wire::JobSpec& spec) {
     const bool is_sane = spec.time_limit_seconds() >= 0 && spec.time_limit_seconds() < 1e10;
     if (!is_sane) fail("the job's time limit is out of range");
     if (spec.input().size() > kMaxInputBytes)
@@ -215,6 +218,7 @@ void check_form(const wire::Submit& submit) {
 
 void check_submission(const wire::Submit& submit) {
     check_form(submit);
+    check_limits(submit.spec());
     const wire::JobSpec& spec = submit.spec();
     if (spec.kind() == wire::JobSpec::EACH_LINE)
         check_splicing({spec.argv().begin(), spec.argv().end()});

@@ -93,6 +93,19 @@ void say(const std::string& text) {
     print(shown);
 }
 
+void say_what_ails_blocks(const Overview& overview) {
+    for (const wire::BlockRow& block : overview.blocks.blocks()) {
+        if (!block.set_aside().empty())
+            say(fmt::format(
+                "Block {}: {} is set aside, since tasks keep failing there, and gets only trials.",
+                block.id(), block.set_aside()));
+        if (block.state() == wire::BlockRow::RUNNING && !block.reason().empty())
+            say(fmt::format("Block {}: {}", block.id(), block.reason()));
+    }
+    for (const wire::PoolRow& pool : overview.blocks.pools())
+        say(fmt::format("Site {}: {}.", pool.site(), pool.reason()));
+}
+
 void explain_leftovers(PilotClient& pilot, const wire::JobRow& job, wire::Request selection,
                        bool is_one_task) {
     std::string fact = fmt::format(
@@ -137,19 +150,7 @@ int why(Options& options) {
             say(fmt::format("And {}.", progress.obstacle()));
         if (!job.remark().empty()) say(job.remark() + ".");
         if (job.tasks_with_leftovers() > 0) explain_leftovers(pilot, job, request, is_one_task);
-        for (const wire::BlockRow& block : everything.blocks.blocks()) {
-            if (counts.waiting() > 0 && !block.set_aside().empty())
-                say(
-                    fmt::format("Block {}: {} is set aside, since tasks keep failing there, and "
-                                "gets only trials.",
-                                block.id(), block.set_aside()));
-            if (counts.waiting() > 0 && block.state() == wire::BlockRow::RUNNING &&
-                !block.reason().empty())
-                say(fmt::format("Block {}: {}", block.id(), block.reason()));
-        }
-        for (const wire::PoolRow& pool : everything.blocks.pools()) {
-            if (counts.waiting() > 0) say(fmt::format("Site {}: {}.", pool.site(), pool.reason()));
-        }
+        if (counts.waiting() > 0) say_what_ails_blocks(everything);
         const wire::TaskState ill = counts.failed() > 0 ? wire::FAILED : wire::CANCELLED;
         const std::uint64_t wanted =
             counts.failed() > 0 ? std::min<std::uint64_t>(counts.failed(), kFailuresExplained)

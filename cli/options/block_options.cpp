@@ -21,6 +21,19 @@ void describe_allocation(const Scheduler& scheduler, const Environment& environm
     spec.set_allocation_nodes(static_cast<std::uint32_t>(scheduler.nodes(host).size()));
 }
 
+/// The options as they can be typed again, in any directory.
+std::vector<std::string> words_for(const std::string& site, bool here, const Settings& given) {
+    std::vector<std::string> words;
+    const bool is_path = site.find('/') != std::string::npos || site.ends_with(".toml");
+    if (!site.empty()) words = {"--site", is_path ? absolute_path(site).native() : site};
+    if (here) words.emplace_back("--here");
+    for (const Setting& setting : given) {
+        words.emplace_back(find_site_key(setting.key)->option);
+        words.push_back(setting.value);
+    }
+    return words;
+}
+
 }  // namespace
 
 void add_site_option(Options& options, const SiteKey& key, Settings& given) {
@@ -95,14 +108,7 @@ wire::BlockSpec BlockOptions::spec() const {
     Environment marked = environment;
     marked[kBlockMark] = "1";
     spec.set_environment(pack(marked));
-    const bool is_path = site_.find('/') != std::string::npos || site_.ends_with(".toml");
-    const auto note = [&](std::string_view option, const std::string& value) {
-        spec.add_arguments(std::string(option));
-        spec.add_arguments(value);
-    };
-    if (!site_.empty()) note("--site", is_path ? absolute_path(site_).native() : site_);
-    if (here_) spec.add_arguments("--here");
-    for (const Setting& setting : given_) note(find_site_key(setting.key)->option, setting.value);
+    for (const std::string& word : words_for(site_, here_, given_)) spec.add_arguments(word);
     spec.set_directory(absolute_path("."));
     spec.set_umask(current_umask());
     spec.set_token(random_token());

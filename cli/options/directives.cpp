@@ -86,6 +86,31 @@ Path stage_in(const Path& file, wire::JobSpec& spec) {
     return name;
 }
 
+/// The words of the `#PILOT` lines before the first command. Faults count only if they are to be
+/// read.
+std::vector<std::string> directives_in(const std::vector<std::string_view>& lines,
+                                       const std::string& name, bool are_read) {
+    std::vector<std::string> words;
+    bool is_in_head = true;
+    for (std::size_t index = 0; index < lines.size(); ++index) {
+        const std::string_view line = trim(lines[index]);
+        is_in_head &= line.empty() || line.starts_with('#');
+        if (split(replace_all(line, "\t", " "), ' ').front() != kDirective) continue;
+        if (!is_in_head) {
+            if (!words.empty() && are_read)  // otherwise the job is refused
+                tell(fmt::format("{}, line {}: {} has no effect after the first command", name,
+                                 index + 1, kDirective));
+            break;
+        }
+        try {
+            add_words(line.substr(kDirective.size()), words);
+        } catch (const Error& error) {
+            if (are_read) fail("{}, line {}: {}", name, index + 1, error.what());
+        }
+    }
+    return words;
+}
+
 }  // namespace
 
 std::optional<FoundScript> find_script(std::vector<std::string>& command, bool reads_directives) {
@@ -98,25 +123,8 @@ std::optional<FoundScript> find_script(std::vector<std::string>& command, bool r
     if (text.find('\n') == std::string::npos && text.find("\r#PILOT") != std::string::npos)
         fail("{} has old Mac line ends, and so is all one line; convert it with mac2unix", name);
 
-    std::vector<std::string> words;
     const auto lines = text_lines(text, name);
-    bool is_in_head = true;
-    for (std::size_t index = 0; index < lines.size(); ++index) {
-        const std::string_view line = trim(lines[index]);
-        is_in_head &= line.empty() || line.starts_with('#');
-        if (split(replace_all(line, "\t", " "), ' ').front() != kDirective) continue;
-        if (!is_in_head) {
-            if (!words.empty() && reads_directives)  // otherwise the job is refused
-                tell(fmt::format("{}, line {}: {} has no effect after the first command", name,
-                                 index + 1, kDirective));
-            break;
-        }
-        try {
-            add_words(line.substr(kDirective.size()), words);
-        } catch (const Error& error) {
-            if (reads_directives) fail("{}, line {}: {}", name, index + 1, error.what());
-        }
-    }
+    std::vector<std::string> words = directives_in(lines, name, reads_directives);
     const bool has_interpreter = lines.front().starts_with("#!");
     if (words.empty() && (!has_interpreter || (is_bare && is_in_search_path(name)))) return {};
     if (!words.empty() && text.find("\r\n") != std::string::npos &&

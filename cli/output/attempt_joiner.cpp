@@ -14,7 +14,7 @@ void AttemptJoiner::add(wire::OutputPiece piece) {
     if (piece.job() != last_.job() || piece.task() != last_.task()) {
         finish();
     } else if (piece.attempt() != last_.attempt()) {
-        compared_.emplace();
+        compared_ = Prefix();
     }
     std::string data = std::move(*piece.mutable_data());
     piece.clear_data();
@@ -36,7 +36,7 @@ void AttemptJoiner::add(wire::OutputPiece piece) {
 
 void AttemptJoiner::finish(std::uint32_t attempts) {
     if (shown_.size > 0 && attempts != last_.attempt()) {  // the last attempt has written nothing
-        compared_.emplace();
+        compared_ = Prefix();
         last_.set_attempt(attempts);
     }
     if (compared_) show_compared();

@@ -192,7 +192,10 @@ void JobService::with_journal(const Route& route, wire::Request request, Step st
         auto refusal = journal.try_request([&] { then = step(journal, request); });
         return [this, route, bytes, id = request.id(), refusal = std::move(refusal),
                 then = std::move(then)] {
-            if (bytes > 0 && (unstored_bytes_[route] -= bytes) == 0) unstored_bytes_.erase(route);
+            if (bytes > 0) {
+                unstored_bytes_[route] -= bytes;
+                if (unstored_bytes_[route] == 0) unstored_bytes_.erase(route);
+            }
             if (refusal) return endpoint_.refuse(route, id, *refusal);
             then();
         };

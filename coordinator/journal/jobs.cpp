@@ -115,6 +115,12 @@ std::string refusal_to_retry(Journal& journal, JobId job, const wire::JobSpec& s
                : fmt::format("job {} needs {}, which did not succeed", job, failed_dependency);
 }
 
+/// Without states, failed tasks are, and those that their failure has cancelled.
+bool is_to_be_retried(const std::set<TaskState>& states, TaskState state, CancelCause cause) {
+    return states.empty() ? state == TaskState::kFailed || cause == CancelCause::kMaxFails
+                          : states.contains(state);
+}
+
 /// A script that is gone keeps the text that it had.
 void reread_script(Journal& journal, JobId job, wire::JobSpec spec) {
     const auto text = spec.has_script() ? read_script(spec.script().path()) : std::nullopt;
@@ -194,10 +200,7 @@ LiveJob add_job(Journal& journal, wire::Submit submit) {
 
 Retried retry_tasks(Journal& journal, const Selection& selection,
                     const std::set<TaskState>& states) {
-    const auto is_selected = [&](TaskState state, CancelCause cause) {
-        return states.empty() ? state == TaskState::kFailed || cause == CancelCause::kMaxFails
-                              : states.contains(state);
-    };
+    const auto is_selected = std::bind_front(is_to_be_retried, states);
     const auto was_let_down = [](TaskState /*state*/, CancelCause cause) {
         return cause == CancelCause::kDependency;
     };

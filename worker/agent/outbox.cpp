@@ -91,7 +91,8 @@ void Outbox::acknowledge(std::uint64_t sequence) {
         const Sealed& stored = sealed_.front();
         bytes_in_memory_ -= stored.bytes.size();
         for (const auto& [worker, bytes] : stored.output) {
-            if ((unstored_output_[worker] -= bytes) == 0) unstored_output_.erase(worker);
+            unstored_output_[worker] -= bytes;
+            if (unstored_output_[worker] == 0) unstored_output_.erase(worker);
         }
         if (sent_ > 0) {
             --sent_;

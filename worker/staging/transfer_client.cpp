@@ -26,8 +26,8 @@ void TransferClient::finish() {
 void TransferClient::dial() {
     try {
         connection_ = read_connection_file(connection_file_);
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): its directory may be back by the next try
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+        // Its directory may be back by the next try.
     }
     if (!connection_.endpoints.empty()) dialer_.dial(connection_);
     heard_at_ = current_time();

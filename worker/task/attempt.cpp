@@ -296,8 +296,13 @@ void Attempt::advance(Time now, wire::FromWorker& update) {
     if (!has_processes_) {
         termination_ = {};
         look_at_ = kNever;
-        return post_deadline();
+    } else {
+        act_on_timers(now);
     }
+    post_deadline();
+}
+
+void Attempt::act_on_timers(Time now) {
     if (now >= early_signal_due()) {
         outcome_.set_warning(limit_.end() <= command_template_.config().leave_at
                                  ? wire::Outcome::TIME_LIMIT
@@ -318,7 +323,6 @@ void Attempt::advance(Time now, wire::FromWorker& update) {
         signal_descendants({SIGKILL}, interpreters_.pids());
         termination_.on_kill(now);
     }
-    post_deadline();
 }
 
 Time Attempt::next_due() const {

@@ -62,6 +62,7 @@ private:
     void note_exit(int status, Time now);
     void announce(wire::FromWorker& update);
     void terminate(Time now, Duration grace = kKillGrace);
+    void act_on_timers(Time now);
     void look_for_mpi(Time now);
     bool is_terminating() const { return termination_.state() == Termination::State::kTerminating; }
     Time early_signal_due() const;

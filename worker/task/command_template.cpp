@@ -117,8 +117,8 @@ pid_t CommandTemplate::start_line(const Run& run, Launch& launch) const {
     try {
         if (!words.empty() && can_do_without_bash(run, words.front()))
             return start(run, std::move(words), Starter::kInPlaceOfBash, launch);
-    } catch (
-        const SpawnError&) {  // NOLINT(bugprone-empty-catch): bash deals with it in its own way
+    } catch (const SpawnError&) {  // NOLINT(bugprone-empty-catch)
+        // Bash deals with it in its own way.
     }
     if (bash_.empty()) bash_ = find_bash(value_of(environment_of(run), "PATH"));
     return start(run, bash_command(bash_, run.line()), Starter::kWorker, launch);
@@ -127,8 +127,9 @@ pid_t CommandTemplate::start_line(const Run& run, Launch& launch) const {
 bool CommandTemplate::can_do_without_bash(const Run& run, const std::string& program) const {
     // A debugger, and the check for MPI, need the program itself to be the first process.
     const int lines_before = run.role().has_rank() || spec_.stopped() ? 0 : kLinesBeforeAsking;
-    if (plain_lines_ <= lines_before && plain_lines_++ == lines_before)
+    if (plain_lines_ == lines_before)
         prelude_ = BashPrelude::ask(environment_of(run), directory_of(run));
+    if (plain_lines_ <= lines_before) ++plain_lines_;
     return prelude_ && !prelude_->own_commands.contains(program);
 }
 

@@ -24,7 +24,8 @@ double seconds_in(const timespec& time) {
 }
 
 bool mentions(std::string_view text, std::initializer_list<std::string_view> words) {
-    return std::ranges::any_of(words, [&](auto word) { return text.find(word) != text.npos; });
+    return std::ranges::any_of(
+        words, [&](auto word) { return text.find(word) != std::string_view::npos; });
 }
 
 /// A copy serves a line that only wants the folder, or that prints how to use the script.

@@ -12,7 +12,7 @@ namespace {
 
 constexpr Duration kReviewInterval = 1s;
 constexpr int kSubmissionBurst = 4;
-constexpr Duration kFirstBackoff = 3s;
+constexpr Duration kFirstSubmitBackoff = 3s;
 constexpr Duration kMaxSubmitBackoff = 10min;
 /// A queued block is kept this long after the need for it has gone, in case that comes back.
 constexpr Duration kQueuedTimeout = 5s;
@@ -63,8 +63,9 @@ void Autoscaler::order_failed(PoolId id, const std::string& reason, Time now) {
     Pool& pool = pools_.at(id);
     pool.failed_at = now;
     pool.last_failure = reason;
-    pool.retry_at = now + std::min(kFirstBackoff * (1 << std::min(2 * pool.failed_starts, 16U)),
-                                   kMaxSubmitBackoff);
+    pool.retry_at =
+        now + std::min(kFirstSubmitBackoff * (1 << std::min(2 * pool.failed_starts, 16U)),
+                       kMaxSubmitBackoff);
     // Beside running blocks, a refusal is likelier to be a limit on the number of jobs.
     if (++pool.failed_starts < kMaxFailedStarts ||
         count_blocks(pool.status.id, BlockState::kRunning, BlockState::kRunning) > 0)

@@ -58,12 +58,13 @@ std::vector<Demand> Dispatcher::demand(Time now) const {
         Demand one{.shape = job.rules.shape, .time_limit = job.rules.time_needed()};
         if (job.timing.samples > 0) {
             one.usual = std::max(job.timing.mean, own.implied() / 2);
-            if (!job.timing.was_cut) one.longest = 2 * std::max(job.timing.longest, own.implied());
+            if (!job.timing.was_cut)
+                one.longest =
+                    2 * std::max(job.timing.longest, own.implied()) + job.rules.signal_lead;
         } else {
             one.usual = job.rules.time_limit.value_or(
                 std::max(kFirstGuess, (own.count > 0 ? own : of_all).implied()));
         }
-        if (one.longest) *one.longest += job.rules.signal_lead;
         if (job.rules.time_limit) one.longest = job.rules.time_limit;
         Demand& sum = alike.try_emplace({one.shape, one.time_limit, one.usual, one.longest}, one)
                           .first->second;
