@@ -23,7 +23,7 @@ void CommitPipeline::commit(core::Effects effects, OrderEncoder::Messages messag
                 messages = std::move(messages)]() mutable {
             unstored_weight_ -= weight;
             for (auto& [route, message] : messages) endpoint_.send(route, std::move(message));
-            dispatcher_.uncommitted_failures_stored(failures);
+            dispatcher_.on_failures_committed(failures);
             query_service_.jobs_changed(changed);
         };
     });

@@ -30,16 +30,18 @@ bool gives_code(const Path& interpreter, std::string_view option) {
     if (option.starts_with("--")) return option.starts_with("--eval");
     if (is_shell(interpreter)) return option.find_first_of("cs") != std::string_view::npos;
     // After one of these letters, the rest of the word is its value.
-    const std::string_view letters = option.substr(0, option.find_first_of("IMWXir"));
-    return letters.find_first_of(is_named(interpreter, {"python"}) ? "cm" : "eE") !=
-           std::string_view::npos;
+    const bool is_python = is_named(interpreter, {"python"});
+    const std::string_view letters =
+        option.substr(0, option.find_first_of(is_python ? "WX" : "IMir"));
+    return letters.find_first_of(is_python ? "cm" : "eE") != std::string_view::npos;
 }
 
 bool takes_value(const Path& interpreter, std::string_view option) {
     if (is_shell(interpreter))
         return !option.starts_with("--") && (option.ends_with('o') || option.ends_with('O'));
+    if (is_named(interpreter, {"julia"})) return is_among(option, {"-p", "-t"});
     return is_named(interpreter, {"python"}) ? is_among(option, {"-W", "-X"})
-                                             : is_among(option, {"-I", "-r", "-t"});
+                                             : is_among(option, {"-I", "-r"});
 }
 
 /// Returns `end` if there is no script.

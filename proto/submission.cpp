@@ -55,10 +55,12 @@ void check_splicing(const std::vector<std::string>& argv) {
 void check_foreign_placeholders(const wire::JobSpec& spec) {
     for (const std::string& word : spec.argv()) {
         // A regular expression, a shell or a format string may hold this too.
-        const std::size_t column = word.find("{1}");
-        if (column != std::string::npos && !holds(word, "{0}") &&
-            (column == 0 || holds("/_-= ", word.substr(column - 1, 1))))
-            fail("{{1}} is no placeholder of pilot; {{}} is the whole line");
+        for (const std::string_view name : {"{1}", "{2}"}) {
+            const std::size_t at = word.find(name);
+            if (at != std::string::npos && !holds(word, "{0}") &&
+                (at == 0 || holds("/_=", word.substr(at - 1, 1))))
+                fail("{} is no placeholder of pilot; {{}} is the whole line", name);
+        }
         for (const std::string name : {"{#}", "{%}"}) {
             if (holds(replace_all(word, "$" + name, ""), name))
                 fail("{} is no placeholder of pilot; a task has $PILOT_TASK and $PILOT_WORKER",

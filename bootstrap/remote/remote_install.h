@@ -9,8 +9,8 @@
 
 namespace pilot {
 
-/// Logs in, and copies this build there unless a sound copy is there already. `tell` is for news
-/// of that. The remote install's directory is the one that all pilots there have their own in.
+/// Logs in, and copies this build there unless a sound copy is there already. `tell` reports
+/// the progress. Each pilot has a folder of its own in the directory that this returns.
 wire::RemoteInstall install_remotely(const Ssh& ssh, const PilotOptions& options,
                                      const std::function<void(std::string_view)>& tell);
 

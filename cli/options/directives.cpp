@@ -86,8 +86,8 @@ Path stage_in(const Path& file, wire::JobSpec& spec) {
     return name;
 }
 
-/// The words of the `#PILOT` lines before the first command. Faults count only if they are to be
-/// read.
+/// The words of the `#PILOT` lines before the first command. Their faults are ignored unless
+/// `are_read`.
 std::vector<std::string> directives_in(const std::vector<std::string_view>& lines,
                                        const std::string& name, bool are_read) {
     std::vector<std::string> words;

@@ -110,8 +110,8 @@ struct Order {
 struct Effects {
     std::vector<Record> records;
     std::vector<Order> orders;
-    std::size_t uncommitted_failures =
-        0;                       // for uncommitted_failures_stored(), once the records are on disk
+    /// To be passed to Dispatcher::on_failures_committed() once the records are on disk.
+    std::size_t uncommitted_failures = 0;
     std::vector<JobId> retired;  // no task is unfinished, and the core has forgotten the job
 };
 

@@ -9,7 +9,7 @@ namespace pilot {
 /// Turns the submission's selectors into the spec's dependencies. Refuses one that names nothing.
 void resolve_dependencies(Journal& journal, wire::Submit& submit);
 
-/// Adds those that have not ended to the snapshot, or says that it is unsatisfiable.
+/// Adds the dependencies that have not ended to the snapshot, or notes that one can never be met.
 void load_dependencies(Journal& journal, const wire::JobSpec& spec, core::JobSnapshot& snapshot);
 /// The same for a job that is new or retried, and so waits for them afresh.
 void renew_dependencies(Journal& journal, const wire::JobSpec& spec, core::JobSnapshot& snapshot);

@@ -104,7 +104,8 @@ bool has_new_directives(const wire::Script& script) {
 std::string refusal_to_retry(Journal& journal, JobId job, const wire::JobSpec& spec) {
     const bool has_unsuccessful =
         journal.value<int>("SELECT failed + cancelled > 0 FROM jobs WHERE id = ?", job) == 1;
-    if (has_unsuccessful && has_new_directives(spec.script()))
+    const bool had_directives = spec.script().text().find("#PILOT") != std::string::npos;
+    if ((has_unsuccessful || had_directives) && has_new_directives(spec.script()))
         return fmt::format("the #PILOT lines of job {}'s script have changed; submit it again",
                            job);
     if (spec.owner() != 0) return fmt::format("job {} holds calls, whose futures are settled", job);
@@ -115,7 +116,7 @@ std::string refusal_to_retry(Journal& journal, JobId job, const wire::JobSpec& s
                : fmt::format("job {} needs {}, which did not succeed", job, failed_dependency);
 }
 
-/// Without states, failed tasks are, and those that their failure has cancelled.
+/// If no states are named, it takes failed tasks and those that --max-fails has cancelled.
 bool is_to_be_retried(const std::set<TaskState>& states, TaskState state, CancelCause cause) {
     return states.empty() ? state == TaskState::kFailed || cause == CancelCause::kMaxFails
                           : states.contains(state);

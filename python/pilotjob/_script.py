@@ -17,8 +17,9 @@ _SETTING = re.compile(rb"-v|[^-/]*=.*|-?\d[-\d.smhd]*", re.DOTALL)
 # For each kind of interpreter: its name, options that give the code, and those with a value.
 _INTERPRETERS = [
     (rb"(|a|ba|c|da|fi|k|mk|tc|z)sh", rb"[-+](?!-).*[cs]", rb"[-+](?!-).*[oO]"),
-    (rb"python", rb"-[^-IMWXir]*[cm]", rb"-[WX]"),
-    (rb"perl|ruby|Rscript|julia|node", rb"--eval|-[^-IMWXir]*[eE]", rb"-[Irt]"),
+    (rb"python", rb"-[^-WX]*[cm]", rb"-[WX]"),
+    (rb"perl|ruby|Rscript|node", rb"--eval|-[^-IMir]*[eE]", rb"-[Ir]"),
+    (rb"julia", rb"--eval|-[^-IMir]*[eE]", rb"-[pt]"),
 ]
 
 

@@ -180,7 +180,12 @@ def test_scripts_placeholders_and_limits_arrive_as_from_the_command_line(running
         *[("bash +x -euo pipefail job", True), ("python3 -E -Wignore -X utf8 job", True)],
         *[("perl -Mstrict -I . job", True), ("timeout -k 5 60 env -u A B=1 nice -10 ./job", True)],
         *[("sh -ec job", False), ("python3 -m job", False), ("perl -ne 1 job", False)],
-        *[("env -C / ./job", False), ("cat job", False), ("job", False)],
+        *[
+            ("env -C / ./job", False),
+            ("cat job", False),
+            ("python3 -Im job", False),
+            ("job", False),
+        ],
     ],
 )
 def test_the_same_scripts_are_stored_as_by_the_command_line(running, client, command, is_stored):

@@ -118,3 +118,7 @@ def test_a_cpp_program_finds_the_installed_library(started):
     )
     started.execute("cmake", "--build", "build")
     assert started.execute("build/sweep").stdout == "case 1\ncase 2\ncase 3\ndone\n"
+    started.dir.chmod(0o777)
+    refused = started.execute("build/sweep", status=None)
+    started.dir.chmod(0o700)
+    assert "other users can write" in refused.stderr

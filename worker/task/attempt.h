@@ -32,7 +32,7 @@ public:
     /// TERM, and KILL after the grace. Its outcome stands if the first process has exited already.
     void interrupt(wire::Outcome::Interruption cause, const std::string& reason, Time now,
                    Duration grace = kKillGrace);
-    /// The node is being ended. This also overrules an exit that is still in doubt.
+    /// The node is being ended. This also overrules an exit that is still held back.
     void lose(wire::Outcome::Interruption cause, const std::string& reason, Time now,
               Duration grace = kKillGrace);
     /// The worker was signalled. Holds a loss back until the agent has had its own signal, if the

@@ -31,9 +31,12 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> wor
 /// A copy serves a line that only wants the folder, or that prints how to use the script.
 bool looks_at_own_name(std::string_view text) {
     return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
-        return mentions(line, {"$0", "${0", "BASH_SOURCE", "__file__", "argv[0]", "__FILE__",
-                               "PROGRAM_FILE", "commandArgs"}) &&
-               !mentions(line, {"dirname", "%/*", "awk", "usage", "Usage"});
+        const bool names_itself = mentions(line, {"$0", "${0", "BASH_SOURCE", "__file__", "argv[0]",
+                                                  "__FILE__", "PROGRAM_FILE", "commandArgs"});
+        const bool takes_name = mentions(line, {"basename", "##*/", "$0.", "${0}."});
+        const bool is_harmless = mentions(line, {"usage:", "Usage:"}) ||
+                                 (!takes_name && mentions(line, {"dirname", "%/*", "awk"}));
+        return names_itself && !is_harmless;
     });
 }
 
@@ -62,11 +65,13 @@ SubmittedScript::SubmittedScript(const wire::Script& script, std::vector<std::st
     const bool is_at_risk = script.is_generated() &&
                             started_ < seconds_in(status.st_mtim) + kSettlingSeconds &&
                             !looks_at_own_name(script.text());
-    if (is_unchanged && !is_at_risk) {
+    const std::optional<Path> copy =
+        is_unchanged && !is_at_risk ? std::nullopt : make_copy(name, directory);
+    if (copy || !is_unchanged) {
+        name = copy.value_or(script.copy_path());
+    } else {
         original_ = file;
         inode_ = status.st_ino;
-    } else {
-        name = make_copy(name, directory);
     }
 }
 
@@ -74,11 +79,13 @@ SubmittedScript::~SubmittedScript() {
     if (!copy_.empty()) ::unlink(copy_.c_str());
 }
 
-Path SubmittedScript::make_copy(const Path& name, const Path& directory) try {
+std::optional<Path> SubmittedScript::make_copy(const Path& name, const Path& directory) try {
     std::error_code absent;
-    // Python and its kin look for modules beside the link's target, and shell scripts beside the
-    // link.
-    const Path real = is_read_at_once_ && std::filesystem::is_symlink(directory / name, absent)
+    // Python and its kin look for modules beside a link's target. Shell scripts look beside the
+    // link, unless they resolve it.
+    const bool follows_link =
+        is_read_at_once_ || mentions(script_.text(), {"readlink", "realpath"});
+    const Path real = follows_link && std::filesystem::is_symlink(directory / name, absent)
                           ? std::filesystem::weakly_canonical(directory / name, absent)
                           : name;
     Path hidden = real;
@@ -90,7 +97,7 @@ Path SubmittedScript::make_copy(const Path& name, const Path& directory) try {
     write_all(file.get(), script_.text(), copy_.native());
     return hidden;
 } catch (const Error&) {
-    return script_.copy_path();  // its folder is gone, or takes no files
+    return std::nullopt;
 }
 
 bool SubmittedScript::may_have_misread(bool has_failed) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "common/os/file.h"
 #include "proto/job.pb.h"
 
@@ -23,8 +25,8 @@ public:
     bool may_have_misread(bool has_failed) const;
 
 private:
-    /// Returns its name, as seen from `directory`.
-    Path make_copy(const Path& name, const Path& directory);
+    /// Returns its name, as seen from `directory`; nothing if the folder is gone or takes no files.
+    std::optional<Path> make_copy(const Path& name, const Path& directory);
 
     const wire::Script& script_;
     double started_;

@@ -10,9 +10,8 @@ namespace pilot {
 
 /// When an attempt's processes get TERM and KILL.
 ///
-///     running ── first process exits ──▶ lingering ── 0.2 s ──▶ terminating ── grace ──▶ KILL,
-///     KILL...
-///        └──────────────────────── interrupted ────────────────────▲
+/// After the first process has exited, the others linger for 0.2 s and then get TERM. An
+/// interruption sends TERM at once. KILL follows after the grace, until none is left.
 class Termination {
 public:
     enum class State : std::uint8_t { kRunning, kLingering, kTerminating };

@@ -118,7 +118,7 @@ void Dispatcher::unblock_dependents(const Ending& ending) {
     }
 }
 
-void Dispatcher::uncommitted_failures_stored(std::size_t count) {
+void Dispatcher::on_failures_committed(std::size_t count) {
     uncommitted_failures_.erase(uncommitted_failures_.begin(),
                                 uncommitted_failures_.begin() + static_cast<std::ptrdiff_t>(count));
 }

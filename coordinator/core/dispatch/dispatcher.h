@@ -77,7 +77,7 @@ public:
     Effects advance(Time now);
     /// When a retry has waited long enough, and advance() should be called.
     Time next_due() const { return retry_times_.empty() ? kNever : retry_times_.begin()->first; }
-    void uncommitted_failures_stored(std::size_t count);
+    void on_failures_committed(std::size_t count);
 
     // For the autoscaler.
     std::vector<Demand> demand(Time now) const;
