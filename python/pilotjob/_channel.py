@@ -85,10 +85,11 @@ class Channel:
     """Many requests at once, from any thread. Those that a broken connection has left unanswered
     are sent again, for as long as the nodes would wait. Replies are handled on its own thread."""
 
-    def __init__(self, place: Place, on_turn: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, place: Place) -> None:
         place.check()
         self._place = place
-        self._on_turn = on_turn
+        # This is called on the channel's thread, each time that it wakes.
+        self.on_turn: Callable[[], None] = lambda: None
         self._context: zmq.Context[Any] = zmq.Context()
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
@@ -183,7 +184,7 @@ class Channel:
         assert self._failure is not None
         for *_, on_reply in [*self._unanswered.values(), *self._later, *self._unsent]:
             on_reply(self._failure)
-        self._on_turn()
+        self.on_turn()
         self._context.destroy()
         self._wakeup_reader.close()
         self._wakeup_writer.close()
@@ -247,7 +248,7 @@ class Channel:
         ):
             self._transmit(candidate, request)
         while self._goes_on():
-            self._on_turn()
+            self.on_turn()
             while self._later and self._later[0][0] <= time.monotonic():
                 self._unsent.append(self._later.pop(0)[1:])
             while self._unsent:

@@ -11,14 +11,22 @@ import contextlib
 import functools
 import operator
 import pickle
+import re
 import sys
+import zlib
+from importlib import resources
 from types import BuiltinFunctionType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pilotjob._backlog import Backlog
-from pilotjob._packing import CACHED_FUNCTION, unbound_copy
+from pilotjob._packing import CACHED_FUNCTION, boot_id, unbound_copy
 from pilotjob._pickling import Pickler
-from pilotjob._values import OnNode, Packed, Values
+from pilotjob._values import OnNode, Packed, Value, Values
+
+
+class Function(NamedTuple):
+    name: str
+    pickled: bytes
 
 
 def _has_name(target: Any) -> bool:
@@ -76,7 +84,7 @@ class _Divider(Pickler):
         return len(self._definitions) - 1
 
 
-def pack_function(function: object, values: Values, backlog: Backlog) -> Packed:
+def _divide(function: object, values: Values, backlog: Backlog) -> Packed:
     """Packs the list of definitions, and the rest. With no rest, the function is in the list."""
     definitions: list[object] = []
     if _is_definition(function):
@@ -86,3 +94,39 @@ def pack_function(function: object, values: Values, backlog: Backlog) -> Packed:
         rest = values.pack(function, backlog, functools.partial(_Divider, definitions))
     kept = values.pack(definitions, backlog)
     return Packed(pickle.dumps((kept.data, rest.data)), kept.values + rest.values)
+
+
+@functools.cache
+def _pickled_interpreter() -> bytes:
+    files = resources.files("pilotjob")
+    own = files.joinpath("_interpreter.py").read_text()
+    own = re.sub(r"from pilotjob._packing import \(.*?\)", "", own, count=1, flags=re.DOTALL)
+    return pickle.dumps(zlib.compress((files.joinpath("_packing.py").read_text() + own).encode()))
+
+
+class FunctionPacker:
+    """Makes the file that interpreters read. It begins with a preamble, which holds their own code
+    and the executor's initializer."""
+
+    def __init__(self, values: Values, initializer: bytes) -> None:
+        self._values = values
+        self._initializer = initializer
+        self._preamble: Packed | None = None
+
+    def distrust(self) -> None:
+        """The lease may have expired, so that the initializer's values must be stored afresh."""
+        self._preamble = None
+
+    def pack(self, function: object) -> tuple[Function, list[Value]]:
+        """Returns the file, and the values that it names."""
+        if isinstance(function, Function):  # Its call is back from the courier.
+            return function, []
+        backlog = Backlog()
+        if self._preamble is None:
+            initializer, values = self._values.pack(self._initializer, backlog)
+            folder = self._values.store.folder
+            fields = pickle.dumps((folder, boot_id() if folder else "", initializer))
+            self._preamble = Packed(_pickled_interpreter() + fields, values)
+        data, values = _divide(function, self._values, backlog)
+        name = str(getattr(function, "__name__", "call"))
+        return Function(name, self._preamble.data + data), self._preamble.values + values

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from pilotjob._calls import Call
+from pilotjob._call import Call
 
 
 def on_chunks(function: Callable[..., Any]) -> Callable[..., list[Any]]:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pilotjob._backlog import Backlog
-from pilotjob._calls import Call, Calls, Pattern
+from pilotjob._call import Call, Pattern
+from pilotjob._calls import Calls
 from pilotjob._exit import at_exit, was_interrupted
 from pilotjob._packing import LEAST_VALUE_BYTES
 from pilotjob._place import PrivatePilot
@@ -37,8 +38,8 @@ class Session:
         kwargs: dict[str, Any],
         backlog: Backlog | None,
     ) -> Call[T]:
-        if self.calls.failed_initializer is not None:
-            raise self.calls.broken()
+        if self.calls.settler.failed_initializer is not None:
+            raise self.calls.settler.broken()
         self._check_is_open()  # Packing may store values.
         call = Call(self.calls, function, pattern, backlog)
         is_plain = not kwargs and _PLAIN_TYPES.issuperset(map(type, args))

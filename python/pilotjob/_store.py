@@ -19,7 +19,7 @@ class Store:
 
     def __init__(self, place: Place, channel: Channel, owner: int) -> None:
         self._channel = channel
-        self._owner = owner
+        self.owner = owner
         self.folder: str | None = None
         if place.directory is not None and place.is_served_here():
             self.folder = os.path.join(place.directory, "values", str(owner))
@@ -83,7 +83,7 @@ class Store:
 
     def _request(self, action: str, name: str, **fields: object) -> Message:
         return Request(
-            value={"action": action, "owner": self._owner, "name": name.encode(), **fields}
+            value={"action": action, "owner": self.owner, "name": name.encode(), **fields}
         )
 
     def _replies_to(self, requests: Iterable[Message]) -> Iterator[Message]:

@@ -11,7 +11,8 @@ from multiprocessing.context import BaseContext
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from pilotjob._backlog import Backlog
-from pilotjob._calls import Call, Calls, Pattern
+from pilotjob._call import Call, Pattern
+from pilotjob._calls import Calls
 from pilotjob._capacity import capacity_for
 from pilotjob._exit import when_collected
 from pilotjob._inherited import own_environment

@@ -12,7 +12,7 @@ from typing import Any
 
 from joblib.parallel import AutoBatchingMixin, ParallelBackendBase, register_parallel_backend
 
-from pilotjob._calls import Call
+from pilotjob._call import Call
 from pilotjob._lending import lend_cores_if
 from pilotjob.executor import Executor, Pool
 

@@ -167,8 +167,8 @@ def test_map_with_a_buffersize_takes_endless_input(running):
 
 
 def test_map_over_large_items_runs_in_bounded_memory(started):
-    code = """import pilotjob, pilotjob._backlog, pilotjob._calls, tracemalloc
-pilotjob._backlog.MOST_BYTES_IN_MEMORY = pilotjob._calls.MOST_BYTES_IN_BATCH = 1 << 20
+    code = """import pilotjob, pilotjob._backlog, pilotjob._batches, tracemalloc
+pilotjob._backlog.MOST_BYTES_IN_MEMORY = pilotjob._batches.MOST_BYTES_IN_BATCH = 1 << 20
 tracemalloc.start()
 with pilotjob.Executor() as pool:
     results = pool.map(bytes, (bytes([number]) * 400_000 for number in range(200)))
