@@ -10,10 +10,10 @@ from pilotjob._backlog import contents_of
 from pilotjob._call import Call
 from pilotjob._channel import Channel
 from pilotjob._courier import Courier
-from pilotjob._functions import Function, FunctionPacker
+from pilotjob._functions import Capture, Function, FunctionPacker
 from pilotjob._reloads import count_reloads
 from pilotjob._settler import Change, Settler
-from pilotjob._values import Value, Values
+from pilotjob._values import Values
 from pilotjob._wire import CallContext, Message, Request, select
 from pilotjob.errors import PilotError, Stranded
 
@@ -32,11 +32,11 @@ class Batches:
         self,
         channel: Channel,
         values: Values,
+        functions: FunctionPacker,
         courier: Courier,
         settler: Settler,
         *,
         environment: bytes,
-        initializer: bytes,
         limit: int | None,
     ) -> None:
         self._channel = channel
@@ -44,7 +44,7 @@ class Batches:
         self._courier = courier
         self._settler = settler
         self._environment = environment
-        self._packer = FunctionPacker(values, initializer)
+        self._functions = functions
         self._limit = limit
         self._owner = values.store.owner
         self._unsent: collections.deque[Call[Any]] = collections.deque()
@@ -124,7 +124,7 @@ class Batches:
 
     def _on_reconnection(self) -> None:
         self._connections = self._channel.connections
-        self._packer.distrust()
+        self._functions.distrust()
         self._values.distrust()
         # Even an idle executor needs its lease, for what put() has stored.
         self._channel.send(self._lease_request())
@@ -165,31 +165,33 @@ class Batches:
         return taken
 
     def _send_batches(self, room: int) -> None:
-        # Each function is held here too, so that no other can get its id.
-        packed: dict[int, tuple[object, Function, list[Value]]] = {}
-        groups: dict[tuple[bytes, int], list[Call[Any]]] = {}
+        packed: dict[Capture, Function] = {}
+        groups: dict[tuple[bytes, bytes, int], list[Call[Any]]] = {}
         for call in self._take_unsent(room):
-            function = call.function
             try:
-                if id(function) not in packed:
-                    packed[id(function)] = function, *self._packer.pack(function)
-                _, call.function, values = packed[id(function)]
-                if values:
-                    call.values = [*call.values, *values]
-                    if not self._has_its_values(call):
+                if call.function is None:
+                    if (capture := call.capture) is None:  # It has been cancelled just now.
                         continue
+                    if capture not in packed:
+                        packed[capture] = self._functions.pack_for_batch(capture)
+                    call.function = packed[capture]
+                    if call.function.values:
+                        call.values = [*call.values, *call.function.values]
+                        if not self._has_its_values(call):
+                            continue
                 if call.backlog:
                     call.arguments = contents_of(call.arguments)
             except Exception as error:
                 self._settler.fail_later([call], error)
                 continue
-            groups.setdefault((call.function.pickled, id(call.pattern)), []).append(call)
+            key = call.function.preamble, call.function.pickled, id(call.pattern)
+            groups.setdefault(key, []).append(call)
         for calls in groups.values():
             self._send_batch(calls)
 
     def _send_batch(self, calls: list[Call[Any]]) -> None:
         function = calls[0].function
-        assert isinstance(function, Function)
+        assert function is not None
         request = Request(submit=calls[0].pattern.submit)
         submit = request.submit
         submit.name = submit.name or function.name.encode(errors="replace")
@@ -197,7 +199,7 @@ class Batches:
         # Calls share an interpreter only if their variables are the same.
         submit.spec.overrides += b"PILOT_RELOADS=%d\0" % count_reloads()
         submit.environment = CallContext(
-            environment=self._environment, function=function.pickled
+            environment=self._environment, function=function.preamble + function.pickled
         ).SerializeToString()
         submit.tasks.numbers.add(first=1, count=len(calls), step=1)
         lines: list[Any] = []

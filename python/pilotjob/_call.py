@@ -2,11 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pilotjob._backlog import Backlog, Parcel, contents_of
-from pilotjob._functions import Function
+from pilotjob._functions import Capture, Function
 from pilotjob._lending import LendingFuture
 from pilotjob._packing import Buffer, unpack
 from pilotjob._pickling import loads
@@ -39,13 +38,15 @@ class Call(LendingFuture[T]):
     def __init__(
         self,
         calls: "Calls",
-        function: Callable[..., T],
         pattern: Pattern,
         backlog: Backlog | None,
     ) -> None:
         super().__init__(calls.channel.is_in_task)
         self.calls = calls
-        self.function: Callable[..., T] | Function | None = function
+        # This is kept until the call has ended.
+        self.capture: Capture | None = None
+        # Unless submit() has pickled it, it is taken from the capture when the batch is made.
+        self.function: Function | None = None
         self.arguments: bytes | Parcel = b""
         # These stay stored until the call has ended.
         self.values: list[Value] | tuple[()] = ()

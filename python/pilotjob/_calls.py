@@ -9,6 +9,7 @@ from pilotjob._batches import Batches
 from pilotjob._call import Call
 from pilotjob._channel import Channel
 from pilotjob._courier import Courier
+from pilotjob._functions import FunctionPacker
 from pilotjob._lending import lend_cores_if
 from pilotjob._place import Place
 from pilotjob._settler import Settler
@@ -25,16 +26,17 @@ class Calls:
         self.channel = Channel(place)
         self._store = Store(place, self.channel, owner=secrets.randbits(62) + 1)
         self.values = Values(self._store, self.channel.wake)
+        self.functions = FunctionPacker(self.values, initializer)
         self._courier = Courier()
         self.settler = Settler(self.channel, self._store, self._courier, self.cancel_task)
         try:
             self._batches = Batches(
                 self.channel,
                 self.values,
+                self.functions,
                 self._courier,
                 self.settler,
                 environment=environment,
-                initializer=initializer,
                 limit=limit,
             )
         except BaseException:  # The pilot cannot be reached.

@@ -8,11 +8,11 @@ callable object, and the cells and defaults of a local function.
 """
 
 import contextlib
+import dataclasses
 import functools
-import operator
 import pickle
 import re
-import sys
+import weakref
 import zlib
 from importlib import resources
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -20,27 +20,35 @@ from typing import Any, NamedTuple
 
 from pilotjob._backlog import Backlog
 from pilotjob._packing import CACHED_FUNCTION, boot_id, unbound_copy
-from pilotjob._pickling import Pickler
+from pilotjob._pickling import Pickler, has_name
+from pilotjob._snapshot import Snapshot
 from pilotjob._values import OnNode, Packed, Value, Values
 
 
 class Function(NamedTuple):
+    """The file that interpreters read, in two parts, and the values that it names."""
+
     name: str
+    preamble: bytes
     pickled: bytes
+    values: list[Value]
 
 
-def _has_name(target: Any) -> bool:
-    with contextlib.suppress(AttributeError, KeyError, TypeError):
-        return operator.attrgetter(target.__qualname__)(sys.modules[target.__module__]) is target
-    return False
+@dataclasses.dataclass(eq=False)
+class Capture:
+    """A function with its latest pickle, which its unfinished calls share."""
+
+    function: object
+    packed: Function
+    snapshot: Snapshot
 
 
 def _is_definition(target: object) -> bool:
     if type(target) is FunctionType:
         binds = target.__closure__ or target.__defaults__ or target.__kwdefaults__ or vars(target)
-        return not binds or _has_name(target)
+        return not binds or has_name(target)
     kinds = type, BuiltinFunctionType, CACHED_FUNCTION
-    return issubclass(type(target), kinds) and _has_name(target)
+    return issubclass(type(target), kinds) and has_name(target)
 
 
 def _cells_of(function: FunctionType) -> dict[int, object]:
@@ -84,7 +92,7 @@ class _Divider(Pickler):
         return len(self._definitions) - 1
 
 
-def _divide(function: object, values: Values, backlog: Backlog) -> Packed:
+def _divide(function: object, values: Values, backlog: Backlog | None) -> Packed:
     """Packs the list of definitions, and the rest. With no rest, the function is in the list."""
     definitions: list[object] = []
     if _is_definition(function):
@@ -106,27 +114,53 @@ def _pickled_interpreter() -> bytes:
 
 class FunctionPacker:
     """Makes the file that interpreters read. It begins with a preamble, which holds their own code
-    and the executor's initializer."""
+    and the executor's initializer.
+
+    A call must get its function as it was at submit(), but a pickle for each call would be slow,
+    above all with large globals. So one is made at once only for a function that has no unfinished
+    calls, or whose snapshot shows a change. Other calls share one that is made with their batch.
+    """
 
     def __init__(self, values: Values, initializer: bytes) -> None:
         self._values = values
         self._initializer = initializer
         self._preamble: Packed | None = None
+        self._captures: weakref.WeakValueDictionary[int, Capture] = weakref.WeakValueDictionary()
+        self._latest = b""
+
+    def capture(self, function: object) -> tuple[Capture, Function | None]:
+        """Also returns the pickle, if one has been made for this call."""
+        capture = self._captures.get(id(function))
+        if capture is not None and capture.snapshot.is_current():
+            return capture, None
+        packed = self._pack(function, backlog=None)
+        capture = self._captures[id(function)] = Capture(function, packed, Snapshot(function))
+        return capture, packed
+
+    def pack_for_batch(self, capture: Capture) -> Function:
+        """Pickles anew, for the changes that a snapshot misses. It never waits for the store."""
+        if capture.snapshot.is_current():
+            packed = self._pack(capture.function, Backlog())
+            if capture.snapshot.is_current():
+                capture.packed = packed
+        return capture.packed
 
     def distrust(self) -> None:
-        """The lease may have expired, so that the initializer's values must be stored afresh."""
+        """The lease may have expired, so that later calls need their values stored afresh."""
         self._preamble = None
+        self._captures.clear()
 
-    def pack(self, function: object) -> tuple[Function, list[Value]]:
-        """Returns the file, and the values that it names."""
-        if isinstance(function, Function):  # Its call is back from the courier.
-            return function, []
-        backlog = Backlog()
-        if self._preamble is None:
-            initializer, values = self._values.pack(self._initializer, backlog)
-            folder = self._values.store.folder
-            fields = pickle.dumps((folder, boot_id() if folder else "", initializer))
-            self._preamble = Packed(_pickled_interpreter() + fields, values)
+    def _pack(self, function: object, backlog: Backlog | None) -> Function:
+        preamble = self._preamble = self._preamble or self._pack_preamble(backlog)
         data, values = _divide(function, self._values, backlog)
+        # Each call of a bound method has a pickle of its own, and they may all be waiting.
+        latest = self._latest
+        data = self._latest = latest if latest == data else data
         name = str(getattr(function, "__name__", "call"))
-        return Function(name, self._preamble.data + data), self._preamble.values + values
+        return Function(name, preamble.data, data, preamble.values + values)
+
+    def _pack_preamble(self, backlog: Backlog | None) -> Packed:
+        initializer, values = self._values.pack(self._initializer, backlog)
+        folder = self._values.store.folder
+        fields = pickle.dumps((folder, boot_id() if folder else "", initializer))
+        return Packed(_pickled_interpreter() + fields, values)

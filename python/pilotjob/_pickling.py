@@ -1,8 +1,11 @@
 """The client's use of cloudpickle, mended where it would make a script act otherwise than with
 ProcessPoolExecutor. That sends the main script's functions and classes by name, not by value."""
 
+import contextlib
 import io
+import operator
 import pickle
+import sys
 import weakref
 from typing import Any
 
@@ -14,6 +17,23 @@ SET_CLASS_STATE = "_class_setstate"
 
 # These have been sent by value. The keys are ids, since a metaclass may make a class unhashable.
 _sent_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
+
+
+def has_name(target: Any) -> bool:
+    """Whether a function or a class can be found by its name in its module."""
+    with contextlib.suppress(AttributeError, KeyError, TypeError):
+        return operator.attrgetter(target.__qualname__)(sys.modules[target.__module__]) is target
+    return False
+
+
+def travels_by_value(target: Any) -> bool:
+    """Whether cloudpickle sends the code of a function or a class, and not just its name."""
+    module = str(getattr(target, "__module__", None))
+    if module == "builtins":
+        return False
+    registered = cloudpickle.list_registry_pickle_by_value()
+    is_registered = any(f"{module}.".startswith(f"{name}.") for name in registered)
+    return module == "__main__" or is_registered or not has_name(target)
 
 
 class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]

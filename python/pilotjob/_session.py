@@ -41,12 +41,15 @@ class Session:
         if self.calls.settler.failed_initializer is not None:
             raise self.calls.settler.broken()
         self._check_is_open()  # Packing may store values.
-        call = Call(self.calls, function, pattern, backlog)
+        call: Call[T] = Call(self.calls, pattern, backlog)
         is_plain = not kwargs and _PLAIN_TYPES.issuperset(map(type, args))
         try:
             arguments = pickle.dumps((args, kwargs)) if is_plain else b""
             if not 0 < len(arguments) < LEAST_VALUE_BYTES:
                 arguments, call.values = self.calls.pack((args, kwargs), backlog)
+            call.capture, call.function = self.calls.functions.capture(function)
+            if call.function and call.function.values:
+                call.values = [*call.values, *call.function.values]
         except Exception as error:
             call.set_exception(error)
             return call

@@ -165,6 +165,7 @@ class Settler:
             self._printer.follow(call.id)
 
     def _settle(self, call: Call[Any], row: Message, state: int) -> None:
+        call.capture = None  # A call that is submitted in answer to this one gets a new pickle.
         printed, status, answers = _read_pieces(
             self._read_output(row) if row.output_withheld else row.output
         )
@@ -227,6 +228,7 @@ class Settler:
             self.unsettled.difference_update(calls)
             self._changed.notify_all()
         for call in calls:
+            call.capture = None
             if call.values:
                 call.values = ()
                 self._courier.note_started(call)

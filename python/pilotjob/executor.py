@@ -171,7 +171,10 @@ class Executor(Pool):
         merged = self._options | options
         merged["env"] = {**self._options.get("env", {}), **options.get("env", {})}
         merged["resources"] = {**self._options.get("resources", {}), **options.get("resources", {})}
-        return _View(self, self._pattern_for(merged))
+        pattern = self._pattern_for(merged)
+        if "cwd" not in options:  # The program may have changed its directory meanwhile.
+            pattern.submit.spec.directory = self._pattern.submit.spec.directory
+        return _View(self, pattern)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._session.close_soon()

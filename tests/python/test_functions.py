@@ -242,3 +242,85 @@ class Model(abc.ABC):
 with pilotjob.Executor(1) as pool:
     print(pool.submit(lambda: Model().get()).result())"""
     assert output_of(pilot, code) == ["3"]
+
+
+CHANGES = {
+    "a global": ("", "x", "x = n"),
+    "a global of a helper": ("def helper(): return x", "helper()", "x = n"),
+    "a global of a cached helper": (
+        "@functools.cache\ndef helper(): return x",
+        "helper.__wrapped__()",
+        "x = n",
+    ),
+    "a global of a method": ("class C:\n @property\n def x(self): return x", "C().x", "x = n"),
+    "a nested dict": ("x = {'a': [0]}", "x['a'][0]", "x['a'][0] = n"),
+    "a list that grows": ("x = []", "len(x) - 1", "x.append(0)"),
+    "parsed options": ("x = argparse.Namespace()", "x.n", "x.n = n"),
+    "an own object": ("class C: pass\nx = C()", "x.n", "x.n = n"),
+    "an own class": ("class C: pass", "C.n", "C.n = n"),
+    "a small array": ("x = array.array('i', [0])", "x[0]", "x[0] = n"),
+    "a global beside a large one": ("big = bytes(2**20)", "x + big[0]", "x = n"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_call_sees_its_functions_variables_as_they_were_when_it_was_submitted(running, change):
+    set_up, expression, statement = CHANGES[change]
+    code = f"""import argparse, array, functools, pilotjob
+{set_up}
+def read(): return {expression}
+with pilotjob.Executor() as pool:
+    futures = []
+    for n in range(20):
+        {statement}
+        futures += [pool.submit(read), pool.submit(read), pool.submit(lambda: {expression})]
+    print(*(future.result() for future in futures), sep="\\n")"""
+    assert output_of(running, code) == [str(n) for n in range(20) for _ in range(3)]
+
+
+def test_a_call_sees_its_closure_as_it_was_when_it_was_submitted(pool):
+    def read():
+        return rate
+
+    futures = []
+    for rate in range(20):  # noqa: B007
+        futures += [pool.submit(read), pool.submit(read)]
+    assert [future.result() for future in futures] == sorted([*range(20)] * 2)
+
+
+def test_a_change_inside_a_large_array_reaches_later_calls_beside_an_unfinished_one(running):
+    code = """import os, time, pilotjob
+big = bytearray(2**20)
+def read(waits):
+    while waits and not os.path.exists("go"): time.sleep(0.01)
+    return big[-1]
+with pilotjob.Executor() as pool:
+    first = pool.submit(read, True)
+    for big[-1] in range(1, 4): print(pool.submit(read, False).result())
+    open("go", "w").close()
+    print(first.result())"""
+    assert output_of(running, code) == ["1", "2", "3", "0"]
+
+
+def test_an_unchanged_function_is_not_pickled_for_each_call(running):
+    code = """import pilotjob
+class Counted:
+    times = [0] * 1000
+    def __reduce__(self):
+        Counted.times[0] += 1
+        return int, ()
+counted = Counted()
+def read(): return counted
+with pilotjob.Executor() as pool:
+    jobs = {future.task.split(".")[0] for future in [pool.submit(read) for _ in range(3000)]
+            if future.result() == 0}
+print(Counted.times[0], len(jobs))"""
+    pickles, jobs = map(int, output_of(running, code)[0].split())
+    assert 0 < pickles <= 2 * jobs < 3000
+
+
+def test_options_keep_the_executors_directory(pool, here):
+    (here.home / "other").mkdir()
+    os.chdir("other")
+    assert pool.options(time=60).submit(os.getcwd).result(PATIENCE) == str(here.home)
+    assert pool.options(cwd=".").submit(os.getcwd).result(PATIENCE) == str(here.home / "other")
