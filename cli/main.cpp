@@ -1,5 +1,7 @@
 #include <fcntl.h>
 
+#include <csignal>
+
 #include "cli/command_table.h"
 #include "cli/commands.h"
 #include "cli/output/terminal.h"
@@ -73,6 +75,8 @@ void fill_closed_standard_streams() {
 
 int main(int argc, char** argv) try {
     pilot::fill_closed_standard_streams();
+    // A parent that ignores SIGCHLD passes that on, and the status of every child would be lost.
+    static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
     const std::span words(argv, static_cast<std::size_t>(argc));
     std::vector<std::string> arguments(words.begin() + 1, words.end());
     const std::string name = pilot::Path(words.front()).filename();

@@ -49,8 +49,8 @@ void Client::post(const wire::Request& request) {
         fail("the request is larger than the limit of {}", format_size(kMaxMessageBytes));
     std::string bytes;
     bytes.reserve(size);
-    envelope.AppendToString(&bytes);
-    request.AppendToString(&bytes);
+    if (!envelope.AppendToString(&bytes) || !request.AppendToString(&bytes))
+        fail("the request cannot be encoded");
     dialer_.send(std::move(bytes));
 }
 

@@ -175,13 +175,14 @@ std::string run_pilot(const std::string& command, const std::vector<std::string>
     const int status = wait_for_child(
         start_command({.argv = argv, .environment = current_environment()},
                       {null_device.get(), output.get(), errors.get()}, Isolation::kNone));
+    ::lseek(errors.get(), 0, SEEK_SET);
+    const std::string said = read_all(errors.get(), "pilot's messages", kMiB);
+    // A program that ignores SIGCHLD gets no status, so this does not depend on it.
+    if (const auto error = find_json_error(said)) throw Error(*error);
     if (status == 0) {
         ::lseek(output.get(), 0, SEEK_SET);
         return read_all(output.get(), "pilot's output", kMaxSize);
     }
-    ::lseek(errors.get(), 0, SEEK_SET);
-    const std::string said = read_all(errors.get(), "pilot's messages", kMiB);
-    if (const auto error = find_json_error(said)) throw Error(*error);
     fail("`pilot {}` ended with status {}{}{}", command, status, said.empty() ? "" : ": ",
          trim(said));
 }

@@ -1,7 +1,3 @@
-find_package(Boost 1.81 REQUIRED CONFIG)
-if(Boost_VERSION VERSION_GREATER_EQUAL 1.86) # Boost.Process is no longer all in its headers
-  find_package(Boost REQUIRED CONFIG COMPONENTS process)
-endif()
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -23,6 +19,11 @@ pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core)
 pkg_check_modules(rapidjson REQUIRED IMPORTED_TARGET RapidJSON>=1.1)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
+
+# Only Boost's headers are used, and conda-forge's package of those has no file for CMake.
+find_path(BOOST_INCLUDE_DIR boost/asio/readable_pipe.hpp REQUIRED)
+add_library(Boost::headers INTERFACE IMPORTED)
+target_include_directories(Boost::headers INTERFACE ${BOOST_INCLUDE_DIR})
 
 # libcsv describes itself neither to CMake nor to pkg-config.
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)

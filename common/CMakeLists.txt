@@ -2,4 +2,4 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 pilot_library(common
   SOURCES ${sources}
   PUBLIC fmt::fmt Boost::headers
-  PRIVATE $<TARGET_NAME_IF_EXISTS:Boost::process> PkgConfig::sodium Threads::Threads)
+  PRIVATE PkgConfig::sodium Threads::Threads)

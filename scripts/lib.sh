@@ -99,6 +99,8 @@ choose_toolchain() {
     # The package libpmix has no headers, and this one holds PMIx 5.0.3 with them.
     from_conda build/pmix openmpi=5.0.5 --no-deps
     mkdir -p build/pmix/include/libxml2 # pmix.pc names it, and CMake insists
+    # hwloc.pc names libxml2, whose own package of headers would bring ICU. None of them is used.
+    printf '%s\n' 'Name: libxml2' 'Description: For hwloc' 'Version: 2' >"$prefix/lib/pkgconfig/libxml-2.0.pc"
     export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix
     export CC=x86_64-conda-linux-gnu-cc CXX=x86_64-conda-linux-gnu-c++
     export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig:$prefix/share/pkgconfig:$PWD/build/pmix/lib/pkgconfig

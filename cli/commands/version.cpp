@@ -57,7 +57,7 @@ std::vector<Library> libraries() {
     int patch = 0;
     zmq_version(&major, &minor, &patch);
     const std::string_view pmix = PMIx_Get_version();  // such as "OpenPMIx 4.2.2 (PMIx Standard…"
-    return {known_by_file("boost", dotted(BOOST_VERSION, 1000, 100), "libboost_"),
+    return {{.name = "boost", .built = dotted(BOOST_VERSION, 1000, 100)},
             known_by_file("hwloc", HWLOC_VERSION, "libhwloc."),
             {"libevent", LIBEVENT_VERSION, event_get_version(), loaded_file("libevent_core")},
             {"pmix",

@@ -1,5 +1,6 @@
 #include "common/os/child_process.h"
 
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,9 +16,15 @@ namespace {
 /// A child that hangs in the kernel, as on a dead file server, may outlast even SIGKILL.
 constexpr Duration kTimeToDie = 1s;
 
+#ifdef SYS_pidfd_open
+constexpr long kPidfdOpen = SYS_pidfd_open;
+#else
+constexpr long kPidfdOpen = 434;
+#endif
+
 /// Returns a descriptor that becomes readable when the child exits.
 Fd watch_exit(pid_t child) {
-    Fd pidfd(static_cast<int>(::syscall(SYS_pidfd_open, child, 0)));
+    Fd pidfd(static_cast<int>(::syscall(kPidfdOpen, child, 0)));
     if (pidfd) return pidfd;
 
     // Kernels before 5.3 have no pidfd. There a thread holds a pipe open until the child exits.
@@ -31,12 +38,9 @@ Fd watch_exit(pid_t child) {
     return std::move(pipe.read);
 }
 
-boost::process::v2::process attach(boost::asio::io_context& io, pid_t child) try {
-    return boost::process::v2::process(io, child, watch_exit(child).release());
-} catch (const std::runtime_error&) {
+void kill_and_reap(pid_t child) {
     ::kill(child, SIGKILL);
     wait_for_child(child);
-    throw;
 }
 
 }  // namespace
@@ -44,22 +48,29 @@ boost::process::v2::process attach(boost::asio::io_context& io, pid_t child) try
 ChildProcess::ChildProcess(boost::asio::io_context& io, const Command& command,
                            std::array<int, 3> stdio, Isolation isolation)
     : io_(io),
-      process_(attach(io, start_command(command, stdio, isolation))),
-      has_own_group_(isolation != Isolation::kNone) {}
+      pid_(start_command(command, stdio, isolation)),
+      has_own_group_(isolation != Isolation::kNone) {
+    try {
+        exit_.assign(watch_exit(pid_).release());
+    } catch (const std::runtime_error&) {
+        kill_and_reap(pid_);
+        throw;
+    }
+}
 
-// Boost.Process would wait for the pid again, which another thread's child may have by now.
 ChildProcess::~ChildProcess() {
-    if (status_) process_.detach();
+    if (!status_) kill_and_reap(pid_);
 }
 
 void ChildProcess::signal(int number) const {
-    if (!status_) ::kill(has_own_group_ ? -process_.id() : process_.id(), number);
+    if (!status_) ::kill(has_own_group_ ? -pid_ : pid_, number);
 }
 
 ChildProcess::Exit ChildProcess::wait(Duration timeout, const std::stop_token& stop) {
-    process_.async_wait([this](const boost::system::error_code& error, int /*exit_code*/) {
-        status_ = error ? kExitFailure : shell_status(process_.native_exit_code());
-    });
+    exit_.async_wait(boost::asio::posix::stream_descriptor::wait_read,
+                     [this](const boost::system::error_code& error) {
+                         status_ = !error && has_exited(pid_) ? wait_for_child(pid_) : kExitFailure;
+                     });
     timer_.expires_after(timeout);
     timer_.async_wait([this](const boost::system::error_code& error) {
         if (!error) time_out();

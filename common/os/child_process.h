@@ -1,24 +1,17 @@
 #pragma once
 
-#include <sys/syscall.h>
-
-// Where the headers lack this number, Boost.Process waits for SIGCHLD instead. Workers keep that
-// signal blocked, and its handler would interrupt the coordinator's other system calls.
-#ifndef SYS_pidfd_open
-#define SYS_pidfd_open 434  // NOLINT(modernize-macro-to-enum)
-#endif
-
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/process/v2/process.hpp>
 #include <optional>
 
 #include "common/os/command.h"
 
 namespace pilot {
 
-/// A command that runs as an asynchronous process of Boost.Process. It is started by spawn(), like
-/// every other program. Its `io_context` must not run again once this object is gone.
+/// A command whose exit is awaited on an `io_context`, which must not run again once this object is
+/// gone. It needs no handler for SIGCHLD, which workers keep blocked. A child that has not been
+/// waited for is killed with this object.
 class ChildProcess {
 public:
     struct Exit {
@@ -43,8 +36,9 @@ private:
     void time_out();
 
     boost::asio::io_context& io_;
-    boost::process::v2::process process_;
+    boost::asio::posix::stream_descriptor exit_{io_};
     boost::asio::steady_timer timer_{io_};
+    pid_t pid_;
     bool has_own_group_;
     bool timed_out_ = false;
     std::optional<int> status_;

@@ -52,7 +52,6 @@ Fd take_signals() {
     for (const int signal : kStopSignals) ::sigaddset(&signals, signal);
     for (const int signal : {SIGCHLD, SIGCONT}) ::sigaddset(&signals, signal);
     ::pthread_sigmask(SIG_SETMASK, &signals, nullptr);
-    static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
     return watch_blocked_signals();
 }
 
