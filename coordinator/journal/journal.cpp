@@ -28,6 +28,11 @@ bool is_at(const Fd& file, const Path& path) {
     return ::stat(path.c_str(), &status) == 0 && status.st_ino == status_of(file).st_ino;
 }
 
+std::string name_of(const Fd& file) {
+    std::error_code unknown;
+    return std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.get()), unknown);
+}
+
 }  // namespace
 
 Journal::Journal(const StateDirectory& directory, Access access) try
@@ -41,6 +46,7 @@ Journal::Journal(const StateDirectory& directory, Access access) try
     page_bytes_ = database_->value<off_t>("PRAGMA page_size").value();
     file_ = open_file(directory.journal(), O_RDWR);
     log_ = open_file(directory.journal_log(), O_RDWR);
+    log_name_ = name_of(log_);
 } catch (const Error& error) {
     throw StorageError(error.what(), StorageError::Kind::kUnwritable);
 }
@@ -148,7 +154,10 @@ std::optional<Error> Journal::try_request(const std::function<void()>& work) {
 }
 
 bool Journal::is_in_place() const {
-    return is_at(file_, directory_.journal()) && is_at(log_, directory_.journal_log());
+    // Since Linux 6.13, a stat() of the log makes its next write change the inode, which the commit
+    // must then sync too. The kernel's name for an open file also shows that it has been replaced.
+    return is_at(file_, directory_.journal()) && name_of(log_) == log_name_ &&
+           ::access(directory_.journal_log().c_str(), F_OK) == 0;
 }
 
 void Journal::restore() {

@@ -89,6 +89,7 @@ private:
     std::unique_ptr<OutputFiles> output_files_;
     Fd file_;
     Fd log_;
+    std::string log_name_;
     off_t page_bytes_ = 0;
     bool is_disk_full_ = false;
     bool wants_checkpoint_ = false;

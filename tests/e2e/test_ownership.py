@@ -45,6 +45,16 @@ def test_a_deleted_journal_is_written_again(started, pattern):
     assert "had been deleted" in started.log()
 
 
+def test_a_log_that_is_replaced_by_a_copy_loses_no_later_commit(started):
+    started("run", "echo", "before")
+    log = started.dir / "journal.db-wal"
+    shutil.copy(log, started.dir / "copy").rename(log)
+    job = started.submit("echo", "after")
+    started.kill_coordinator()
+    started("resume")
+    assert started("output", 1, job, "--follow").stdout == "before\nafter\n"
+
+
 def test_the_log_says_that_the_directory_was_deleted(started):
     with (started.dir / "coordinator.log").open() as log:
         shutil.rmtree(started.dir)
