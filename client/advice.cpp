@@ -31,9 +31,7 @@ std::string how_to_go_on(const PilotClient& pilot) {
 void refuse_if_stranded(const wire::Reply& reply, const PilotClient& pilot) {
     if (!reply.has_stranded()) return;
     if (const ReasonCode code = parse_reason_code(reply.obstacle_code());
-        reply.stranded() == reply.obstacle() &&
-        (code == ReasonCode::kOverLimit || code == ReasonCode::kLacksSite ||
-         code == ReasonCode::kLacksResource)) {
+        reply.stranded() == reply.obstacle() && code != ReasonCode::kHeld) {
         // Another block like the latest would not help.
         fail(ReasonCode::kStranded, "{}\nIts tasks are kept. {}.", reply.obstacle(),
              remedy_for(code));

@@ -34,11 +34,12 @@ int retry(Options& options) {
     for (const std::string& notice : changed_lists(pilot, request)) tell(notice);
     const wire::Reply reply = pilot.ask(request);
     const std::uint64_t count = reply.affected();
+    if (count == 0 && !reply.obstacle().empty()) fail("nothing is queued: {}", reply.obstacle());
     if (as_json) {
         print(fmt::format("{{\"queued\":{}}}\n", count));
     } else {
         const std::string reason =
-            count == 0 && reply.obstacle().empty() && filter.states().empty()
+            count == 0 && filter.states().empty()
                 ? "none has failed, and --state cancelled would choose those that were cancelled"
                 : reply.obstacle();
         tell(fmt::format("queued {} again{}", counted(count, "task"),

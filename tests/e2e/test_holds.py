@@ -114,14 +114,14 @@ def test_a_failure_cancels_only_the_tasks_with_its_number_until_it_is_retried(st
     started("wait", 3, status=1)
     assert states(started, 2) == states(started, 3) == ["succeeded", "cancelled", "cancelled"]
     assert "number in job 1 did not succeed" in started.task("2.3")["reason"]
-    assert "task 1.2 did not succeed" in started("retry", 2, "--state", "cancelled").stderr
+    assert "task 1.2 did not succeed" in started.refusal("retry", 2, "--state", "cancelled")
 
     (started.home / "mended3").touch()
     assert started.rows("retry", "1.3") == [{"queued": 3}]
     started("wait", "3.3")
     assert states(started, 3) == ["succeeded", "cancelled", "succeeded"]
     started("forget", 1)
-    assert "the forgotten job 1" in started("retry", 2, "--state", "cancelled").stderr
+    assert "the forgotten job 1" in started.refusal("retry", 2, "--state", "cancelled")
 
 
 def test_a_task_that_would_wait_for_ever_is_refused(started):

@@ -214,3 +214,14 @@ def test_the_directory_follows_option_then_variable_then_xdg(pilot):
     assert "/variable/blocks/1" in script_of(XDG_STATE_HOME="/xdg", PILOT_DIR="/variable")
     assert f"{pilot.home}/option/blocks/1" in script_of("--dir", "option", PILOT_DIR="/variable")
     assert list(pilot.home.iterdir()) == []
+
+
+def test_a_drain_that_no_block_can_finish_does_not_advise_the_same_block(started):
+    started.submit("-n", 64, "true")
+    refusal = started.refusal("stop", "--drain")
+    assert "a block that can hold it" in refusal and "adds a block" not in refusal
+
+
+def test_a_parent_that_ignores_sigchld_loses_no_status(started):
+    ignoring = ["env", "--ignore-signal=CHLD", started.binary]
+    started.execute(*ignoring, "slurm", "--", "sh", "-c", "exit 3", status=3)

@@ -212,4 +212,4 @@ def test_a_directory_of_each_format_opens_whole(pilot, version):
         queue = pilot("slurm", "--", "squeue", "--noheader", "--name=wrap", "--format=%i %r")
         assert queue.stdout == "131681560 JobHeldUser\n"
     if version >= 3:
-        assert "forgotten job 10" in pilot("retry", 11, "--state", "cancelled").stderr
+        assert "forgotten job 10" in pilot.refusal("retry", 11, "--state", "cancelled")

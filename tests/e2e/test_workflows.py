@@ -35,7 +35,7 @@ def test_a_failure_cancels_what_depends_on_it_and_a_retry_brings_that_back(start
     until(lambda: states(started) == ["failed", "cancelled", "cancelled", "succeeded", "cancelled"])
     assert "job 2 did not succeed" in started.task("3")["reason"]
 
-    assert started.rows("retry", 2, "--state", "cancelled") == [{"queued": 0}]
+    assert "nothing is queued" in started.refusal("retry", 2, "--state", "cancelled", "--json")
     (started.home / "mended").touch()
     assert started.rows("retry", 1) == [{"queued": 4}]
     started("wait", "all")
@@ -50,7 +50,7 @@ def test_a_failure_that_is_forgotten_does_not_become_a_success(started, selector
     started("forget", 1)
     (started.home / "mended").touch()
     assert started.rows("retry", 2) == [{"queued": 1}]
-    assert "needs the forgotten job 1" in started("retry", 3, "--state", "cancelled").stderr
+    assert "needs the forgotten job 1" in started.refusal("retry", 3, "--state", "cancelled")
     started("forget", 3)
     started("run", "--after", "1-3", "true")  # those were gone before it
 
