@@ -194,7 +194,7 @@ void name_each_job(const wire::Request& listing, const wire::Reply& page, wire::
 // complete.
 void print_output_objects(PilotClient& pilot, const wire::Request& request) {
     wire::Request listing = request;
-    listing.mutable_tasks()->set_with_commands(true);
+    listing.mutable_tasks()->set_with_paths(true);
     wire::Request reading = request;
     reading.mutable_output()->clear_streams();
     reading.mutable_output()->add_streams(wire::STDOUT);

@@ -118,9 +118,16 @@ void load_unfinished_jobs(Journal& journal, const std::function<void(LiveJob)>& 
     }
 }
 
+void load_spec(Journal& journal, JobId job, wire::JobSpec& spec) {
+    parse_stored(
+        std::get<0>(journal.sql().row<std::string>("SELECT spec FROM specs WHERE job = ?", job)),
+        spec);
+}
+
 wire::JobSpec spec_of(Journal& journal, JobId job) {
-    return parse_stored<wire::JobSpec>(
-        std::get<0>(journal.sql().row<std::string>("SELECT spec FROM specs WHERE job = ?", job)));
+    wire::JobSpec spec;
+    load_spec(journal, job, spec);
+    return spec;
 }
 
 }  // namespace pilot

@@ -22,6 +22,8 @@ struct LiveJob {
 LiveJob add_job(Journal& journal, wire::Submit submit);
 
 wire::JobSpec spec_of(Journal& journal, JobId job);
+/// Does the same into a message that is reused, which saves its allocations.
+void load_spec(Journal& journal, JobId job, wire::JobSpec& spec);
 RangeSet jobs_of(Journal& journal, ExecutorId executor);
 
 /// Passes the jobs to `use` one at a time, the oldest first.

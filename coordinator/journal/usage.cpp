@@ -201,8 +201,8 @@ public:
 
 private:
     TaskInputs& inputs_of(JobId job) {
-        if (job != job_ || !inputs_) inputs_.emplace(journal_, job);
-        job_ = job;
+        if (!inputs_) inputs_.emplace(journal_, job);
+        if (inputs_->job() != job) inputs_->move_to(job);
         return *inputs_;
     }
 
@@ -226,7 +226,6 @@ private:
     Journal& journal_;
     wire::History& history_;
     std::map<std::string, wire::History::Failure*> alike_;
-    JobId job_ = 0;
     std::optional<TaskInputs> inputs_;
     std::size_t bytes_ = 0;
 };

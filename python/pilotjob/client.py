@@ -59,6 +59,8 @@ class Result:
     leftovers: int  # processes that pilot ended after the task's first had exited
     line: str | None  # of a list
     params: dict[str, str] = dataclasses.field(hash=False)  # of a table or of parameters
+    stdout_path: str | None  # where the stream has gone, if not to the pilot
+    stderr_path: str | None
     _read: Callable[[int], bytes] = dataclasses.field(repr=False, compare=False)
 
     @property
@@ -67,11 +69,16 @@ class Result:
 
     @functools.cached_property
     def stdout(self) -> bytes:
-        return self._read(_wire.STDOUT)
+        return self._stored(_wire.STDOUT, self.stdout_path)
 
     @functools.cached_property
     def stderr(self) -> bytes:
-        return self._read(_wire.STDERR)
+        return self._stored(_wire.STDERR, self.stderr_path)
+
+    def _stored(self, stream: int, path: str | None) -> bytes:
+        if path is not None:
+            raise PilotError(f"task {self.job}.{self.task} has written that stream to {path}")
+        return self._read(stream)
 
 
 class Job:
@@ -105,7 +112,8 @@ class Job:
 
     def tasks(self, task: Tasks = None) -> Iterator[Result]:
         """Gives the tasks as they are now, without waiting: all, or those such as "3-5,9"."""
-        pages = self._client._pages(Request(selectors=[select(self.id, task)], tasks={}))
+        request = Request(selectors=[select(self.id, task)], tasks={"with_paths": True})
+        pages = self._client._pages(request)
         return (self._result_of(row) for page in pages for row in page.tasks)
 
     def show(self, task: int | None = None) -> dict[str, Any]:
@@ -134,8 +142,10 @@ class Job:
         results = self.results(timeout)
         if len(results) != 1:
             raise PilotError(f"job {self.id} has {len(results)} tasks; use results()")
-        _ = results[0].stdout, results[0].stderr  # so that it outlives the client
-        return results[0]
+        [result] = results
+        # The output is fetched now, so that it outlives the client.
+        _ = result.stdout_path or result.stdout, result.stderr_path or result.stderr
+        return result
 
     def output(self, task: Tasks = None, *, stderr: bool = False, attempt: int = 0) -> bytes:
         """Returns what is stored so far, of some tasks or all, by default of the last attempt."""
@@ -200,6 +210,8 @@ class Job:
             leftovers=row.outcome.leftovers,
             line=line_of(row),
             params=params_of(row),
+            stdout_path=os.fsdecode(row.command.stdout_path) or None,
+            stderr_path=os.fsdecode(row.command.stderr_path) or None,
             _read=functools.partial(self._read, row.task),
         )
 

@@ -156,6 +156,14 @@ def test_streams_go_to_files_that_may_grow(running, client):
     assert [lines_of(running.home / name) for name in "oe"] == [["out 1", "out 2"], ["err"] * 2]
 
 
+def test_a_stream_that_has_gone_to_a_file_does_not_pass_for_empty(running, client):
+    result = client.submit(["sh", "-c", "echo out; echo err >&2"], stdout="o").result()
+    assert (result.stdout_path, result.stderr_path) == (str(running.home / "o"), None)
+    assert result.stderr == b"err\n"
+    with pytest.raises(PilotError, match=result.stdout_path):
+        _ = result.stdout
+
+
 def test_a_signal_comes_before_the_time_is_up(client):
     code = "trap 'echo saved; exit' USR1; while :; do sleep 0.02; done"
     result = client.submit(["sh", "-c", code], time=600, signal="USR1@9m59s").result()

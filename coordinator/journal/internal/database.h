@@ -253,10 +253,15 @@ inline std::optional<std::string> unless_empty(const std::string& text) {
 }
 
 template <typename Message>
-Message parse_stored(const std::string& bytes) {
-    Message message;
+void parse_stored(const std::string& bytes, Message& message) {
     if (!message.ParseFromString(bytes))
         throw StorageError("the journal holds a damaged " + std::string(message.GetTypeName()));
+}
+
+template <typename Message>
+Message parse_stored(const std::string& bytes) {
+    Message message;
+    parse_stored(bytes, message);
     return message;
 }
 

@@ -27,9 +27,12 @@ Path path_of_all_ranks(std::string_view pattern, const wire::JobSpec& spec, cons
 
 }  // namespace
 
-TaskInputs::TaskInputs(Journal& journal, JobId job)
-    : job_(job), spec_(spec_of(journal, job)), tasks_per_line_(tasks_per_line(spec_)) {
-    if (is_list(spec_) || !spec_.sweep().columns().empty()) lines_.emplace(journal, job);
+void TaskInputs::move_to(JobId job) {
+    job_ = job;
+    load_spec(journal_, job, spec_);
+    tasks_per_line_ = tasks_per_line(spec_);
+    lines_.reset();
+    if (is_list(spec_) || !spec_.sweep().columns().empty()) lines_.emplace(journal_, job);
 }
 
 std::string_view TaskInputs::line_at(Position position) {

@@ -8,7 +8,13 @@ namespace pilot {
 /// Adds to the rows of one job's tasks what each task was given.
 class TaskInputs {
 public:
-    TaskInputs(Journal& journal, JobId job);
+    TaskInputs(Journal& journal, JobId job) : journal_(journal) { move_to(job); }
+
+    /// Goes on with another job. Its spec is parsed much quicker into the message of the last.
+    void move_to(JobId job);
+
+    JobId job() const { return job_; }
+    const wire::JobSpec& spec() const { return spec_; }
 
     /// Whether a stream of the tasks goes to a file.
     bool writes_files() const {
@@ -27,9 +33,10 @@ public:
 private:
     std::string_view line_at(Position position);
 
-    JobId job_;
+    Journal& journal_;
+    JobId job_ = 0;
     wire::JobSpec spec_;
-    std::uint64_t tasks_per_line_;
+    std::uint64_t tasks_per_line_ = 1;
     std::optional<LineReader> lines_;
 };
 

@@ -4,14 +4,12 @@
 
 #include "coordinator/journal/counterparts.h"
 #include "coordinator/journal/internal/spans.h"
-#include "coordinator/journal/jobs.h"
 #include "coordinator/journal/read/job_options.h"
 #include "coordinator/journal/read/output_pages.h"
 #include "coordinator/journal/read/task_inputs.h"
 #include "coordinator/journal/read/task_reader.h"
 #include "coordinator/journal/read/task_rows.h"
 #include "coordinator/journal/revisions.h"
-#include "coordinator/journal/serials.h"
 #include "proto/protocol.h"
 
 namespace pilot {
@@ -21,16 +19,20 @@ namespace {
 constexpr int kTasksPerPage = 2000;
 constexpr std::size_t kBytesPerTaskPage = 4 * kMiB;
 
-/// Completes the rows of one job's tasks.
+/// Completes the rows of tasks, one job after another.
 class RowFiller {
 public:
     RowFiller(Journal& journal, JobId job, const wire::Request& request)
-        : journal_(journal),
-          job_(job),
-          options_(request.tasks()),
-          first_serial_(first_serial_of(journal, job)),
-          inputs_(journal, job) {
+        : journal_(journal), job_(job), options_(request.tasks()), inputs_(journal, job) {
         inputs_.resume(request.cursor());
+    }
+
+    void move_to(JobId job) {
+        if (std::exchange(job_, job) == job) return;
+        inputs_.move_to(job);
+        counterparts_.reset();
+        revisions_.reset();
+        option_lists_.clear();
     }
 
     JobId job() const { return job_; }
@@ -38,10 +40,11 @@ public:
 
     void fill(Position position, wire::TaskRow& row) {
         if (options_.with_attempts()) add_attempts(position, row);
-        if (first_serial_ > 0) row.set_serial(first_serial_ + position);
+        if (const auto first = inputs_.spec().first_serial()) row.set_serial(first + position);
         if (row.state() == wire::WAITING) explain_wait(position, row);
         inputs_.add_input(position, row);
-        if (options_.with_commands()) inputs_.add_command(position, row);
+        if (options_.with_commands() || (options_.with_paths() && inputs_.writes_files()))
+            inputs_.add_command(position, row);
         if (options_.with_tails() && row.state() == wire::FAILED)
             add_output_tails(journal_, {job_, position}, row);
     }
@@ -62,7 +65,7 @@ private:
             row.set_is_held(true);
             return set_reason(row, {ReasonCode::kHeld, "held"});
         }
-        if (!counterparts_) counterparts_.emplace(journal_, job_, spec_of(journal_, job_));
+        if (!counterparts_) counterparts_.emplace(journal_, job_, inputs_.spec());
         if (const auto awaited = counterparts_->awaited_by(position))
             set_reason(row, {ReasonCode::kDependency, "after " + counterparts_->name_of(*awaited)});
     }
@@ -99,7 +102,6 @@ private:
     Journal& journal_;
     JobId job_;
     const wire::Request::Tasks& options_;
-    std::uint64_t first_serial_;
     TaskInputs inputs_;
     Scan<Hold> holds_{journal_.sql(), R"sql(SELECT job, first, stop FROM holds
                                             WHERE (job, stop) > (?, ?) ORDER BY job, stop)sql"};
@@ -140,7 +142,8 @@ void list_tasks(Journal& journal, const Selection& selection, const wire::Reques
                 next.position = end_of_same_state(reader, next);
                 continue;
             }
-            if (!filler || filler->job() != next.job) filler.emplace(journal, next.job, request);
+            if (!filler) filler.emplace(journal, next.job, request);
+            filler->move_to(next.job);
             filler->fill(next.position, row);
             bytes += row.ByteSizeLong();
             next.position =
