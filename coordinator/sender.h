@@ -8,6 +8,12 @@
 
 namespace pilot {
 
+inline wire::Reply refusal_of(const Error& error) {
+    wire::Reply refusal;
+    set_refusal(refusal, error);
+    return refusal;
+}
+
 /// Carries the server's messages to clients and agents. Nothing here blocks or calls back, and a
 /// message for a connection that has closed is dropped.
 class Sender {
@@ -24,9 +30,7 @@ public:
     virtual bool probe(const Route& route) = 0;
 
     void refuse(const Route& route, std::uint64_t request, const Error& error) {
-        wire::Reply refusal;
-        set_refusal(refusal, error);
-        reply(route, request, std::move(refusal));
+        reply(route, request, refusal_of(error));
     }
 };
 

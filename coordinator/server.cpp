@@ -5,6 +5,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "coordinator/clients/job_depth.h"
+#include "coordinator/clients/many_submissions.h"
 #include "coordinator/journal/pilot_state.h"
 #include "coordinator/journal/read/queries.h"
 
@@ -52,11 +53,15 @@ void Server::route_request(const Route& route, wire::Request request, Time now) 
         return queries_.ask(route, std::move(request), now);
     }
     switch (request.kind_case()) {
-        case wire::Request::kSubmit:
-            // On a full disk, a submission that was stored before is still confirmed.
-            if (is_stopping_) check_takes_work();
-            set_depth(request, definitions_);
-            return jobs_.submit(route, std::move(request), disk_trouble_);
+        case wire::Request::kSubmit: {
+            RequestRunner::Respond respond = requests_.responder(route, request.id());
+            return submit(route, std::move(request), std::move(respond));
+        }
+        case wire::Request::kSubmitMany: {
+            RequestRunner::Respond respond = requests_.responder(route, request.id());
+            return split_submissions(std::move(request), std::move(respond),
+                                     std::bind_front(&Server::submit, this, route));
+        }
         case wire::Request::kRetry:
             check_takes_work();
             return jobs_.retry(route, std::move(request));
@@ -90,6 +95,13 @@ void Server::route_request(const Route& route, wire::Request request, Time now) 
         default:
             fail("the coordinator does not know this kind of request");
     }
+}
+
+void Server::submit(const Route& route, wire::Request request, RequestRunner::Respond respond) {
+    // On a full disk, a submission that was stored before is still confirmed.
+    if (is_stopping_) check_takes_work();
+    set_depth(request, definitions_);
+    jobs_.submit(route, std::move(request), disk_trouble_, std::move(respond));
 }
 
 void Server::check_takes_work() const {

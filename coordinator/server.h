@@ -76,6 +76,7 @@ public:
     CommitPipeline& pipeline() { return pipeline_; }
 
 private:
+    void submit(const Route& route, wire::Request request, RequestRunner::Respond respond);
     void route_request(const Route& route, wire::Request request, Time now);
     void on_hello(const Route& route, BlockId block, const wire::Hello& hello, Time now);
     void enqueue(LiveJob job);

@@ -10,7 +10,9 @@ inline constexpr std::uint32_t kLatestRequestVersion = 2;
 /// A coordinator that was started before an upgrade would ignore the options that it does not know,
 /// so it must refuse what may have some. It can still be asked questions, and be stopped.
 inline std::uint32_t version_of(const wire::Request& request) {
-    return request.has_submit() || request.has_retry() ? kLatestRequestVersion : kProtocolVersion;
+    const bool has_options =
+        request.has_submit() || request.has_submit_many() || request.has_retry();
+    return has_options ? kLatestRequestVersion : kProtocolVersion;
 }
 
 inline bool is_spoken(std::uint32_t version) {

@@ -61,8 +61,8 @@ Retried retry_once(Journal& journal, const wire::Request& request, wire::Reply& 
 
 // An executor's calls are queued before they are durable, so that they and their grants take one
 // commit. Its reply then comes later than the event of the new job, which an executor is not sent.
-void JobService::submit(const Route& route, wire::Request request,
-                        const std::string& disk_trouble) {
+void JobService::submit(const Route& route, wire::Request request, const std::string& disk_trouble,
+                        Respond send_reply) {
     const bool is_eager = request.submit().spec().owner() != 0;
     auto step = [this, is_eager, disk_trouble](Journal& journal, wire::Request& asked,
                                                Respond respond) -> JournalQueue::Sequel {
@@ -93,7 +93,7 @@ void JobService::submit(const Route& route, wire::Request request,
                 respond(std::move(reply));
             };
     };
-    requests_.run(route, std::move(request), std::move(step), is_eager);
+    requests_.run(route, std::move(request), std::move(step), std::move(send_reply), is_eager);
 }
 
 void JobService::retry(const Route& route, wire::Request request) {

@@ -24,7 +24,8 @@ public:
           enqueue_(std::move(enqueue)) {}
 
     /// Unless `disk_trouble` is empty, it only confirms a job that was stored before.
-    void submit(const Route& route, wire::Request request, const std::string& disk_trouble);
+    void submit(const Route& route, wire::Request request, const std::string& disk_trouble,
+                RequestRunner::Respond send_reply);
     void retry(const Route& route, wire::Request request);
     void update(const Route& route, wire::Request request);
     /// With kRequeue, it ends only the attempts.

@@ -11,20 +11,26 @@ constexpr std::uint64_t kMaxUnstoredBytes = 256 * kMiB;
 
 }  // namespace
 
-void RequestRunner::run(const Route& route, wire::Request request, Step step, bool is_eager) {
+RequestRunner::Respond RequestRunner::responder(const Route& route, std::uint64_t id) {
+    return [this, route, id](wire::Reply reply) { sender_.reply(route, id, std::move(reply)); };
+}
+
+void RequestRunner::run(const Route& route, wire::Request request, Step step) {
+    Respond respond = responder(route, request.id());
+    run(route, std::move(request), std::move(step), std::move(respond), /*is_eager=*/false);
+}
+
+void RequestRunner::run(const Route& route, wire::Request request, Step step, Respond respond,
+                        bool is_eager) {
     const std::uint64_t bytes =
         request.has_submit() || request.has_retry() ? request.ByteSizeLong() : 0;
     if (bytes > 0) add_unstored(route, bytes);
     JournalQueue::Work work = [this, route, bytes, request = std::move(request),
-                               step = std::move(step)](Journal& journal) mutable {
-        const std::uint64_t id = request.id();
-        const auto respond = [this, route, id](wire::Reply reply) {
-            sender_.reply(route, id, std::move(reply));
-        };
+                               step = std::move(step),
+                               respond = std::move(respond)](Journal& journal) mutable {
         JournalQueue::Sequel sequel;
         const auto refusal = journal.try_request([&] { sequel = step(journal, request, respond); });
-        if (refusal)
-            sequel = [this, route, id, reason = *refusal] { sender_.refuse(route, id, reason); };
+        if (refusal) sequel = [respond, reason = *refusal] { respond(refusal_of(reason)); };
         return [this, route, bytes, sequel = std::move(sequel)] {
             if (bytes > 0) remove_unstored(route, bytes);
             sequel();

@@ -19,8 +19,12 @@ public:
 
     /// If the step throws, it is undone and the request is refused. This itself throws if the
     /// client has too much waiting for the disk.
-    /// With `is_eager`, the step is posted with JournalQueue::post_eager().
-    void run(const Route& route, wire::Request request, Step step, bool is_eager = false);
+    void run(const Route& route, wire::Request request, Step step);
+    /// Gives the reply or the refusal to `respond`. With `is_eager`, the step is posted with
+    /// JournalQueue::post_eager().
+    void run(const Route& route, wire::Request request, Step step, Respond respond, bool is_eager);
+    /// Returns what sends the reply to the request with this id.
+    Respond responder(const Route& route, std::uint64_t id);
     /// Whether a submission or a retry is on its way to the disk.
     bool has_unstored_work() const { return !unstored_bytes_.empty(); }
 

@@ -192,7 +192,7 @@ class Batches:
     def _send_batch(self, calls: list[Call[Any]]) -> None:
         function = calls[0].function
         assert function is not None
-        request = Request(submit=calls[0].pattern.submit)
+        request = Request(caller=self._channel.caller(), submit=calls[0].pattern.submit)
         submit = request.submit
         submit.name = submit.name or function.name.encode(errors="replace")
         submit.token, submit.spec.owner = os.urandom(16), self._owner

@@ -33,6 +33,10 @@ _SEND_MORE, _DONT_WAIT = int(zmq.SNDMORE), int(zmq.DONTWAIT)
 OnReply = Callable[[Message | PilotError], None]
 
 
+def refusal_in(reply: Message) -> PilotError:
+    return PilotError(reply.refusal.decode(errors="replace"), reply.refusal_code)
+
+
 class _Candidate:
     """One of the coordinator's addresses. A single socket would spread messages over all."""
 
@@ -96,9 +100,6 @@ class Channel:
         self._failure: PilotError | None = None
         self._unsent: collections.deque[tuple[Message, OnReply]] = collections.deque()
         self._unanswered: dict[int, tuple[Message, OnReply]] = {}
-        # While some are unanswered, further ones are sent with the next reply. They could not be
-        # stored sooner, and so the two threads take turns once for each commit, not for each job.
-        self._submissions_out = 0
         self._later: list[tuple[float, Message, OnReply]] = []
         self._lease = CONNECT_TIMEOUT
         self._ends_at = math.inf
@@ -119,19 +120,21 @@ class Channel:
     def is_current_thread(self) -> bool:
         return threading.current_thread() is self._thread
 
+    def caller(self) -> dict[str, int] | None:
+        """Returns the task that is submitting. In a warm interpreter, that changes with each call."""
+        if not self.is_in_task:
+            return None
+        job, task = (int(os.environ.get(name, 0)) for name in ("PILOT_JOB", "PILOT_TASK"))
+        return {"job": job, "task": task}
+
     def send(self, request: Message, on_reply: OnReply = lambda reply: None) -> None:
-        is_submission = request.HasField("submit")
-        if self.is_in_task and is_submission:
-            # In a warm interpreter, these change from call to call.
-            request.caller.job = int(os.environ.get("PILOT_JOB", 0))
-            request.caller.task = int(os.environ.get("PILOT_TASK", 0))
         with self._lock:
             failure = self._failure
             if failure is None:
                 self._unsent.append((request, on_reply))
         if failure is not None:
             on_reply(failure)
-        elif not (self.is_current_thread or (self._submissions_out and is_submission)):
+        elif not self.is_current_thread:
             self.wake()
 
     def call(self, request: Message) -> Message:
@@ -267,35 +270,29 @@ class Channel:
         request, on_reply = self._unsent.popleft()
         request.protocol, request.id = version_of(request), next(self._ids)
         self._unanswered[request.id] = (request, on_reply)
-        self._submissions_out += request.HasField("submit")
         self._transmit(candidate, request)
 
     def _transmit(self, candidate: _Candidate, request: Message) -> None:
         data = memoryview(request.SerializeToString())
         if len(data) > MAX_MESSAGE_BYTES:
-            return self._take(request.id)[1](
+            return self._unanswered.pop(request.id)[1](
                 PilotError("the request is larger than the limit of 768 MiB")
             )
         candidate.send(data)
 
-    def _take(self, id: int) -> tuple[Message, OnReply]:
-        request, on_reply = self._unanswered.pop(id)
-        self._submissions_out -= request.HasField("submit")
-        return request, on_reply
-
     def _receive(self, data: bytes) -> None:
         reply = Reply.FromString(data)
         if reply.id == 0 and reply.refusal:
-            raise PilotError(reply.refusal.decode(errors="replace"), reply.refusal_code)
+            raise refusal_in(reply)
         if reply.trouble and reply.trouble not in self._troubles:
             self._troubles.add(reply.trouble)
             logging.getLogger("pilotjob").warning("%s", reply.trouble.decode(errors="replace"))
         if reply.id not in self._unanswered:
             return
-        request, on_reply = self._take(reply.id)
+        request, on_reply = self._unanswered.pop(reply.id)
         self._lease = max(CONNECT_TIMEOUT, reply.lease_seconds)
         if reply.refusal:
-            on_reply(PilotError(reply.refusal.decode(errors="replace"), reply.refusal_code))
+            on_reply(refusal_in(reply))
         elif reply.trouble and request.patience_milliseconds and not reply.events:
             self._later.append((time.monotonic() + 0.5, request, on_reply))  # it has not waited
         else:

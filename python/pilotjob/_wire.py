@@ -18,6 +18,7 @@ CallContext = _classes["pilot.wire.CallContext"]
 JobSpec = _classes["pilot.wire.JobSpec"]
 Reply = _classes["pilot.wire.Reply"]
 Request = _classes["pilot.wire.Request"]
+Submit = _classes["pilot.wire.Submit"]
 Selector = _classes["pilot.wire.Selector"]
 
 STATES = ("waiting", "running", "succeeded", "failed", "cancelled")
@@ -31,7 +32,7 @@ Tasks = int | str | Iterable[int] | None
 
 def version_of(request: Message) -> int:
     """Returns the version of the protocol that a request needs: see proto/request_version.h."""
-    return 2 if request.WhichOneof("kind") in ("submit", "retry") else 1
+    return 2 if request.WhichOneof("kind") in ("submit", "submit_many", "retry") else 1
 
 
 def select(job: int, task: Tasks = None) -> Message:

@@ -1,15 +1,13 @@
 """Commands, arrays and MPI subjobs."""
 
-import concurrent.futures
 import dataclasses
 import functools
 import json
-import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from pilotjob import _wire
 from pilotjob._channel import Channel
@@ -30,17 +28,16 @@ from pilotjob._options import (
 from pilotjob._place import PathLike, Place, as_arguments, run_pilot
 from pilotjob._record import line_of, params_of, record_of_job, record_of_task
 from pilotjob._script import attach_script
+from pilotjob._submitter import Submitter
 from pilotjob._sweep import Params, Table, describe_sweep
 from pilotjob._watcher import Watcher, state_in
-from pilotjob._wire import JobSpec, Message, Request, Tasks, select, spell
+from pilotjob._wire import JobSpec, Message, Request, Submit, Tasks, select, spell
 from pilotjob.errors import PilotError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 T = TypeVar("T")
-
-MAX_UNSTORED_BYTES = 32 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -263,6 +260,12 @@ def list_pilots() -> list[dict[str, Any]]:
     return _rows_in(run_pilot("list", "--json"))
 
 
+class _Connection(NamedTuple):
+    channel: Channel
+    watcher: Watcher
+    submitter: Submitter[Job]
+
+
 class Client:
     """Finds the pilot as the command line does. Any number of threads may share one."""
 
@@ -271,10 +274,7 @@ class Client:
     ) -> None:
         self._place = Place(directory, connect)
         self._lock = threading.Lock()
-        self._open: tuple[Channel, Watcher] | None = None
-        self._unstored: set[Future[Job]] = set()
-        self._unstored_bytes = 0
-        self._room = threading.Condition()
+        self._open: _Connection | None = None
         self._cancel_at_exit: Callable[[], None] = lambda: None
         # Futures are settled here, so that their callbacks may use the client.
         self._callbacks = ThreadPoolExecutor(thread_name_prefix="pilotjob-callback")
@@ -290,14 +290,14 @@ class Client:
     def close(self) -> None:
         """Waits until all that was submitted is stored. Its jobs go on."""
         opened = self._open
-        if opened and opened[0].is_current_thread:  # it must stay free to receive the replies
+        if opened and opened.channel.is_current_thread:  # it must stay free to receive the replies
             return threading.Thread(target=self.close).start()
         self._await_submissions()
         with self._lock:
             self._cancel_at_exit()
             was_open, self._open = self._open, None
         if was_open:
-            was_open[0].close()
+            was_open.channel.close()
 
     def start(self, **options: object) -> None:
         """`pilot start`, with options such as site="abe", per_node=8 or wait=True."""
@@ -334,34 +334,13 @@ class Client:
         """Does not wait for the disk, so that many submissions share a commit. They keep their
         order, and it waits only while 32 MiB of them are on their way. The future's callbacks must
         not wait for the client."""
-        stored: Future[Job] = Future()
-        stored.set_running_or_notify_cancel()
-
-        def on_reply(reply: Message | PilotError) -> None:
-            with self._room:
-                self._unstored_bytes -= size
-                self._room.notify_all()
-            if isinstance(reply, PilotError):
-                stored.set_exception(reply)
-            else:
-                for notice in reply.notices:
-                    logging.getLogger("pilotjob").warning("%s", notice.decode(errors="replace"))
-                stored.set_result(Job(self, reply.created))
-            self._unstored.discard(stored)
-
-        channel, request = self._connection()[0], self._submission(command, **options)
-        size = request.ByteSize()
-        with self._room:
-            while self._unstored_bytes >= MAX_UNSTORED_BYTES and not channel.is_current_thread:
-                self._room.wait()
-            self._unstored_bytes += size
-        self._unstored.add(stored)
-        channel.send(request, on_reply)
-        return stored
+        submitter = self._connection().submitter
+        return submitter.add(self._submission(command, **options), own_environment())
 
     def _await_submissions(self) -> None:
         try:
-            concurrent.futures.wait(self._unstored.copy())
+            if opened := self._open:
+                opened.submitter.await_all()
         except KeyboardInterrupt:
             self._shorten_timeout()
             raise
@@ -373,7 +352,7 @@ class Client:
 
     def _shorten_timeout(self) -> None:
         if opened := self._open:
-            opened[0].shorten_timeout()
+            opened.channel.shorten_timeout()
 
     def _submission(
         self,
@@ -409,8 +388,7 @@ class Client:
             raise TypeError(
                 "a command, stage_in and stage_out are lists; for a shell, use ['sh', '-c', line]"
             )
-        request = Request()
-        submit = request.submit
+        submit = Submit()
         describe(submit, options)
         spec = submit.spec
         spec.argv.extend(map(encode, command))
@@ -450,8 +428,7 @@ class Client:
                 getattr(submit, kind).extend(selectors)
         submit.hold, submit.ignores_directives = hold, ignore_directives
         submit.key, submit.token = encode(key), os.urandom(16)
-        submit.environment = own_environment()
-        return request
+        return submit
 
     def _run(self, command: str, *arguments: str) -> bytes:
         return run_pilot(command, *self._naming(), *arguments)
@@ -460,18 +437,19 @@ class Client:
         place = self._place
         return [f"--dir={place.directory}" if place.directory else f"--connect={place.file}"]
 
-    def _connection(self) -> tuple[Channel, Watcher]:
+    def _connection(self) -> _Connection:
         with self._lock:
-            if self._open is None or self._open[0].is_broken:
+            if self._open is None or self._open.channel.is_broken:
                 channel = Channel(self._place)
-                self._open = channel, Watcher(channel, self._settle)
+                submitter = Submitter(channel, functools.partial(Job, self))
+                self._open = _Connection(channel, Watcher(channel, self._settle), submitter)
                 self._cancel_at_exit()
                 self._cancel_at_exit = at_exit(self._finish_at_exit)
             return self._open
 
     @property
     def _watcher(self) -> Watcher:
-        return self._connection()[1]
+        return self._connection().watcher
 
     def _settle(self, future: "Future[T]", outcome: T | PilotError) -> None:
         def settle() -> None:
@@ -486,7 +464,7 @@ class Client:
             settle()
 
     def _ask(self, request: Message) -> Message:
-        return self._connection()[0].call(request)
+        return self._connection().channel.call(request)
 
     def _pages(self, request: Message) -> Iterator[Message]:
         while True:
