@@ -3,6 +3,7 @@
 import collections
 import functools
 import os
+from collections.abc import Hashable
 from typing import Any
 
 from pilotjob import _wire
@@ -10,7 +11,7 @@ from pilotjob._backlog import contents_of
 from pilotjob._call import Call
 from pilotjob._channel import Channel
 from pilotjob._courier import Courier
-from pilotjob._functions import Capture, Function, FunctionPacker
+from pilotjob._functions import FunctionPacker, PackedFunction
 from pilotjob._reloads import count_reloads
 from pilotjob._settler import Change, Settler
 from pilotjob._values import Values
@@ -22,6 +23,8 @@ MOST_BYTES_IN_BATCH = 16 << 20
 MOST_UNSTORED_BATCHES = 2
 FORGET_AFTER = 64  # finished batches
 POLL_MILLISECONDS = 5000
+
+Batch = tuple[PackedFunction, list[Call[Any]]]
 
 
 class Batches:
@@ -107,7 +110,8 @@ class Batches:
         self._cancel_dropped()
         self._values.remove_unused()
         while self._unsent and (room := self._room()) > 0:
-            self._send_batches(room)
+            for function, calls in self._take_unsent(room):
+                self._send_batch(function, calls)
         if self.is_abandoned:
             self._give_up(PilotError("the executor was interrupted"))
         if len(self._finished) >= FORGET_AFTER:
@@ -151,47 +155,36 @@ class Batches:
         under_way = self._unstored_calls + sum(map(len, self._batches.values()))
         return min(self._limit - under_way, MOST_CALLS_IN_BATCH)
 
-    def _take_unsent(self, room: int) -> list[Call[Any]]:
-        taken: list[Call[Any]] = []
-        size = 0
-        while self._unsent and len(taken) < room and size < MOST_BYTES_IN_BATCH:
-            own_size = len(self._unsent[0].arguments)
-            if size and size + own_size > 2 * MOST_BYTES_IN_BATCH:
+    def _take_unsent(self, room: int) -> list[Batch]:
+        """Calls share a batch if they have the same function and the same options."""
+        batches: dict[Hashable, Batch] = {}
+        count = size = 0
+        while self._unsent and count < room and size < MOST_BYTES_IN_BATCH:
+            if size and size + len(self._unsent[0].arguments) > 2 * MOST_BYTES_IN_BATCH:
                 break
             call = self._unsent.popleft()
-            if not call.is_dropped:
-                taken.append(call)
-                size += own_size
-        return taken
-
-    def _send_batches(self, room: int) -> None:
-        packed: dict[Capture, Function] = {}
-        groups: dict[tuple[bytes, bytes, int], list[Call[Any]]] = {}
-        for call in self._take_unsent(room):
-            try:
-                if call.function is None:
-                    if (capture := call.capture) is None:  # It has been cancelled just now.
-                        continue
-                    if capture not in packed:
-                        packed[capture] = self._functions.pack_for_batch(capture)
-                    call.function = packed[capture]
-                    if call.function.values:
-                        call.values = [*call.values, *call.function.values]
-                        if not self._has_its_values(call):
-                            continue
-                if call.backlog:
-                    call.arguments = contents_of(call.arguments)
-            except Exception as error:
-                self._settler.fail_later([call], error)
+            function = call.function
+            if call.is_dropped or function is None or not self._load_arguments(call):
                 continue
-            key = call.function.preamble, call.function.pickled, id(call.pattern)
-            groups.setdefault(key, []).append(call)
-        for calls in groups.values():
-            self._send_batch(calls)
+            key = function.preamble, function.definitions, function.rest, id(call.pattern)
+            if key not in batches:
+                batches[key] = function, []
+                size += function.size + len(self._environment)
+            batches[key][1].append(call)
+            count += 1
+            size += len(call.arguments)
+        return list(batches.values())
 
-    def _send_batch(self, calls: list[Call[Any]]) -> None:
-        function = calls[0].function
-        assert function is not None
+    def _load_arguments(self, call: Call[Any]) -> bool:
+        """Those of a map() may wait in a file."""
+        try:
+            call.arguments = contents_of(call.arguments)
+        except Exception as error:
+            self._settler.fail_later([call], error)
+            return False
+        return True
+
+    def _send_batch(self, function: PackedFunction, calls: list[Call[Any]]) -> None:
         request = Request(caller=self._channel.caller(), submit=calls[0].pattern.submit)
         submit = request.submit
         submit.name = submit.name or function.name.encode(errors="replace")
@@ -199,7 +192,7 @@ class Batches:
         # Calls share an interpreter only if their variables are the same.
         submit.spec.overrides += b"PILOT_RELOADS=%d\0" % count_reloads()
         submit.environment = CallContext(
-            environment=self._environment, function=function.preamble + function.pickled
+            environment=self._environment, function=function.file()
         ).SerializeToString()
         submit.tasks.numbers.add(first=1, count=len(calls), step=1)
         lines: list[Any] = []

@@ -5,7 +5,7 @@ import functools
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pilotjob._backlog import Backlog, Parcel, contents_of
-from pilotjob._functions import Capture, Function
+from pilotjob._functions import PackedFunction
 from pilotjob._lending import LendingFuture
 from pilotjob._packing import Buffer, unpack
 from pilotjob._pickling import loads
@@ -43,10 +43,8 @@ class Call(LendingFuture[T]):
     ) -> None:
         super().__init__(calls.channel.is_in_task)
         self.calls = calls
-        # This is kept until the call has ended.
-        self.capture: Capture | None = None
-        # Unless submit() has pickled it, it is taken from the capture when the batch is made.
-        self.function: Function | None = None
+        # These two are dropped once they have been sent.
+        self.function: PackedFunction | None = None
         self.arguments: bytes | Parcel = b""
         # These stay stored until the call has ended.
         self.values: list[Value] | tuple[()] = ()
@@ -74,6 +72,17 @@ class Call(LendingFuture[T]):
         else:
             results = list(map(loads, answers))
         return results if self.pattern.has_ranks or not results else results[0]
+
+    def result(self, timeout: float | None = None) -> T:
+        try:
+            return super().result(timeout)
+        finally:
+            self.calls.functions.forget()  # The program may change its data in answer to this.
+
+    def note_end(self) -> None:
+        """This is called just before the future is settled."""
+        is_awaited = bool(self._waiters)  # by wait() or as_completed()
+        self.calls.functions.forget(keeps_large=not is_awaited)
 
     def cancel(self) -> bool:
         if not super().cancel():

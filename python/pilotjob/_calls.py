@@ -50,11 +50,11 @@ class Calls:
 
     def add(self, call: Call[Any]) -> None:
         self.settler.unsettled.add(call)
+        if self.settler.failed_initializer is not None:
+            return self.settler.drop_as_broken(call)
         self._batches.add(call)
         if self.channel.is_broken:
             self.settler.fail(call, PilotError("the connection to the pilot has ended"))
-        elif self.settler.failed_initializer is not None:
-            self.settler.drop_as_broken(call)
 
     def cancel_task(self, call: Call[Any]) -> None:
         self._batches.cancel_task(call)

@@ -121,7 +121,7 @@ class Channel:
         return threading.current_thread() is self._thread
 
     def caller(self) -> dict[str, int] | None:
-        """Returns the task that is submitting. In a warm interpreter, that changes with each call."""
+        """Returns the task that is submitting, which in a warm interpreter changes each call."""
         if not self.is_in_task:
             return None
         job, task = (int(os.environ.get(name, 0)) for name in ("PILOT_JOB", "PILOT_TASK"))

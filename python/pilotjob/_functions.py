@@ -12,35 +12,36 @@ import dataclasses
 import functools
 import pickle
 import re
-import weakref
+import time
 import zlib
 from importlib import resources
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from pilotjob._backlog import Backlog
 from pilotjob._packing import CACHED_FUNCTION, boot_id, unbound_copy
 from pilotjob._pickling import Pickler, has_name
 from pilotjob._snapshot import Snapshot
 from pilotjob._values import OnNode, Packed, Value, Values
 
+# From this size on, a function is too slow to pickle for each call.
+LEAST_LARGE_BYTES = 64 << 10
+MOST_REMEMBERED = 4
 
-class Function(NamedTuple):
-    """The file that interpreters read, in two parts, and the values that it names."""
 
+class PackedFunction(NamedTuple):
     name: str
     preamble: bytes
-    pickled: bytes
+    definitions: bytes
+    rest: bytes
     values: list[Value]
 
+    @property
+    def size(self) -> int:
+        return len(self.preamble) + len(self.definitions) + len(self.rest)
 
-@dataclasses.dataclass(eq=False)
-class Capture:
-    """A function with its latest pickle, which its unfinished calls share."""
-
-    function: object
-    packed: Function
-    snapshot: Snapshot
+    def file(self) -> bytes:
+        """Returns what interpreters read."""
+        return self.preamble + pickle.dumps((self.definitions, self.rest))
 
 
 def _is_definition(target: object) -> bool:
@@ -92,16 +93,15 @@ class _Divider(Pickler):
         return len(self._definitions) - 1
 
 
-def _divide(function: object, values: Values, backlog: Backlog | None) -> Packed:
+def _divide(function: object, values: Values) -> tuple[Packed, Packed]:
     """Packs the list of definitions, and the rest. With no rest, the function is in the list."""
     definitions: list[object] = []
     if _is_definition(function):
         definitions.append(function)
         rest = Packed(b"", [])
     else:
-        rest = values.pack(function, backlog, functools.partial(_Divider, definitions))
-    kept = values.pack(definitions, backlog)
-    return Packed(pickle.dumps((kept.data, rest.data)), kept.values + rest.values)
+        rest = values.pack(function, pickler=functools.partial(_Divider, definitions))
+    return values.pack(definitions), rest
 
 
 @functools.cache
@@ -112,55 +112,86 @@ def _pickled_interpreter() -> bytes:
     return pickle.dumps(zlib.compress((files.joinpath("_packing.py").read_text() + own).encode()))
 
 
-class FunctionPacker:
-    """Makes the file that interpreters read. It begins with a preamble, which holds their own code
-    and the executor's initializer.
+@dataclasses.dataclass
+class _Recent:
+    """A function that has just been pickled."""
 
-    A call must get its function as it was at submit(), but a pickle for each call would be slow,
-    above all with large globals. So one is made at once only for a function that has no unfinished
-    calls, or whose snapshot shows a change. Other calls share one that is made with their batch.
+    function: object  # This keeps its id from being given to another.
+    packed: PackedFunction
+    is_large: bool
+    fresh_until: float
+    # It is taken only when the function comes a second time, since many never do.
+    snapshot: Snapshot | None
+
+    def may_be_reused(self) -> bool:
+        if self.snapshot is None:
+            return False
+        is_trusted = self.snapshot.is_complete or (
+            self.is_large and time.monotonic() < self.fresh_until
+        )
+        return is_trusted and self.snapshot.is_current()
+
+
+class FunctionPacker:
+    """Pickles a call's function as it is at submit(), behind a preamble that holds the
+    interpreter's own code and the executor's initializer.
+
+    A pickle is used again if a complete snapshot proves that nothing has changed. A large one is
+    also used again if an incomplete snapshot shows no change, but only for as long as it took to
+    make, and not after the program has waited for a result. So a loop that submits spends at most
+    half its time on that.
     """
 
     def __init__(self, values: Values, initializer: bytes) -> None:
         self._values = values
         self._initializer = initializer
         self._preamble: Packed | None = None
-        self._captures: weakref.WeakValueDictionary[int, Capture] = weakref.WeakValueDictionary()
-        self._latest = b""
+        self._recent: dict[object, _Recent] = {}
+        self._definitions = b""
 
-    def capture(self, function: object) -> tuple[Capture, Function | None]:
-        """Also returns the pickle, if one has been made for this call."""
-        capture = self._captures.get(id(function))
-        if capture is not None and capture.snapshot.is_current():
-            return capture, None
-        packed = self._pack(function, backlog=None)
-        capture = self._captures[id(function)] = Capture(function, packed, Snapshot(function))
-        return capture, packed
+    def pack(self, function: object) -> PackedFunction:
+        key: object = id(function)
+        if type(function) is MethodType:  # Each use of a method makes a new object.
+            key = id(function.__self__), id(function.__func__)
+        recent = self._recent.get(key)
+        if recent is not None and recent.may_be_reused():
+            return recent.packed
 
-    def pack_for_batch(self, capture: Capture) -> Function:
-        """Pickles anew, for the changes that a snapshot misses. It never waits for the store."""
-        if capture.snapshot.is_current():
-            packed = self._pack(capture.function, Backlog())
-            if capture.snapshot.is_current():
-                capture.packed = packed
-        return capture.packed
+        start = time.monotonic()
+        definitions, rest = _divide(function, self._values)
+        packed = self._join(str(getattr(function, "__name__", "call")), definitions, rest)
+        size = len(definitions.data) + len(rest.data)
+        is_large = size >= LEAST_LARGE_BYTES or bool(definitions.values or rest.values)
+        snapshot = recent.snapshot if recent else None
+        # A small function for which a snapshot has proved nothing is not looked at again.
+        if recent is not None and (is_large or snapshot is None or snapshot.is_complete):
+            snapshot = Snapshot(function)
+        if recent is None and len(self._recent) >= MOST_REMEMBERED:
+            self.forget()
+        now = time.monotonic()
+        self._recent[key] = _Recent(function, packed, is_large, now + (now - start), snapshot)
+        return packed
+
+    def forget(self, keeps_large: bool = False) -> None:
+        """Lets go of the program's functions, which are then pickled afresh."""
+        recent = self._recent.copy() if keeps_large else {}
+        self._recent = {key: each for key, each in recent.items() if each.is_large}
 
     def distrust(self) -> None:
         """The lease may have expired, so that later calls need their values stored afresh."""
         self._preamble = None
-        self._captures.clear()
+        self.forget()
 
-    def _pack(self, function: object, backlog: Backlog | None) -> Function:
-        preamble = self._preamble = self._preamble or self._pack_preamble(backlog)
-        data, values = _divide(function, self._values, backlog)
-        # Each call of a bound method has a pickle of its own, and they may all be waiting.
-        latest = self._latest
-        data = self._latest = latest if latest == data else data
-        name = str(getattr(function, "__name__", "call"))
-        return Function(name, preamble.data, data, preamble.values + values)
+    def _join(self, name: str, definitions: Packed, rest: Packed) -> PackedFunction:
+        preamble = self._preamble = self._preamble or self._pack_preamble()
+        # Calls that wait share one copy of equal definitions, as those of many partials are.
+        latest = self._definitions
+        shared = self._definitions = latest if latest == definitions.data else definitions.data
+        values = preamble.values + definitions.values + rest.values
+        return PackedFunction(name, preamble.data, shared, rest.data, values)
 
-    def _pack_preamble(self, backlog: Backlog | None) -> Packed:
-        initializer, values = self._values.pack(self._initializer, backlog)
+    def _pack_preamble(self) -> Packed:
+        initializer, values = self._values.pack(self._initializer)
         folder = self._values.store.folder
         fields = pickle.dumps((folder, boot_id() if folder else "", initializer))
         return Packed(_pickled_interpreter() + fields, values)

@@ -3,13 +3,14 @@
 import contextlib
 import pickle
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from pilotjob._backlog import Backlog
 from pilotjob._call import Call, Pattern
 from pilotjob._calls import Calls
 from pilotjob._exit import at_exit, was_interrupted
+from pilotjob._functions import PackedFunction
 from pilotjob._packing import LEAST_VALUE_BYTES
 from pilotjob._place import PrivatePilot
 from pilotjob._values import Stored
@@ -33,7 +34,7 @@ class Session:
     def submit(
         self,
         pattern: Pattern,
-        function: Callable[..., T],
+        function: Callable[..., T] | PackedFunction,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         backlog: Backlog | None,
@@ -47,8 +48,12 @@ class Session:
             arguments = pickle.dumps((args, kwargs)) if is_plain else b""
             if not 0 < len(arguments) < LEAST_VALUE_BYTES:
                 arguments, call.values = self.calls.pack((args, kwargs), backlog)
-            call.capture, call.function = self.calls.functions.capture(function)
-            if call.function and call.function.values:
+            call.function = (
+                function
+                if type(function) is PackedFunction
+                else self.calls.functions.pack(function)
+            )
+            if call.function.values:
                 call.values = [*call.values, *call.function.values]
         except Exception as error:
             call.set_exception(error)
@@ -58,6 +63,18 @@ class Session:
             self._check_is_open()
             self.calls.add(call)
         return call
+
+    def submit_each(
+        self, pattern: Pattern, function: Callable[..., Any], items: Iterable[tuple[Any, ...]]
+    ) -> Iterator[Call[Any]]:
+        """Submits a call of a map() as each is taken. They share one pickle of the function."""
+        self._check_is_open()
+        backlog = Backlog()
+        shared: Callable[..., Any] | PackedFunction = function
+        with contextlib.suppress(Exception):  # Each call then fails with that.
+            shared = self.calls.functions.pack(function)
+        for args in items:
+            yield self.submit(pattern, shared, args, {}, backlog)
 
     def put(self, value: T) -> Stored[T]:
         self._check_is_open()

@@ -100,6 +100,7 @@ class Settler:
     def fail(self, call: Call[Any], error: BaseException) -> None:
         if call.id:
             self._printer.finish(call.id, [])
+        call.note_end()
         with contextlib.suppress(InvalidStateError, SystemExit):
             call.set_exception(error)
         self._note_settled([call])
@@ -109,6 +110,7 @@ class Settler:
             if call.is_dropped:
                 return
             call.is_dropped = True
+        call.note_end()
         call.set_running_or_notify_cancel()
         self._cancel_task(call)
         self._note_settled([call])
@@ -165,7 +167,7 @@ class Settler:
             self._printer.follow(call.id)
 
     def _settle(self, call: Call[Any], row: Message, state: int) -> None:
-        call.capture = None  # A call that is submitted in answer to this one gets a new pickle.
+        call.note_end()
         printed, status, answers = _read_pieces(
             self._read_output(row) if row.output_withheld else row.output
         )
@@ -228,7 +230,6 @@ class Settler:
             self.unsettled.difference_update(calls)
             self._changed.notify_all()
         for call in calls:
-            call.capture = None
             if call.values:
                 call.values = ()
                 self._courier.note_started(call)

@@ -7,21 +7,37 @@ import dis
 import functools
 import gc
 import operator
-from collections.abc import Iterable
-from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
+from collections.abc import Iterator
+from logging import Logger
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 from pilotjob._packing import CACHED_FUNCTION
 from pilotjob._pickling import travels_by_value
+from pilotjob._values import Stored
 
-MOST_OBJECTS = 2000
+MOST_WATCHED = 500
 MOST_ITEMS = 256
 MOST_BUFFER_BYTES = 4 << 10
 
-_CONSTANTS = frozenset({int, float, complex, str, bytes, bool, type(None)})
 _COLLECTIONS = (list, tuple, dict, set, frozenset, collections.deque)
 _NAMESPACES = (SimpleNamespace, argparse.Namespace)
-_BINDERS = (CellType, MethodType, functools.partial, classmethod, staticmethod, property)
+_BINDERS = (
+    *(CellType, MethodType, BuiltinFunctionType, functools.partial),
+    *(classmethod, staticmethod, property),
+)
+# Apart from collections and iterators, nothing changes the pickles of these modules' objects.
+_MODULES_OF_CONSTANTS = frozenset(
+    {"builtins", "types", "typing", "dataclasses", "_abc", "re", "pathlib", "datetime"}
+)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -33,15 +49,42 @@ def _globals_of(code: CodeType) -> tuple[str, ...]:
     return tuple(names.union(*nested))
 
 
+def _parts_of(target: Any) -> list[object]:
+    """Returns the objects that it refers to."""
+    kind = type(target)
+    if kind is FunctionType:
+        bound = target.__closure__, target.__defaults__, target.__kwdefaults__, vars(target)
+        return [target.__code__, *bound, *map(target.__globals__.get, _globals_of(target.__code__))]
+    if kind is CACHED_FUNCTION:
+        return [target.__wrapped__]
+    # The collector leaves out keys that are strings.
+    return [*gc.get_referents(target), *(dict.keys(target) if issubclass(kind, dict) else ())]
+
+
 def _is_looked_into(target: Any) -> bool:
     """A library's objects are not, since some change their caches when they are only read."""
     kind = type(target)
+    if issubclass(kind, (FunctionType, CACHED_FUNCTION, type)):
+        return travels_by_value(target)
     if issubclass(kind, _COLLECTIONS):
         return len(target) <= MOST_ITEMS
-    if issubclass(kind, type):
-        return travels_by_value(target)
     is_record = issubclass(kind, _NAMESPACES) or hasattr(kind, "__dataclass_fields__")
     return is_record or issubclass(kind, _BINDERS) or travels_by_value(kind)
+
+
+def _is_seen_whole(kind: type) -> bool:
+    """Whether _parts_of() gives all the state of such an object. Of an instance it may miss the
+    names of attributes, and whatever a base class keeps in C."""
+    return kind in (*_COLLECTIONS, *_BINDERS, FunctionType) or issubclass(kind, type)
+
+
+def _is_constant(target: Any) -> bool:
+    """Whether an object that is not looked into always has the same pickle."""
+    kind = type(target)
+    if issubclass(kind, (FunctionType, CACHED_FUNCTION, type, ModuleType, Logger, Stored)):
+        return True
+    is_mutable = issubclass(kind, (*_COLLECTIONS, bytearray, memoryview, Iterator, BaseException))
+    return not is_mutable and kind.__module__ in _MODULES_OF_CONSTANTS
 
 
 def _small_content(target: Any) -> bytes | None:
@@ -53,52 +96,38 @@ def _small_content(target: Any) -> bytes | None:
 
 class Snapshot:
     """What a function's variables refer to, and in turn what its helpers, small collections, small
-    arrays and the program's own objects hold. It misses a change inside any other object."""
+    arrays and the program's own objects hold. Unless it `is_complete`, it can miss a change."""
 
     def __init__(self, function: object) -> None:
-        self._globals: list[tuple[dict[str, object], tuple[str, ...]]] = []
-        self._holders: list[object] = []
-        self._buffers: list[object] = []
+        self.is_complete = True
+        self._holders: list[tuple[object, list[object]]] = []
+        self._buffers: list[tuple[object, bytes]] = []
         # The nearest objects come first, so that the limit cuts off the furthest.
         queue = [function]
         seen: set[int] = set()
         for target in queue:
-            if type(target) not in _CONSTANTS and id(target) not in seen:
+            if len(self._holders) + len(self._buffers) == MOST_WATCHED:
+                self.is_complete = False
+                break
+            if type(target) not in (int, float, str) and id(target) not in seen:
                 seen.add(id(target))
-                queue += self._watch(target, has_room=len(queue) < MOST_OBJECTS)
-        self._references = self._read_references()
-        self._contents = list(map(_small_content, self._buffers))
+                queue += self._watch(target)
 
     def is_current(self) -> bool:
-        references = self._read_references()
-        return (
-            len(references) == len(self._references)
-            and all(map(operator.is_, references, self._references))
-            and list(map(_small_content, self._buffers)) == self._contents
-        )
+        for holder, before in self._holders:
+            now = _parts_of(holder)
+            if len(now) != len(before) or not all(map(operator.is_, now, before)):
+                return False
+        return all(_small_content(buffer) == before for buffer, before in self._buffers)
 
-    def _watch(self, target: Any, has_room: bool) -> Iterable[object]:
+    def _watch(self, target: Any) -> list[object]:
         """Returns the objects that it leads to."""
-        if type(target) is FunctionType:
-            return self._watch_function(target) if travels_by_value(target) else ()
-        if type(target) is CACHED_FUNCTION:
-            return [target.__wrapped__]
-        if has_room and _is_looked_into(target):
-            self._holders.append(target)
-            return gc.get_referents(target)
-        if _small_content(target) is not None:
-            self._buffers.append(target)
-        return ()
-
-    def _watch_function(self, function: FunctionType) -> Iterable[object]:
-        names = _globals_of(function.__code__)
-        self._globals.append((function.__globals__, names))
-        self._holders.append(function)
-        bound = function.__closure__, function.__defaults__, function.__kwdefaults__, vars(function)
-        return [*map(function.__globals__.get, names), *bound]
-
-    def _read_references(self) -> list[object]:
-        references = gc.get_referents(*self._holders)
-        for variables, names in self._globals:
-            references += map(variables.get, names)
-        return references
+        if _is_looked_into(target):
+            self._holders.append((target, _parts_of(target)))
+            self.is_complete &= _is_seen_whole(type(target))
+            return self._holders[-1][1]
+        if not _is_constant(target):
+            self.is_complete = False
+            if (content := _small_content(target)) is not None:
+                self._buffers.append((target, content))
+        return []

@@ -10,7 +10,6 @@ from concurrent.futures import Future
 from multiprocessing.context import BaseContext
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from pilotjob._backlog import Backlog
 from pilotjob._call import Call, Pattern
 from pilotjob._calls import Calls
 from pilotjob._capacity import capacity_for
@@ -77,10 +76,8 @@ class Pool(concurrent.futures.Executor):
         )
         function = on_chunks(fn) if is_chunked else fn
         items: Iterator[tuple[Any, ...]] = zip(*iterables, strict=False)
-        backlog = Backlog()
-        calls: Iterator[Call[Any]] = (
-            self._session.submit(self._pattern, function, args, {}, backlog)
-            for args in (chunks_of(items, chunksize) if is_chunked else items)
+        calls = self._session.submit_each(
+            self._pattern, function, chunks_of(items, chunksize) if is_chunked else items
         )
         results = results_of(calls, timeout, buffersize)
         return flatten(results) if is_chunked else results

@@ -149,6 +149,18 @@ def test_short_jobs_in_a_row_keep_their_own_environment_and_umask(client, monkey
     ]
 
 
+def test_jobs_that_travel_together_are_stored_or_refused_each_by_itself(client):
+    futures = [
+        client.submit_soon(["true"], hold=True, after=10**6 if number % 1000 == 7 else ())
+        for number in range(2500)
+    ]
+    refused = [number for number, future in enumerate(futures) if future.exception(PATIENCE)]
+    assert refused == [7, 1007, 2007]
+    assert futures[7].exception().reason_code == "no_job"
+    stored = [future.result().id for future in futures if not future.exception()]
+    assert stored == list(range(1, 2498))
+
+
 def test_streams_go_to_files_that_may_grow(running, client):
     code = "echo out $PILOT_ATTEMPT; echo err >&2; [ $PILOT_ATTEMPT = 2 ]"
     job = client.submit(["sh", "-c", code], stdout="o", stderr="e", append=True, retries=1)

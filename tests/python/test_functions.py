@@ -259,21 +259,33 @@ CHANGES = {
     "an own object": ("class C: pass\nx = C()", "x.n", "x.n = n"),
     "an own class": ("class C: pass", "C.n", "C.n = n"),
     "a small array": ("x = array.array('i', [0])", "x[0]", "x[0] = n"),
-    "a global beside a large one": ("big = bytes(2**20)", "x + big[0]", "x = n"),
+    "a key": ("x = {}", "int(*x)", "x.clear(); x[str(n)] = True"),
+    "a move between lists": ("x = [[0] * 20, []]", "len(x[1]) - 1", "x[1].append(x[0].pop())"),
+    "a value that changes back": ("", "x + y", "x = -1; pool.submit(read); x, y = n, 0"),
+}
+# Only a pickle shows these.
+HIDDEN_CHANGES = {
+    "a library's object": ("x = collections.UserDict()", "x[0]", "x[0] = n"),
+    "a long list": ("x = [0] * 1000", "x[-1]", "x[-1] = n"),
+    "an iterator": ("x = iter(range(20))", "19 - x.__length_hint__()", "next(x)"),
 }
 
 
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_call_sees_its_functions_variables_as_they_were_when_it_was_submitted(running, change):
-    set_up, expression, statement = CHANGES[change]
-    code = f"""import argparse, array, functools, pilotjob
+@pytest.mark.parametrize(
+    ("change", "size"),
+    [*((change, 1) for change in CHANGES | HIDDEN_CHANGES), *((each, 2**22) for each in CHANGES)],
+)
+def test_a_call_sees_its_variables_as_they_were_when_it_was_submitted(running, change, size):
+    set_up, expression, statement = (CHANGES | HIDDEN_CHANGES)[change]
+    code = f"""import argparse, array, collections, functools, pilotjob
 {set_up}
-def read(): return {expression}
+ballast = bytes({size})
+def read(): return ballast[0] + {expression}
 with pilotjob.Executor() as pool:
     futures = []
     for n in range(20):
         {statement}
-        futures += [pool.submit(read), pool.submit(read), pool.submit(lambda: {expression})]
+        futures += [pool.submit(read), pool.submit(read), pool.submit(read)]
     print(*(future.result() for future in futures), sep="\\n")"""
     assert output_of(running, code) == [str(n) for n in range(20) for _ in range(3)]
 
@@ -302,21 +314,30 @@ with pilotjob.Executor() as pool:
     assert output_of(running, code) == ["1", "2", "3", "0"]
 
 
-def test_an_unchanged_function_is_not_pickled_for_each_call(running):
+def test_a_large_function_is_not_pickled_for_each_call(running):
     code = """import pilotjob
 class Counted:
     times = [0] * 1000
     def __reduce__(self):
         Counted.times[0] += 1
         return int, ()
-counted = Counted()
-def read(): return counted
+counted, ballast = Counted(), list(range(10**6))
+def read(_=0): return counted + ballast[0]
 with pilotjob.Executor() as pool:
-    jobs = {future.task.split(".")[0] for future in [pool.submit(read) for _ in range(3000)]
-            if future.result() == 0}
-print(Counted.times[0], len(jobs))"""
-    pickles, jobs = map(int, output_of(running, code)[0].split())
-    assert 0 < pickles <= 2 * jobs < 3000
+    print(sum(pool.map(read, range(100))), Counted.times[0])
+    print(sum([future.result() for future in [pool.submit(read) for _ in range(1000)]]))
+print(Counted.times[0] < 500)"""
+    assert output_of(running, code) == ["0 1", "0", "True"]
+
+
+def test_many_different_functions_stay_within_what_may_wait_for_the_disk(running):
+    code = """import functools, operator, pilotjob
+table = bytes(200_000)
+def look_up(index): return table[index] + index
+with pilotjob.Executor() as pool:
+    futures = [pool.submit(functools.partial(look_up, index)) for index in range(2000)]
+    print(sum(future.result() for future in futures))"""
+    assert output_of(running, code) == [str(sum(range(2000)))]
 
 
 def test_options_keep_the_executors_directory(pool, here):
