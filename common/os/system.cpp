@@ -10,6 +10,7 @@
 #include <cstring>
 #include <ctime>
 #include <map>
+#include <mutex>
 
 #include "common/error.h"
 #include "common/text.h"
@@ -62,7 +63,10 @@ Path own_executable() {
 }
 
 unsigned current_umask() {
-    const mode_t mask = ::umask(0);
+    // It can only be read by setting it. A file that another thread makes meanwhile is private.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    const mode_t mask = ::umask(077);
     ::umask(mask);
     return mask;
 }

@@ -4,6 +4,7 @@ All is read anew for each job, and encoded only when it has changed.
 """
 
 import functools
+import itertools
 import os
 import resource
 
@@ -14,6 +15,7 @@ _LIMITS = [
     getattr(resource, f"RLIMIT_{name}")
     for name in ("AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK")
 ]
+_last_umask = 0o077
 
 
 def own_environment() -> bytes:
@@ -42,9 +44,10 @@ def _encode_limits(umask: int, limits: tuple[tuple[int, int], ...]) -> bytes:
 
 
 def _own_umask() -> int:
-    """os.umask() would have to set it, which another thread could notice."""
-    status = os.open("/proc/self/status", os.O_RDONLY)
-    try:
-        return int(os.read(status, 256).split(b"Umask:")[1].split(None, 1)[0], 8)
-    finally:
-        os.close(status)
+    """It can only be read by setting it. So it is set to what it was last time, which is seldom a
+    change, and then put back. No Python runs between the two, so no other thread's does either."""
+    global _last_umask
+    found, to_restore = itertools.tee(map(os.umask, [_last_umask]))
+    next(map(os.umask, to_restore))
+    _last_umask = umask = next(found)
+    return umask
