@@ -32,13 +32,17 @@ bool has_new_directives(const wire::Script& script, std::string_view prefix) {
     return text && directives_in(*text, prefix) != directives_in(script.text(), prefix);
 }
 
+bool has_unsuccessful(Journal& journal, JobId job) {
+    return journal.sql().value<int>("SELECT failed + cancelled > 0 FROM jobs WHERE id = ?", job) ==
+           1;
+}
+
 std::string refusal_to_retry(Journal& journal, JobId job, const wire::JobSpec& spec) {
-    const bool has_unsuccessful =
-        journal.sql().value<int>("SELECT failed + cancelled > 0 FROM jobs WHERE id = ?", job) == 1;
     std::string_view prefix = spec.script().directive_prefix();
     if (prefix.empty()) prefix = "#PILOT";
     const bool had_directives = spec.script().text().find(prefix) != std::string::npos;
-    if ((has_unsuccessful || had_directives) && has_new_directives(spec.script(), prefix))
+    if ((had_directives || has_unsuccessful(journal, job)) &&
+        has_new_directives(spec.script(), prefix))
         return fmt::format("the {} lines of job {}'s script have changed; submit it again", prefix,
                            job);
     if (spec.owner() != 0) return fmt::format("job {} holds calls, whose futures are settled", job);
@@ -170,7 +174,9 @@ Retried retry_tasks(Journal& journal, const Selection& selection, const std::set
              slice = selection.slice_from(journal, {job, slice->tasks.end}))
             slices.push_back(slice->tasks);
         revive_up_to(job);
-        retry(job, slices, is_selected, /*takes_update=*/true);
+        // A job that has nothing to retry is no reason for a refusal.
+        if (states.contains(TaskState::kSucceeded) || has_unsuccessful(journal, job))
+            retry(job, slices, is_selected, /*takes_update=*/true);
     }
     revive_up_to(kJobIdLimit);
     result.dependents = waiting_dependents(journal, retried);

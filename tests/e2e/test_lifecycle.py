@@ -219,7 +219,8 @@ def test_the_directory_follows_option_then_variable_then_xdg(pilot):
 def test_a_drain_that_no_block_can_finish_does_not_advise_the_same_block(started):
     started.submit("-n", 64, "true")
     refusal = started.refusal("stop", "--drain")
-    assert "a block that can hold it" in refusal and "adds a block" not in refusal
+    assert "a block that can hold it" in refusal
+    assert "adds a block" not in refusal
 
 
 def test_a_parent_that_ignores_sigchld_loses_no_status(started):

@@ -178,7 +178,7 @@ def test_own_directives_that_would_go_unread_are_refused(started):
     assert "job, line 2: #PILOT" in started.refusal("run", "bash", "job")
     started("run", "./job", status=1)
     script(started.home / "job", "#PILOT --env N=2\ntrue")
-    assert "lines of job 1's script have changed" in started("retry", 1).stderr
+    assert "lines of job 1's script have changed" in started.refusal("retry", 1)
 
 
 def test_ordinary_comments_are_no_directives(started):

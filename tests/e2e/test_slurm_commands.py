@@ -169,7 +169,7 @@ def test_a_job_with_changed_sbatch_lines_is_not_retried(started):
     script(started.home / "job", "#SBATCH -J one\nfalse")
     started("run", "job", status=1)
     script(started.home / "job", "#SBATCH -J two\ntrue")
-    assert "#SBATCH lines of job 1's script have changed" in started("retry", 1).stderr
+    assert "#SBATCH lines of job 1's script have changed" in started.refusal("retry", 1)
 
 
 def test_a_job_that_reaches_its_limit_has_timed_out(slurm):

@@ -241,6 +241,11 @@ def test_calls_that_a_stop_has_failed_do_not_run_later(running):
 
 def test_a_call_whose_future_has_failed_is_not_retried(pool, running):
     assert pool.submit(int, "x").exception(PATIENCE)
+    assert "holds calls" in running.refusal("retry", "all")
+
+
+def test_calls_that_have_succeeded_are_no_reason_to_refuse_a_retry(pool, running):
+    assert pool.submit(int, "1").result(PATIENCE) == 1
     assert running.rows("retry", "all") == [{"queued": 0}]
 
 
