@@ -15,6 +15,10 @@ target_link_options(pilot_session PRIVATE
 target_include_directories(pilot_session INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 # A linker with a sysroot, as conda's, does not follow the library's own search path.
 target_link_options(pilot_session INTERFACE LINKER:--allow-shlib-undefined)
+if(PILOT_CARRY_LIBRARIES)
+  # A program loads libstdc++ before our libraries do, and the system's may be too old for them.
+  target_link_options(pilot_session INTERFACE "$<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/lib/pilot>")
+endif()
 target_compile_features(pilot_session INTERFACE cxx_std_17)
 set_target_properties(pilot_session PROPERTIES
   OUTPUT_NAME pilot-client EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION 1

@@ -25,6 +25,10 @@ if(PILOT_CARRY_LIBRARIES)
     PRE_EXCLUDE_REGEXES "^ld-" "^ld64\\." "^lib(c|m|dl|pthread|rt|resolv|util|anl)\\.so"
     DIRECTORIES ${hwloc_LIBDIR} ${pmix_LIBDIR})
   install(DIRECTORY ${pmix_LIBDIR}/pmix DESTINATION lib/pilot FILES_MATCHING PATTERN *.so)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/licenses TYPE DOC OPTIONAL) # from scripts/package
+  # libstdc++ comes with 20 MB for debuggers.
+  install(CODE "file(GLOB runtime \${CMAKE_INSTALL_PREFIX}/lib/pilot/libstdc++.so.*.*)
+    execute_process(COMMAND ${CMAKE_STRIP} --strip-debug \${runtime} COMMAND_ERROR_IS_FATAL ANY)")
   # They must not look into folders of the machine that has built them.
   install(CODE [[
     function(search_in path file)

@@ -46,9 +46,10 @@ def program() -> str:
     found = shutil.which("pilot") or _program_of_the_wheel()
     if found is None:
         raise PilotError(
-            "the program `pilot` is not in PATH, and an install of pilotjob from source lacks it; "
+            "the program `pilot` is not in PATH, and this install of pilotjob lacks it; "
             "in a checkout, run `scripts/build` and put its folder `build` in PATH, or run "
-            "`scripts/package wheel` and install the manylinux wheel in `build/packages`"
+            "`scripts/package wheel` and then "
+            "`pip install --force-reinstall --no-deps build/packages/*manylinux*.whl`"
         )
     return found
 
