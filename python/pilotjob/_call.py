@@ -79,8 +79,14 @@ class Call(LendingFuture[T]):
         finally:
             self.calls.functions.forget()  # The program may change its data in answer to this.
 
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        try:
+            return super().exception(timeout)
+        finally:
+            self.calls.functions.forget()
+
     def note_end(self) -> None:
-        """This is called just before the future is settled."""
+        """Lets go of the functions that were pickled lately, just before the future is settled."""
         is_awaited = bool(self._waiters)  # by wait() or as_completed()
         self.calls.functions.forget(keeps_large=not is_awaited)
 

@@ -79,6 +79,7 @@ class Calls:
     def close(self) -> None:
         """Waits for every call."""
         self.settler.await_all()
+        self.functions.forget()
         with contextlib.suppress(PilotError):
             self._batches.forget_finished()
             self._store.remove_all()

@@ -18,7 +18,7 @@ from importlib import resources
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from pilotjob._packing import CACHED_FUNCTION, boot_id, unbound_copy
+from pilotjob._packing import CACHED_FUNCTION, ENVELOPE, boot_id, unbound_copy
 from pilotjob._pickling import Pickler, has_name
 from pilotjob._snapshot import Snapshot
 from pilotjob._values import OnNode, Packed, Value, Values
@@ -112,6 +112,10 @@ def _pickled_interpreter() -> bytes:
     return pickle.dumps(zlib.compress((files.joinpath("_packing.py").read_text() + own).encode()))
 
 
+def _is_large(packed: bytes) -> bool:
+    return len(packed) >= LEAST_LARGE_BYTES or packed.startswith(ENVELOPE)
+
+
 @dataclasses.dataclass
 class _Recent:
     """A function that has just been pickled."""
@@ -122,6 +126,10 @@ class _Recent:
     fresh_until: float
     # It is taken only when the function comes a second time, since many never do.
     snapshot: Snapshot | None
+
+    def is_worth_a_snapshot(self) -> bool:
+        """A small function is not, once a snapshot of it has been incomplete."""
+        return self.is_large or self.snapshot is None or self.snapshot.is_complete
 
     def may_be_reused(self) -> bool:
         if self.snapshot is None:
@@ -157,15 +165,16 @@ class FunctionPacker:
         if recent is not None and recent.may_be_reused():
             return recent.packed
 
+        # The snapshot comes first, so that it shows what another thread changes meanwhile.
+        snapshot = recent.snapshot if recent else None
+        if recent is not None and recent.is_worth_a_snapshot():
+            snapshot = Snapshot(function)
         start = time.monotonic()
         definitions, rest = _divide(function, self._values)
         packed = self._join(str(getattr(function, "__name__", "call")), definitions, rest)
-        size = len(definitions.data) + len(rest.data)
-        is_large = size >= LEAST_LARGE_BYTES or bool(definitions.values or rest.values)
-        snapshot = recent.snapshot if recent else None
-        # A small function for which a snapshot has proved nothing is not looked at again.
-        if recent is not None and (is_large or snapshot is None or snapshot.is_complete):
-            snapshot = Snapshot(function)
+        is_large = _is_large(definitions.data) or _is_large(rest.data)
+        if is_large and recent is not None and not recent.is_worth_a_snapshot():
+            snapshot = None  # It has grown, and the snapshot is an old one.
         if recent is None and len(self._recent) >= MOST_REMEMBERED:
             self.forget()
         now = time.monotonic()

@@ -45,7 +45,8 @@ def _encode_limits(umask: int, limits: tuple[tuple[int, int], ...]) -> bytes:
 
 def _own_umask() -> int:
     """It can only be read by setting it. So it is set to what it was last time, which is seldom a
-    change, and then put back. No Python runs between the two, so no other thread's does either."""
+    change, and then put back. The iterators make both calls from C, so that no other thread can
+    set it in between."""
     global _last_umask
     found, to_restore = itertools.tee(map(os.umask, [_last_umask]))
     next(map(os.umask, to_restore))

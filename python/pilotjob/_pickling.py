@@ -7,6 +7,7 @@ import operator
 import pickle
 import sys
 import weakref
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
@@ -14,6 +15,7 @@ import cloudpickle
 from pilotjob._packing import Buffer, reduce_special
 
 SET_CLASS_STATE = "_class_setstate"
+_IS_HEAP_TYPE = 1 << 9
 
 # These have been sent by value. The keys are ids, since a metaclass may make a class unhashable.
 _sent_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
@@ -27,12 +29,15 @@ def has_name(target: Any) -> bool:
 
 
 def travels_by_value(target: Any) -> bool:
-    """Whether cloudpickle sends the code of a function or a class, and not just its name."""
-    module = str(getattr(target, "__module__", None))
-    if module == "builtins":
-        return False
+    """Whether cloudpickle sends a function, a class or a module whole, and not just its name."""
+    is_module = isinstance(target, ModuleType)
+    module = str(getattr(target, "__name__" if is_module else "__module__", None))
+    if module == "builtins" and isinstance(target, type):
+        return bool(target.__flags__ & _IS_HEAP_TYPE)  # exec() can make such a class
     registered = cloudpickle.list_registry_pickle_by_value()
     is_registered = any(f"{module}.".startswith(f"{name}.") for name in registered)
+    if is_module:
+        return is_registered or module not in sys.modules
     return module == "__main__" or is_registered or not has_name(target)
 
 

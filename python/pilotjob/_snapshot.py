@@ -3,20 +3,26 @@
 import argparse
 import collections
 import contextlib
+import datetime
 import dis
 import functools
 import gc
 import operator
-from collections.abc import Iterator
+import re
 from logging import Logger
+from pathlib import PosixPath
 from types import (
     BuiltinFunctionType,
     CellType,
     CodeType,
     FunctionType,
+    GenericAlias,
+    GetSetDescriptorType,
+    MemberDescriptorType,
     MethodType,
     ModuleType,
     SimpleNamespace,
+    UnionType,
 )
 from typing import Any
 
@@ -34,10 +40,15 @@ _BINDERS = (
     *(CellType, MethodType, BuiltinFunctionType, functools.partial),
     *(classmethod, staticmethod, property),
 )
-# Apart from collections and iterators, nothing changes the pickles of these modules' objects.
-_MODULES_OF_CONSTANTS = frozenset(
-    {"builtins", "types", "typing", "dataclasses", "_abc", "re", "pathlib", "datetime"}
+# The pickles of these never change. The later ones are what classes are made of.
+_CONSTANTS = frozenset(
+    {
+        *(int, float, complex, bool, str, bytes, range, object, type(None), type(...)),
+        *(re.Pattern, PosixPath, datetime.date, datetime.datetime, datetime.timedelta, Stored),
+        *(CodeType, GenericAlias, UnionType, GetSetDescriptorType, MemberDescriptorType),
+    }
 )
+_MODULES_OF_CONSTANTS = ("typing", "dataclasses", "_abc")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -54,7 +65,8 @@ def _parts_of(target: Any) -> list[object]:
     kind = type(target)
     if kind is FunctionType:
         bound = target.__closure__, target.__defaults__, target.__kwdefaults__, vars(target)
-        return [target.__code__, *bound, *map(target.__globals__.get, _globals_of(target.__code__))]
+        variables = map(target.__globals__.get, _globals_of(target.__code__))
+        return [target.__code__, target.__name__, target.__doc__, *bound, *variables]
     if kind is CACHED_FUNCTION:
         return [target.__wrapped__]
     # The collector leaves out keys that are strings.
@@ -81,10 +93,10 @@ def _is_seen_whole(kind: type) -> bool:
 def _is_constant(target: Any) -> bool:
     """Whether an object that is not looked into always has the same pickle."""
     kind = type(target)
-    if issubclass(kind, (FunctionType, CACHED_FUNCTION, type, ModuleType, Logger, Stored)):
-        return True
-    is_mutable = issubclass(kind, (*_COLLECTIONS, bytearray, memoryview, Iterator, BaseException))
-    return not is_mutable and kind.__module__ in _MODULES_OF_CONSTANTS
+    if issubclass(kind, ModuleType):
+        return not travels_by_value(target)
+    is_named = issubclass(kind, (FunctionType, CACHED_FUNCTION, type, Logger))
+    return is_named or kind in _CONSTANTS or kind.__module__ in _MODULES_OF_CONSTANTS
 
 
 def _small_content(target: Any) -> bytes | None:

@@ -275,6 +275,18 @@ multiprocessing.get_context('fork').Process(target=child).start()"""
     assert len(started.rows("tasks", "all")) == 200
 
 
+def test_a_callback_that_exits_leaves_no_submission_unsettled(started):
+    code = """import sys
+with Client() as client:
+    client.submit(['true'], gpus=9)
+    futures = [client.submit_soon(['true'], gpus=9) for _ in range(500)]
+    for future in futures:
+        try: future.add_done_callback(lambda _: sys.exit(1))
+        except SystemExit: pass
+assert all(future.done() for future in futures)"""
+    assert python(started, code).wait(PATIENCE) == 0
+
+
 def test_a_callback_may_close_its_client(started):
     code = """client = Client()
 futures = [client.submit_soon(['true'], gpus=9) for _ in range(200)]

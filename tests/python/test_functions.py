@@ -267,6 +267,9 @@ CHANGES = {
 HIDDEN_CHANGES = {
     "a library's object": ("x = collections.UserDict()", "x[0]", "x[0] = n"),
     "a long list": ("x = [0] * 1000", "x[-1]", "x[-1] = n"),
+    "a view of a dict": ("d = {}; x = types.MappingProxyType(d)", "x[0]", "d[0] = n"),
+    "a module that has no file": ("x = types.ModuleType('settings')", "x.n", "x.n = n"),
+    "a class from exec": ("exec('class C: pass', g := {}); x = g['C']()", "x.n", "x.n = n"),
     "an iterator": ("x = iter(range(20))", "19 - x.__length_hint__()", "next(x)"),
 }
 
@@ -277,7 +280,7 @@ HIDDEN_CHANGES = {
 )
 def test_a_call_sees_its_variables_as_they_were_when_it_was_submitted(running, change, size):
     set_up, expression, statement = (CHANGES | HIDDEN_CHANGES)[change]
-    code = f"""import argparse, array, collections, functools, pilotjob
+    code = f"""import argparse, array, collections, functools, types, pilotjob
 {set_up}
 ballast = bytes({size})
 def read(): return ballast[0] + {expression}
@@ -338,6 +341,16 @@ with pilotjob.Executor() as pool:
     futures = [pool.submit(functools.partial(look_up, index)) for index in range(2000)]
     print(sum(future.result() for future in futures))"""
     assert output_of(running, code) == [str(sum(range(2000)))]
+
+
+def test_a_stored_value_does_not_make_a_function_large(running):
+    code = """import pilotjob
+with pilotjob.Executor() as pool:
+    stored, x, futures = pool.put(bytes(2**20)), [0] * 1000, []
+    def read(): return x[0] + stored[0]
+    for x[0] in range(9): futures.append(pool.submit(read))
+    print(*(future.result() for future in futures))"""
+    assert output_of(running, code) == ["0 1 2 3 4 5 6 7 8"]
 
 
 def test_options_keep_the_executors_directory(pool, here):
