@@ -118,6 +118,15 @@ RangeSet requeue(Journal& journal, const Slice& slice,
     return chosen;
 }
 
+/// Returns the job's selected tasks from `next` on, and moves `next` past them.
+std::vector<Range> take_slices_of(JobId job, Journal& journal, const Selection& selection,
+                                  std::optional<Slice>& next) {
+    std::vector<Range> slices;
+    for (; next && next->job == job; next = selection.slice_from(journal, {job, next->tasks.end}))
+        slices.push_back(next->tasks);
+    return slices;
+}
+
 }  // namespace
 
 Retried retry_tasks(Journal& journal, const Selection& selection, const std::set<TaskState>& states,
@@ -169,10 +178,7 @@ Retried retry_tasks(Journal& journal, const Selection& selection, const std::set
     };
     for (auto slice = selection.slice_from(journal, {}); slice;) {
         const JobId job = slice->job;
-        std::vector<Range> slices;
-        for (; slice && slice->job == job;
-             slice = selection.slice_from(journal, {job, slice->tasks.end}))
-            slices.push_back(slice->tasks);
+        const std::vector<Range> slices = take_slices_of(job, journal, selection, slice);
         revive_up_to(job);
         // A job that has nothing to retry is no reason for a refusal.
         if (states.contains(TaskState::kSucceeded) || has_unsuccessful(journal, job))
