@@ -73,22 +73,9 @@ class Call(LendingFuture[T]):
             results = list(map(loads, answers))
         return results if self.pattern.has_ranks or not results else results[0]
 
-    def result(self, timeout: float | None = None) -> T:
-        try:
-            return super().result(timeout)
-        finally:
-            self.calls.functions.forget()  # The program may change its data in answer to this.
-
-    def exception(self, timeout: float | None = None) -> BaseException | None:
-        try:
-            return super().exception(timeout)
-        finally:
-            self.calls.functions.forget()
-
     def note_end(self) -> None:
         """Lets go of the functions that were pickled lately, just before the future is settled."""
-        is_awaited = bool(self._waiters)  # by wait() or as_completed()
-        self.calls.functions.forget(keeps_large=not is_awaited)
+        self.calls.functions.forget()
 
     def cancel(self) -> bool:
         if not super().cancel():

@@ -10,6 +10,7 @@ callable object, and the cells and defaults of a local function.
 import contextlib
 import dataclasses
 import functools
+import logging
 import pickle
 import re
 import time
@@ -18,14 +19,14 @@ from importlib import resources
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from pilotjob._packing import CACHED_FUNCTION, ENVELOPE, boot_id, unbound_copy
+from pilotjob._packing import CACHED_FUNCTION, boot_id, unbound_copy
 from pilotjob._pickling import Pickler, has_name
 from pilotjob._snapshot import Snapshot
 from pilotjob._values import OnNode, Packed, Value, Values
 
-# From this size on, a function is too slow to pickle for each call.
-LEAST_LARGE_BYTES = 64 << 10
 MOST_REMEMBERED = 4
+SLOW_PICKLE_SECONDS = 0.002
+MOST_WASTED_SECONDS = 3
 
 
 class PackedFunction(NamedTuple):
@@ -107,13 +108,10 @@ def _divide(function: object, values: Values) -> tuple[Packed, Packed]:
 @functools.cache
 def _pickled_interpreter() -> bytes:
     files = resources.files("pilotjob")
-    own = files.joinpath("_interpreter.py").read_text()
-    own = re.sub(r"from pilotjob._packing import \(.*?\)", "", own, count=1, flags=re.DOTALL)
-    return pickle.dumps(zlib.compress((files.joinpath("_packing.py").read_text() + own).encode()))
-
-
-def _is_large(packed: bytes) -> bool:
-    return len(packed) >= LEAST_LARGE_BYTES or packed.startswith(ENVELOPE)
+    modules = "_packing.py", "_unpacker.py", "_interpreter.py"
+    text = "".join(files.joinpath(name).read_text() for name in modules)
+    text = re.sub(r"from pilotjob\S+ import (\([^)]*\)|.*)", "", text)
+    return pickle.dumps(zlib.compress(text.encode()))
 
 
 @dataclasses.dataclass
@@ -122,33 +120,35 @@ class _Recent:
 
     function: object  # This keeps its id from being given to another.
     packed: PackedFunction
-    is_large: bool
-    fresh_until: float
     # It is taken only when the function comes a second time, since many never do.
     snapshot: Snapshot | None
 
-    def is_worth_a_snapshot(self) -> bool:
-        """A small function is not, once a snapshot of it has been incomplete."""
-        return self.is_large or self.snapshot is None or self.snapshot.is_complete
 
-    def may_be_reused(self) -> bool:
-        if self.snapshot is None:
-            return False
-        is_trusted = self.snapshot.is_complete or (
-            self.is_large and time.monotonic() < self.fresh_until
-        )
-        return is_trusted and self.snapshot.is_current()
+class _Waste:
+    """Tells the user once how to avoid pickling the same large data again and again."""
+
+    def __init__(self) -> None:
+        self._seconds = 0.0
+        self._latest: tuple[str, list[str]] | None = None
+
+    def note(self, packed: PackedFunction, seconds: float) -> None:
+        if seconds < SLOW_PICKLE_SECONDS or self._seconds > MOST_WASTED_SECONDS:
+            return
+        before, self._latest = self._latest, (packed.name, [value.name for value in packed.values])
+        self._seconds += seconds if before == self._latest else 0
+        if self._seconds > MOST_WASTED_SECONDS:
+            logging.getLogger("pilotjob").warning(
+                "each submit() of %s takes %.0f ms to pickle the data that it holds; "
+                "to do that only once, use map(), or give the data to put()",
+                packed.name,
+                1000 * seconds,
+            )
 
 
 class FunctionPacker:
     """Pickles a call's function as it is at submit(), behind a preamble that holds the
-    interpreter's own code and the executor's initializer.
-
-    A pickle is used again if a complete snapshot proves that nothing has changed. A large one is
-    also used again if an incomplete snapshot shows no change, but only for as long as it took to
-    make, and not after the program has waited for a result. So a loop that submits spends at most
-    half its time on that.
-    """
+    interpreter's own code and the executor's initializer. A pickle is used again only if a snapshot
+    proves that nothing has changed."""
 
     def __init__(self, values: Values, initializer: bytes) -> None:
         self._values = values
@@ -156,35 +156,32 @@ class FunctionPacker:
         self._preamble: Packed | None = None
         self._recent: dict[object, _Recent] = {}
         self._definitions = b""
+        self._waste = _Waste()
 
     def pack(self, function: object) -> PackedFunction:
         key: object = id(function)
         if type(function) is MethodType:  # Each use of a method makes a new object.
             key = id(function.__self__), id(function.__func__)
         recent = self._recent.get(key)
-        if recent is not None and recent.may_be_reused():
+        snapshot = recent.snapshot if recent else None
+        if recent and snapshot and snapshot.is_current():
             return recent.packed
 
         # The snapshot comes first, so that it shows what another thread changes meanwhile.
-        snapshot = recent.snapshot if recent else None
-        if recent is not None and recent.is_worth_a_snapshot():
+        if recent and (snapshot is None or snapshot.is_complete):
             snapshot = Snapshot(function)
-        start = time.monotonic()
+        start = time.thread_time()
         definitions, rest = _divide(function, self._values)
         packed = self._join(str(getattr(function, "__name__", "call")), definitions, rest)
-        is_large = _is_large(definitions.data) or _is_large(rest.data)
-        if is_large and recent is not None and not recent.is_worth_a_snapshot():
-            snapshot = None  # It has grown, and the snapshot is an old one.
+        self._waste.note(packed, time.thread_time() - start)
         if recent is None and len(self._recent) >= MOST_REMEMBERED:
             self.forget()
-        now = time.monotonic()
-        self._recent[key] = _Recent(function, packed, is_large, now + (now - start), snapshot)
+        self._recent[key] = _Recent(function, packed, snapshot)
         return packed
 
-    def forget(self, keeps_large: bool = False) -> None:
+    def forget(self) -> None:
         """Lets go of the program's functions, which are then pickled afresh."""
-        recent = self._recent.copy() if keeps_large else {}
-        self._recent = {key: each for key, each in recent.items() if each.is_large}
+        self._recent = {}
 
     def distrust(self) -> None:
         """The lease may have expired, so that later calls need their values stored afresh."""

@@ -1,7 +1,7 @@
 """What a worker keeps running to serve calls: see docs/protocol.md.
 
-It travels as text, with _packing.py in place of its import, so a node needs cloudpickle and no more
-of this package.
+It travels as text, behind the modules of this package that it imports, so a node needs only
+cloudpickle.
 """
 
 import contextlib
@@ -14,7 +14,6 @@ import pickle
 import sys
 import traceback
 import weakref
-from collections.abc import Callable
 from typing import IO, Any
 
 from pilotjob._packing import (
@@ -27,12 +26,10 @@ from pilotjob._packing import (
     read_value,
     reduce_special,
     result_prefix,
-    unbound_copy,
-    unpack,
     write_value,
 )
+from pilotjob._unpacker import Unpacker
 
-MOST_FUNCTIONS = 64
 # Each mapping holds a descriptor. Further values are copied.
 MOST_MAPPINGS = 128
 PLAIN_TYPES = (int, float, str, bytes, bool)
@@ -55,62 +52,6 @@ def result_pickler() -> Any:
     return Pickler
 
 
-class Initializer:
-    """Runs the executor's initializer, and lets calls see what it has left.
-
-    In a module that is imported they do anyway. But cloudpickle sends the functions and classes of
-    the main script by value: a function comes with its own copy of the client's globals, and a
-    class has its attributes set anew. So this wraps the two steps of cloudpickle that do so.
-    """
-
-    def __init__(self) -> None:
-        self.has_run = False
-        self._globals: dict[str, dict[str, Any]] = {}  # by the name of their module
-        self._sent: list[Any] = []  # the functions and classes that came with the initializer
-        wrap = self._wrap
-
-        class Unpickler(pickle.Unpickler):
-            def find_class(self, module: str, name: str) -> Any:
-                found = super().find_class(module, name)
-                is_step = name in ("_function_setstate", "_class_setstate")
-                return wrap(found) if is_step and "cloudpickle" in module else found
-
-        self._unpickler = Unpickler
-
-    def run(self, pickled: bytes) -> None:
-        function, args = self.loads(pickled)
-        function(*args)
-        for sent in self._sent:
-            names = getattr(sent, "__globals__", {})
-            self._globals[names.get("__name__", "")] = {
-                name: value for name, value in names.items() if not self._is_sent_as(name, value)
-            }
-        self.has_run = True
-
-    def loads(self, pickled: bytes, buffers: list[Buffer] | None = None) -> Any:
-        return self._unpickler(io.BytesIO(pickled), buffers=buffers).load()
-
-    def _has_sent(self, value: object) -> bool:
-        return any(value is sent for sent in self._sent)
-
-    def _is_sent_as(self, name: str, value: Any) -> bool:
-        """Whether this is only a definition, of which a call may bring a newer one."""
-        return self._has_sent(value) and value.__name__ == name
-
-    def _wrap(self, set_state: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-        def set_state_and_keep_ours(target: Any, state: Any) -> Any:
-            if not self.has_run:
-                self._sent.append(target)
-            elif self._has_sent(target):
-                return target
-            set_state(target, state)
-            if not isinstance(target, type):
-                target.__globals__.update(self._globals.get(target.__globals__.get("__name__"), {}))
-            return target
-
-        return set_state_and_keep_ours
-
-
 class NodeValues:
     """Finds the large values of calls, and delivers those of their results.
 
@@ -120,7 +61,6 @@ class NodeValues:
 
     def __init__(self) -> None:
         self.job = self.task = ""
-        self.loads: Callable[..., Any] = pickle.loads
         self._folder: str | None = None
         self._cache = os.environ.pop("PILOT_VALUE_CACHE", "")
         self._command = os.environ.pop("PILOT_VALUE_CARRIER", "").split("\n")
@@ -130,9 +70,6 @@ class NodeValues:
 
     def use_folder(self, folder: str | None, machine: str) -> None:
         self._folder = folder if machine == boot_id() else None
-
-    def load(self, packed: bytes) -> Any:
-        return unpack(packed, self._fetch, self.loads)
 
     def dump(self, value: object) -> bytes:
         if value is None or type(value) in PLAIN_TYPES:
@@ -147,7 +84,7 @@ class NodeValues:
             carrier.kill()
             carrier.communicate()
 
-    def _fetch(self, name: str, size: int) -> Buffer:
+    def fetch(self, name: str, size: int) -> Buffer:
         with contextlib.suppress(FileNotFoundError, PermissionError):
             if self._folder is not None:
                 return self._map(os.path.join(self._folder, name), size)
@@ -193,57 +130,6 @@ class NodeValues:
         return reply.decode().strip()
 
 
-class Unpacker:
-    """Makes the function for each call, of the two pickles that _functions.py describes.
-
-    It is also the module through which pickles call its methods.
-    """
-
-    def __init__(self, values: NodeValues) -> None:
-        self.kept: dict[str, tuple[list[Any], bytes]] = {}  # by the function's key
-        self._values = values
-        self._definitions: list[Any] = []
-        self._has_met_handle = False
-
-    def load(self, key: str, packed: bytes) -> tuple[list[Any], bytes]:
-        """Returns the definitions and the rest, and keeps them if they can serve another call."""
-        if len(self.kept) == MOST_FUNCTIONS:
-            del self.kept[next(iter(self.kept))]
-        packed_definitions, rest = pickle.loads(packed)
-        self._has_met_handle = False
-        loaded = self._values.load(packed_definitions), rest
-        # Each call is to find a fresh copy in place of a handle.
-        if not self._has_met_handle:
-            self.kept[key] = loaded
-        return loaded
-
-    def function_of(self, definitions: list[Any], rest: bytes) -> Any:
-        if not rest:
-            return definitions[0]
-        self._definitions = definitions
-        try:
-            return self._values.load(rest)
-        finally:
-            self._definitions = []
-
-    # The methods from here on are called by pickles.
-
-    def load_stored(self, packed: bytes) -> Any:
-        self._has_met_handle = True
-        return self._values.load(packed)
-
-    def definition(self, position: int) -> Any:
-        return self._definitions[position]
-
-    def local_function(self, position: int) -> Any:
-        return unbound_copy(self._definitions[position])
-
-    def bind(self, function: Any, state: tuple[Any, ...]) -> None:
-        cells, function.__defaults__, function.__kwdefaults__, function.__dict__ = state
-        for position, contents in cells.items():
-            function.__closure__[position].cell_contents = contents
-
-
 def describe_failure(error: BaseException) -> bytes:
     """The traceback as text, and the exception apart, since that may not survive its journey."""
     frames = error.__traceback__
@@ -273,7 +159,7 @@ def serve(requests: IO[bytes]) -> None:
     del os.environ["PILOT_RELOADS"]
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[attr-defined]
     values = NodeValues()
-    unpacker = Unpacker(values)
+    unpacker = Unpacker(values.fetch)
     sys.modules[UNPACKER] = unpacker  # type: ignore[assignment]
     is_initialized = False
     answers = os.fdopen(os.dup(0), "wb")
@@ -299,21 +185,19 @@ def serve(requests: IO[bytes]) -> None:
                 folder, machine, packed_initializer, packed = read_function(path)
                 if not is_initialized:
                     values.use_folder(folder, machine)
-                    pickled_initializer = values.load(packed_initializer)
+                    pickled_initializer = unpacker.load(packed_initializer)
                     values.dismiss_carrier()
                     if pickled_initializer:
                         status = INITIALIZER_FAILED
-                        initializer = Initializer()
-                        initializer.run(pickled_initializer)
+                        unpacker.initialize(pickled_initializer)
                         status = RAISED
-                        values.loads = initializer.loads
                         home = os.open(".", os.O_PATH)  # It may have chosen another.
                     del pickled_initializer
                     is_initialized = True
-                loaded = unpacker.load(key, packed)
+                loaded = unpacker.load_function(key, packed)
             os.fchdir(home)
-            function = unpacker.function_of(*loaded)
-            args, kwargs = values.load(arguments)
+            function = unpacker.function_of(loaded)
+            args, kwargs = unpacker.load(arguments)
             values.dismiss_carrier()
             result = function(*args, **kwargs)
             status = PACKING_FAILED

@@ -1,8 +1,6 @@
 """Tells whether a function has changed, in far less time than pickling it would take."""
 
-import argparse
 import collections
-import contextlib
 import datetime
 import dis
 import functools
@@ -21,7 +19,6 @@ from types import (
     MemberDescriptorType,
     MethodType,
     ModuleType,
-    SimpleNamespace,
     UnionType,
 )
 from typing import Any
@@ -32,10 +29,8 @@ from pilotjob._values import Stored
 
 MOST_WATCHED = 500
 MOST_ITEMS = 256
-MOST_BUFFER_BYTES = 4 << 10
 
 _COLLECTIONS = (list, tuple, dict, set, frozenset, collections.deque)
-_NAMESPACES = (SimpleNamespace, argparse.Namespace)
 _BINDERS = (
     *(CellType, MethodType, BuiltinFunctionType, functools.partial),
     *(classmethod, staticmethod, property),
@@ -70,24 +65,16 @@ def _parts_of(target: Any) -> list[object]:
     if kind is CACHED_FUNCTION:
         return [target.__wrapped__]
     # The collector leaves out keys that are strings.
-    return [*gc.get_referents(target), *(dict.keys(target) if issubclass(kind, dict) else ())]
+    return [*gc.get_referents(target), *(target if kind is dict else ())]
 
 
 def _is_looked_into(target: Any) -> bool:
-    """A library's objects are not, since some change their caches when they are only read."""
+    """Whether _parts_of() gives all that is pickled of it, and quickly. Of an instance it may miss
+    the names of attributes, and whatever a base class keeps in C."""
     kind = type(target)
-    if issubclass(kind, (FunctionType, CACHED_FUNCTION, type)):
+    if kind is FunctionType or kind is CACHED_FUNCTION or issubclass(kind, type):
         return travels_by_value(target)
-    if issubclass(kind, _COLLECTIONS):
-        return len(target) <= MOST_ITEMS
-    is_record = issubclass(kind, _NAMESPACES) or hasattr(kind, "__dataclass_fields__")
-    return is_record or issubclass(kind, _BINDERS) or travels_by_value(kind)
-
-
-def _is_seen_whole(kind: type) -> bool:
-    """Whether _parts_of() gives all the state of such an object. Of an instance it may miss the
-    names of attributes, and whatever a base class keeps in C."""
-    return kind in (*_COLLECTIONS, *_BINDERS, FunctionType) or issubclass(kind, type)
+    return len(target) <= MOST_ITEMS if kind in _COLLECTIONS else kind in _BINDERS
 
 
 def _is_constant(target: Any) -> bool:
@@ -99,47 +86,36 @@ def _is_constant(target: Any) -> bool:
     return is_named or kind in _CONSTANTS or kind.__module__ in _MODULES_OF_CONSTANTS
 
 
-def _small_content(target: Any) -> bytes | None:
-    with contextlib.suppress(Exception), memoryview(target) as view:
-        if view.nbytes <= MOST_BUFFER_BYTES:
-            return view.tobytes()
-    return None
-
-
 class Snapshot:
-    """What a function's variables refer to, and in turn what its helpers, small collections, small
-    arrays and the program's own objects hold. Unless it `is_complete`, it can miss a change."""
+    """What a function's variables refer to, and in turn what its helpers, its classes and its small
+    collections hold. It `is_complete` if all else that those lead to is constant."""
 
     def __init__(self, function: object) -> None:
-        self.is_complete = True
         self._holders: list[tuple[object, list[object]]] = []
-        self._buffers: list[tuple[object, bytes]] = []
-        # The nearest objects come first, so that the limit cuts off the furthest.
-        queue = [function]
-        seen: set[int] = set()
-        for target in queue:
-            if len(self._holders) + len(self._buffers) == MOST_WATCHED:
-                self.is_complete = False
-                break
-            if type(target) not in (int, float, str) and id(target) not in seen:
-                seen.add(id(target))
-                queue += self._watch(target)
+        self.is_complete = self._watch(function)
 
     def is_current(self) -> bool:
+        """Whether the function is certain to have the same pickle as it had then."""
+        if not self.is_complete:
+            return False
         for holder, before in self._holders:
             now = _parts_of(holder)
             if len(now) != len(before) or not all(map(operator.is_, now, before)):
                 return False
-        return all(_small_content(buffer) == before for buffer, before in self._buffers)
+        return True
 
-    def _watch(self, target: Any) -> list[object]:
-        """Returns the objects that it leads to."""
-        if _is_looked_into(target):
-            self._holders.append((target, _parts_of(target)))
-            self.is_complete &= _is_seen_whole(type(target))
-            return self._holders[-1][1]
-        if not _is_constant(target):
-            self.is_complete = False
-            if (content := _small_content(target)) is not None:
-                self._buffers.append((target, content))
-        return []
+    def _watch(self, function: object) -> bool:
+        queue = [function]
+        seen: set[int] = set()
+        for target in queue:
+            if type(target) in (int, float, str) or id(target) in seen:
+                continue
+            seen.add(id(target))
+            if _is_looked_into(target):
+                if len(self._holders) == MOST_WATCHED:
+                    return False
+                self._holders.append((target, _parts_of(target)))
+                queue += self._holders[-1][1]
+            elif not _is_constant(target):
+                return False
+        return True

@@ -262,9 +262,7 @@ CHANGES = {
     "a key": ("x = {}", "int(*x)", "x.clear(); x[str(n)] = True"),
     "a move between lists": ("x = [[0] * 20, []]", "len(x[1]) - 1", "x[1].append(x[0].pop())"),
     "a value that changes back": ("", "x + y", "x = -1; pool.submit(read); x, y = n, 0"),
-}
-# Only a pickle shows these.
-HIDDEN_CHANGES = {
+    "a large array": ("x = bytearray(2**20)", "x[-1]", "x[-1] = n"),
     "a library's object": ("x = collections.UserDict()", "x[0]", "x[0] = n"),
     "a long list": ("x = [0] * 1000", "x[-1]", "x[-1] = n"),
     "a view of a dict": ("d = {}; x = types.MappingProxyType(d)", "x[0]", "d[0] = n"),
@@ -274,12 +272,10 @@ HIDDEN_CHANGES = {
 }
 
 
-@pytest.mark.parametrize(
-    ("change", "size"),
-    [*((change, 1) for change in CHANGES | HIDDEN_CHANGES), *((each, 2**22) for each in CHANGES)],
-)
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("size", [1, 2**22])
 def test_a_call_sees_its_variables_as_they_were_when_it_was_submitted(running, change, size):
-    set_up, expression, statement = (CHANGES | HIDDEN_CHANGES)[change]
+    set_up, expression, statement = CHANGES[change]
     code = f"""import argparse, array, collections, functools, types, pilotjob
 {set_up}
 ballast = bytes({size})
@@ -317,7 +313,7 @@ with pilotjob.Executor() as pool:
     assert output_of(running, code) == ["1", "2", "3", "0"]
 
 
-def test_a_large_function_is_not_pickled_for_each_call(running):
+def test_map_pickles_its_function_once(running):
     code = """import pilotjob
 class Counted:
     times = [0] * 1000
@@ -325,12 +321,71 @@ class Counted:
         Counted.times[0] += 1
         return int, ()
 counted, ballast = Counted(), list(range(10**6))
-def read(_=0): return counted + ballast[0]
+def read(_): return counted + ballast[0]
 with pilotjob.Executor() as pool:
-    print(sum(pool.map(read, range(100))), Counted.times[0])
-    print(sum([future.result() for future in [pool.submit(read) for _ in range(1000)]]))
-print(Counted.times[0] < 500)"""
-    assert output_of(running, code) == ["0 1", "0", "True"]
+    print(sum(pool.map(read, range(100))), Counted.times[0])"""
+    assert output_of(running, code) == ["0 1"]
+
+
+def test_a_loop_that_pickles_the_same_data_for_long_is_told_what_is_quicker(running):
+    code = """import logging, sys, time, pilotjob
+logging.basicConfig(stream=sys.stdout, format="%(message)s")
+spent = [0.0]
+time.thread_time = lambda: spent[0]
+class Slow:
+    def __reduce__(self):
+        spent[0] += 0.5
+        return int, ()
+slow = Slow()
+def read(): return slow
+with pilotjob.Executor() as pool:
+    for count in (3, 20): print(len([pool.submit(read) for _ in range(count)]))"""
+    few, advice, many = output_of(running, code)
+    assert (few, many) == ("3", "20")
+    assert advice.startswith("each submit() of read takes 500 ms")
+
+
+CLASS_CHANGES = {
+    "an attribute": ("C.n = n", "C.n"),
+    "an attribute that is deleted": ("C.n = 1\n        if not n: del C.n", "getattr(C, 'n', 0)"),
+    "a global of a method": ("x = n", "C().get()"),
+    "a method": ("C.get = eval(f'lambda self: {n}')", "C().get()"),
+}
+
+
+@pytest.mark.parametrize("change", CLASS_CHANGES)
+@pytest.mark.parametrize(
+    "call", ["read", "read, C()", "read, stored", "lambda C: {}, C", "lambda C, _: {}, C, stored"]
+)
+def test_calls_that_share_an_interpreter_each_see_their_own_class(pilot, change, call):
+    statement, expression = CLASS_CHANGES[change]
+    code = f"""import pilotjob
+class C:
+    def get(self): return x
+def read(_=None): return {expression}
+with pilotjob.Executor(1) as pool:
+    C.n = x = 7
+    stored = pool.put(C())
+    for n in (0, 1, 0, 1):
+        {statement}
+        print(pool.submit({call.format(expression)}).result())"""
+    assert output_of(pilot, code) == ["0", "1", "0", "1"]
+
+
+def test_what_a_function_keeps_in_a_class_outlasts_the_calls_of_others(pilot):
+    code = """import pilotjob
+model = None
+class C:
+    count = 0
+    def get(self): return model
+def count(given):
+    global model
+    model, C.count = model or "loaded", C.count + 1
+    return C.count, given.get()
+def other(): return C.count, C().get()
+with pilotjob.Executor(1) as pool:
+    for _ in range(3): print(*pool.submit(count, C()).result(), *pool.submit(other).result())"""
+    assert output_of(pilot, code) == [f"{n} loaded 0 None" for n in (1, 2, 3)]
 
 
 def test_many_different_functions_stay_within_what_may_wait_for_the_disk(running):
