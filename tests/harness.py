@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 import uuid
 from pathlib import Path
@@ -199,3 +200,9 @@ class Terminal:
 
     def screen(self, *options):
         return self.tmux("capture-pane", "-p", *options).stdout
+
+
+def output_of(pilot, code, python=sys.executable):
+    """Runs a program that uses pilotjob as its main script, and returns the lines it prints."""
+    result = pilot.execute(python, "-c", code, env={"PYTHONPATH": ROOT / "python"})
+    return result.stdout.splitlines()

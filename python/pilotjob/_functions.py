@@ -129,17 +129,19 @@ class _Waste:
 
     def __init__(self) -> None:
         self._seconds = 0.0
-        self._latest: tuple[str, list[str]] | None = None
+        self._values_by_function: dict[str, list[str]] = {}
 
     def note(self, packed: PackedFunction, seconds: float) -> None:
         if seconds < SLOW_PICKLE_SECONDS or self._seconds > MOST_WASTED_SECONDS:
             return
-        before, self._latest = self._latest, (packed.name, [value.name for value in packed.values])
-        self._seconds += seconds if before == self._latest else 0
+        values = [value.name for value in packed.values]
+        if self._values_by_function.get(packed.name) == values:
+            self._seconds += seconds
+        self._values_by_function[packed.name] = values
         if self._seconds > MOST_WASTED_SECONDS:
             logging.getLogger("pilotjob").warning(
                 "each submit() of %s takes %.0f ms to pickle the data that it holds; "
-                "to do that only once, use map(), or give the data to put()",
+                "to do that only once, use map(), or pass what put() makes of the data as an argument",
                 packed.name,
                 1000 * seconds,
             )
@@ -167,7 +169,8 @@ class FunctionPacker:
         if recent and snapshot and snapshot.is_current():
             return recent.packed
 
-        # The snapshot comes first, so that it shows what another thread changes meanwhile.
+        # The snapshot comes first, so that it shows what another thread changes meanwhile. After an
+        # incomplete one, another would most likely be a waste too.
         if recent and (snapshot is None or snapshot.is_complete):
             snapshot = Snapshot(function)
         start = time.thread_time()

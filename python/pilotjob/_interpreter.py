@@ -196,7 +196,7 @@ def serve(requests: IO[bytes]) -> None:
                     is_initialized = True
                 loaded = unpacker.load_function(key, packed)
             os.fchdir(home)
-            function = unpacker.function_of(loaded)
+            function = unpacker.function_of(*loaded)
             args, kwargs = unpacker.load(arguments)
             values.dismiss_carrier()
             result = function(*args, **kwargs)

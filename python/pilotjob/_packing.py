@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import io
 import mmap
 import os
 import pickle
@@ -162,7 +163,37 @@ def reduce_special(target: Any) -> Any:
     # dataclasses compares these by identity, and cloudpickle 2 copies them.
     if kind.__name__ == "_FIELD_BASE" and kind.__module__ == "dataclasses":
         return getattr, (ImportedModule("dataclasses"), target.name)
+    if kind is functools.cached_property:  # Before Python 3.12 it holds a lock.
+        return kind, (target.func,), {"attrname": target.attrname}
     return _reduce_cached(target) if kind is CACHED_FUNCTION else None
+
+
+class _Unpickler(pickle.Unpickler):
+    set_state: Callable[..., Any]
+
+    def find_class(self, module: str, name: str) -> Any:
+        step, set_state = super().find_class(module, name), self.set_state
+        if "cloudpickle" not in module:
+            return step
+        if name in ("_function_setstate", "_class_setstate"):
+            return lambda target, state: set_state(step, target, state)
+        if name in ("_make_skeleton_class", "_make_skeleton_enum"):
+            # cloudpickle would first make a class to throw away, which its base may register.
+            known = step.__globals__["_DYNAMIC_CLASS_TRACKER_BY_ID"]
+            return lambda *args: known[args[-2]] if args[-2] in known else step(*args)
+        return step
+
+
+def load_pickle(
+    set_state: Callable[..., Any], pickled: bytes, buffers: list[Buffer] | None = None
+) -> Any:
+    """A function or a class that comes by value is made empty, and then given its state.
+    `set_state` is called in place of that step of cloudpickle, with the step and its arguments."""
+    if b"_setstate" not in pickled:
+        return pickle.loads(pickled, buffers=buffers)
+    unpickler = _Unpickler(io.BytesIO(pickled), buffers=buffers)
+    unpickler.set_state = set_state
+    return unpickler.load()
 
 
 def new_buffer(size: int) -> Buffer:

@@ -2,19 +2,20 @@
 ProcessPoolExecutor. That sends the main script's functions and classes by name, not by value."""
 
 import contextlib
+import enum
+import functools
 import io
 import operator
-import pickle
 import sys
 import weakref
-from types import ModuleType
+from collections.abc import Callable
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
 
-from pilotjob._packing import Buffer, reduce_special
+from pilotjob._packing import load_pickle, reduce_special
 
-SET_CLASS_STATE = "_class_setstate"
 _IS_HEAP_TYPE = 1 << 9
 
 # These have been sent by value. The keys are ids, since a metaclass may make a class unhashable.
@@ -41,11 +42,49 @@ def travels_by_value(target: Any) -> bool:
     return module == "__main__" or is_registered or not has_name(target)
 
 
+@functools.lru_cache(maxsize=1024)
+def asks_for_subclasses(code: CodeType) -> bool:
+    nested = (inner for inner in code.co_consts if isinstance(inner, CodeType))
+    return "__subclasses__" in code.co_names or any(map(asks_for_subclasses, nested))
+
+
+def _subclasses_in_main() -> list[type]:
+    classes = [each for each in vars(sys.modules["__main__"]).values() if isinstance(each, type)]
+    return [each for each in classes if each.__module__ == "__main__" and len(each.__mro__) > 2]
+
+
+def _mend_class(kind: type, make: Any, args: tuple[Any, ...], state: Any, *rest: Any) -> Any:
+    """Adds to cloudpickle's reduction of a class what some of its versions leave out."""
+    if vars(kind).get("__annotate_func__"):  # From Python 3.14 on, this makes the annotations.
+        with contextlib.suppress(NameError):
+            state[0]["__annotations__"] = kind.__annotations__
+            state[0].pop("__annotations_cache__", None)
+    if isinstance(kind, enum.EnumMeta):
+        members: Any = kind.__members__
+        # Names such as _value_ are the enumeration's own.
+        attributes = {
+            name: {key: value for key, value in vars(member).items() if key[0] + key[-1] != "__"}
+            for name, member in members.items()
+        }
+        return make, args, (state[0], attributes), *rest
+    metaclass, name, bases, namespace, *others = args
+    if kind.__bases__ == (tuple,):  # typing.NamedTuple cannot make an empty class.
+        bases = kind.__bases__
+    if "__slots__" in vars(kind) and not issubclass(kind, tuple):
+        namespace = {**namespace, "__slots__": vars(kind)["__slots__"]}
+    return make, (metaclass, name, bases, namespace, *others), state, *rest
+
+
 class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
     def reducer_override(self, target: Any) -> Any:
         reduced = reduce_special(target) or super().reducer_override(target)
-        if reduced is not NotImplemented and issubclass(type(target), type):
+        if not isinstance(reduced, tuple) or len(reduced) < 6:  # It does not travel by value.
+            return reduced
+        if issubclass(type(target), type):
             _sent_classes[id(target)] = target
+            return _mend_class(target, *reduced)
+        if asks_for_subclasses(target.__code__):  # It finds classes that it does not name.
+            reduced[2][1]["__globals__"]["_pilotjob_subclasses"] = _subclasses_in_main()
         return reduced
 
 
@@ -55,17 +94,10 @@ def dumps(value: object) -> bytes:
     return file.getvalue()
 
 
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        if name != SET_CLASS_STATE or "cloudpickle" not in module:
-            return found
-        return lambda target, state: target if id(target) in _sent_classes else found(target, state)
-
-
-def loads(pickled: bytes, buffers: list[Buffer] | None = None) -> Any:
+def _set_state_unless_ours(step: Callable[..., Any], target: Any, state: Any) -> Any:
     """Leaves the program's own classes as they are. cloudpickle would give them the attributes of
     the node's copies, whose methods no longer see the program's globals."""
-    if SET_CLASS_STATE.encode() not in pickled:
-        return pickle.loads(pickled, buffers=buffers)
-    return _Unpickler(io.BytesIO(pickled), buffers=buffers).load()
+    return target if id(target) in _sent_classes else step(target, state)
+
+
+loads = functools.partial(load_pickle, _set_state_unless_ours)

@@ -24,7 +24,7 @@ from types import (
 from typing import Any
 
 from pilotjob._packing import CACHED_FUNCTION
-from pilotjob._pickling import travels_by_value
+from pilotjob._pickling import asks_for_subclasses, travels_by_value
 from pilotjob._values import Stored
 
 MOST_WATCHED = 500
@@ -43,7 +43,7 @@ _CONSTANTS = frozenset(
         *(CodeType, GenericAlias, UnionType, GetSetDescriptorType, MemberDescriptorType),
     }
 )
-_MODULES_OF_CONSTANTS = ("typing", "dataclasses", "_abc")
+_MODULES_OF_CONSTANTS = ("typing", "dataclasses")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -63,7 +63,7 @@ def _parts_of(target: Any) -> list[object]:
         variables = map(target.__globals__.get, _globals_of(target.__code__))
         return [target.__code__, target.__name__, target.__doc__, *bound, *variables]
     if kind is CACHED_FUNCTION:
-        return [target.__wrapped__]
+        return [vars(target)]
     # The collector leaves out keys that are strings.
     return [*gc.get_referents(target), *(target if kind is dict else ())]
 
@@ -111,6 +111,8 @@ class Snapshot:
             if type(target) in (int, float, str) or id(target) in seen:
                 continue
             seen.add(id(target))
+            if type(target) is CodeType and asks_for_subclasses(target):
+                return False
             if _is_looked_into(target):
                 if len(self._holders) == MOST_WATCHED:
                     return False

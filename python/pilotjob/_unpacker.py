@@ -7,17 +7,16 @@ of the latest. So this wraps the two steps of cloudpickle that give them their s
 This travels as text, in front of _interpreter.py.
 """
 
-import io
+import functools
 import pickle
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-from pilotjob._packing import Buffer, unbound_copy, unpack
+from pilotjob._packing import Buffer, load_pickle, unbound_copy, unpack
 
 MOST_FUNCTIONS = 64
-SET_STATE_STEPS = ("_function_setstate", "_class_setstate")
-# A class takes its attributes from the highest of these that has it.
+# A class may come with a call in several ways. A later one of these overrides an earlier one.
 FROM_HANDLE, FROM_ARGUMENTS, FROM_DEFINITIONS = range(3)
 
 
@@ -47,23 +46,39 @@ class Initializer:
         return self.has_sent(value) and value.__name__ == name
 
 
+def set_class_state(step: Callable[..., Any], kind: type, state: Any) -> None:
+    """The second half of an enumeration's state is the attributes of its members."""
+    step(kind, state)
+    for member, attributes in state[1].items():
+        vars(kind.__members__[member]).update(attributes)  # type: ignore[attr-defined]
+
+
+class Definitions:
+    """The loaded form of the definitions that _functions.py describes."""
+
+    def __init__(self) -> None:
+        self.objects: list[Any] = []
+        # While other definitions are in use, this keeps the attributes of the classes among these.
+        self.classes: dict[type, dict[str, Any]] = {}
+
+
 class Classes:
-    """Gives each function its own attributes of the classes that it shares with others."""
+    """Gives all definitions their own attributes of the classes that they share with others."""
 
     def __init__(self) -> None:
         self._in_use: dict[type, dict[str, Any]] = {}
         self._sources: dict[type, int] = {}  # These classes have come with the present call.
+        # These are the names that a class had when it was made, before it was given any state.
         self._bare_names: weakref.WeakKeyDictionary[type, set[str]] = weakref.WeakKeyDictionary()
 
-    def begin_call(self, classes: dict[type, dict[str, Any]]) -> None:
-        """`classes` are those of its function, and keep their attributes while others run."""
+    def begin_call(self, definitions: Definitions) -> None:
         self._sources.clear()
-        if classes is self._in_use:
+        if definitions.classes is self._in_use:
             return
         for kind in self._in_use:
             self._in_use[kind] = dict(vars(kind))
-        self._in_use = classes
-        for kind, attributes in classes.items():
+        self._in_use = definitions.classes
+        for kind, attributes in self._in_use.items():
             self._keep_only(kind, attributes)
             for name, value in attributes.items():
                 if name not in vars(kind) or vars(kind)[name] is not value:
@@ -76,7 +91,7 @@ class Classes:
         if source == FROM_DEFINITIONS:
             self._in_use[kind] = {}
         self._keep_only(kind, state[0])
-        step(kind, state)
+        set_class_state(step, kind, state)
 
     def _keep_only(self, kind: type, attributes: dict[str, Any]) -> None:
         bare_names = self._bare_names.setdefault(kind, set(vars(kind)))
@@ -84,31 +99,17 @@ class Classes:
             delattr(kind, name)
 
 
-class LoadedFunction:
-    """The two pickles that _functions.py describes, of which the first has been loaded."""
-
-    def __init__(self, rest: bytes) -> None:
-        self.definitions: list[Any] = []
-        self.classes: dict[type, dict[str, Any]] = {}
-        self.rest = rest
-
-
-class WrappingUnpickler(pickle.Unpickler):
-    set_state: Callable[..., Any]
-
-    def find_class(self, module: str, name: str) -> Any:
-        found, set_state = super().find_class(module, name), self.set_state
-        if name in SET_STATE_STEPS and "cloudpickle" in module:
-            return lambda target, state: set_state(found, target, state)
-        return found
-
-
 class Unpacker:
     """It is also the module through which pickles call its methods."""
 
     def __init__(self, fetch: Callable[[str, int], Buffer]) -> None:
-        self.kept: dict[str, LoadedFunction] = {}  # The keys are those that the worker gives.
+        # These are the definitions and the rest of each function, by the key that the worker gives.
+        self.kept: dict[str, tuple[Definitions, bytes]] = {}
+        # Functions that differ only in what is bound to them share their definitions.
+        self._by_pickle: weakref.WeakValueDictionary[bytes, Definitions]
+        self._by_pickle = weakref.WeakValueDictionary()
         self._fetch = fetch
+        self._loads = functools.partial(load_pickle, self._set_state)
         self._initializer = Initializer()
         self._is_initializing = False
         self._classes = Classes()
@@ -132,44 +133,40 @@ class Unpacker:
         function(*args)
         self._initializer.note_globals()
 
-    def load_function(self, key: str, packed: bytes) -> LoadedFunction:
-        """Keeps it if it can serve another call."""
+    def load_function(self, key: str, packed: bytes) -> tuple[Definitions, bytes]:
+        """Returns the definitions and the rest, and keeps them if they can serve another call."""
+        pickled, rest = pickle.loads(packed)
+        definitions = self._by_pickle.get(pickled)
         if len(self.kept) == MOST_FUNCTIONS:
             del self.kept[next(iter(self.kept))]
-        definitions, rest = pickle.loads(packed)
-        loaded = LoadedFunction(rest)
-        self._classes.begin_call(loaded.classes)
-        self._has_met_handle = False
-        loaded.definitions = self.load(definitions, FROM_DEFINITIONS)
-        # Each call is to find a fresh copy in place of a handle.
-        if not self._has_met_handle:
-            self.kept[key] = loaded
-        return loaded
+        if definitions is None:
+            definitions = Definitions()
+            self._classes.begin_call(definitions)
+            self._has_met_handle = False
+            definitions.objects = self.load(pickled, FROM_DEFINITIONS)
+            if self._has_met_handle:  # Each call is to find a fresh copy in its place.
+                return definitions, rest
+            self._by_pickle[pickled] = definitions
+        return self.kept.setdefault(key, (definitions, rest))
 
-    def function_of(self, loaded: LoadedFunction) -> Any:
-        self._classes.begin_call(loaded.classes)
-        if not loaded.rest:
-            return loaded.definitions[0]
-        self._definitions = loaded.definitions
+    def function_of(self, definitions: Definitions, rest: bytes) -> Any:
+        self._classes.begin_call(definitions)
+        if not rest:
+            return definitions.objects[0]
+        self._definitions = definitions.objects
         try:
-            return self.load(loaded.rest)
+            return self.load(rest)
         finally:
             self._definitions = []
-
-    def _loads(self, pickled: bytes, buffers: list[Buffer] | None = None) -> Any:
-        if b"_setstate" not in pickled:
-            return pickle.loads(pickled, buffers=buffers)
-        unpickler = WrappingUnpickler(io.BytesIO(pickled), buffers=buffers)
-        unpickler.set_state = self._set_state
-        return unpickler.load()
 
     def _set_state(self, step: Callable[..., Any], target: Any, state: Any) -> Any:
         if self._is_initializing:
             self._initializer.sent.append(target)
-            step(target, state)
-        elif not isinstance(target, type):
+        if not isinstance(target, type):
             step(target, state)
             self._initializer.share_globals_with(target)
+        elif self._is_initializing:
+            set_class_state(step, target, state)
         elif not self._initializer.has_sent(target):
             self._classes.set_state(step, target, state, self._source)
         return target

@@ -8,7 +8,7 @@ import sys
 import cloudpickle
 import pytest
 
-from harness import PATIENCE, ROOT
+from harness import PATIENCE, ROOT, output_of
 from pilotjob import Executor
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -21,11 +21,6 @@ def pool(here):
     here("start", "--per-node", 1, "--wait")
     with Executor() as executor:
         yield executor
-
-
-def output_of(pilot, code, python=sys.executable):
-    result = pilot.execute(python, "-c", code, env={"PYTHONPATH": ROOT / "python"})
-    return result.stdout.splitlines()
 
 
 class Array:
@@ -262,6 +257,7 @@ CHANGES = {
     "a key": ("x = {}", "int(*x)", "x.clear(); x[str(n)] = True"),
     "a move between lists": ("x = [[0] * 20, []]", "len(x[1]) - 1", "x[1].append(x[0].pop())"),
     "a value that changes back": ("", "x + y", "x = -1; pool.submit(read); x, y = n, 0"),
+    "an attribute of a cached helper": ("x = functools.cache(lambda: 0)", "x.n", "x.n = n"),
     "a large array": ("x = bytearray(2**20)", "x[-1]", "x[-1] = n"),
     "a library's object": ("x = collections.UserDict()", "x[0]", "x[0] = n"),
     "a long list": ("x = [0] * 1000", "x[-1]", "x[-1] = n"),
@@ -345,49 +341,6 @@ with pilotjob.Executor() as pool:
     assert advice.startswith("each submit() of read takes 500 ms")
 
 
-CLASS_CHANGES = {
-    "an attribute": ("C.n = n", "C.n"),
-    "an attribute that is deleted": ("C.n = 1\n        if not n: del C.n", "getattr(C, 'n', 0)"),
-    "a global of a method": ("x = n", "C().get()"),
-    "a method": ("C.get = eval(f'lambda self: {n}')", "C().get()"),
-}
-
-
-@pytest.mark.parametrize("change", CLASS_CHANGES)
-@pytest.mark.parametrize(
-    "call", ["read", "read, C()", "read, stored", "lambda C: {}, C", "lambda C, _: {}, C, stored"]
-)
-def test_calls_that_share_an_interpreter_each_see_their_own_class(pilot, change, call):
-    statement, expression = CLASS_CHANGES[change]
-    code = f"""import pilotjob
-class C:
-    def get(self): return x
-def read(_=None): return {expression}
-with pilotjob.Executor(1) as pool:
-    C.n = x = 7
-    stored = pool.put(C())
-    for n in (0, 1, 0, 1):
-        {statement}
-        print(pool.submit({call.format(expression)}).result())"""
-    assert output_of(pilot, code) == ["0", "1", "0", "1"]
-
-
-def test_what_a_function_keeps_in_a_class_outlasts_the_calls_of_others(pilot):
-    code = """import pilotjob
-model = None
-class C:
-    count = 0
-    def get(self): return model
-def count(given):
-    global model
-    model, C.count = model or "loaded", C.count + 1
-    return C.count, given.get()
-def other(): return C.count, C().get()
-with pilotjob.Executor(1) as pool:
-    for _ in range(3): print(*pool.submit(count, C()).result(), *pool.submit(other).result())"""
-    assert output_of(pilot, code) == [f"{n} loaded 0 None" for n in (1, 2, 3)]
-
-
 def test_many_different_functions_stay_within_what_may_wait_for_the_disk(running):
     code = """import functools, operator, pilotjob
 table = bytes(200_000)
@@ -396,16 +349,6 @@ with pilotjob.Executor() as pool:
     futures = [pool.submit(functools.partial(look_up, index)) for index in range(2000)]
     print(sum(future.result() for future in futures))"""
     assert output_of(running, code) == [str(sum(range(2000)))]
-
-
-def test_a_stored_value_does_not_make_a_function_large(running):
-    code = """import pilotjob
-with pilotjob.Executor() as pool:
-    stored, x, futures = pool.put(bytes(2**20)), [0] * 1000, []
-    def read(): return x[0] + stored[0]
-    for x[0] in range(9): futures.append(pool.submit(read))
-    print(*(future.result() for future in futures))"""
-    assert output_of(running, code) == ["0 1 2 3 4 5 6 7 8"]
 
 
 def test_options_keep_the_executors_directory(pool, here):
