@@ -192,6 +192,8 @@ Path directory_for(const wire::JobSpec& spec, const TaskName& task) {
     return spec.directory() / path_for(spec.directory_pattern(), spec, task);
 }
 
+std::string literal(std::string_view text) { return replace_all(text, "{", "{brace}"); }
+
 bool names_line(std::string_view pattern) {
     while (!pattern.empty()) {
         const Placeholder* const found = placeholder_at(pattern, {.has_line = true});

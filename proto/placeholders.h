@@ -32,6 +32,9 @@ Path path_for(std::string_view pattern, const wire::JobSpec& spec, const TaskNam
 /// Returns where the task runs, or what its staged paths are relative to.
 Path directory_for(const wire::JobSpec& spec, const TaskName& task);
 
+/// Returns the text in a form that no placeholder changes, in a job that has `slurm_variables`.
+std::string literal(std::string_view text);
+
 /// Whether the pattern holds a placeholder for the line, or for a part of the line.
 bool names_line(std::string_view pattern);
 

@@ -142,6 +142,11 @@ std::optional<std::string> read_script(const Path& file) try {
     return std::nullopt;
 }
 
+bool has_directives(const wire::Script& script) {
+    return !script.directive_prefix().empty() || script.text().starts_with("#PILOT") ||
+           script.text().find("\n#PILOT") != std::string::npos;
+}
+
 void attach_script(wire::JobSpec& spec) {
     const auto& argv = spec.argv();
     Word word = argv.begin() + skip_wrappers(spec);

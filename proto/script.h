@@ -30,6 +30,9 @@ void attach_script(wire::JobSpec& spec);
 /// Does the same for a script that is known to be this word of the command, and this file.
 void attach_script(wire::JobSpec& spec, int word, const Path& file);
 
+/// Whether the script is a batch script, or has `#PILOT` lines.
+bool has_directives(const wire::Script& script);
+
 /// Compares two specs of one job. Only an update, or a retry that has read the script again, makes
 /// them differ.
 inline bool is_same_version(const wire::JobSpec& one, const wire::JobSpec& other) {

@@ -282,7 +282,8 @@ void check_resources(const wire::JobSpec& spec) {
     if (spec.site().size() > kMaxSiteBytes || printable(spec.site()) != spec.site())
         fail("--on needs the name of a site");
     if (is_staged(spec) && (shape.launcher || spec.live_input()))
-        fail("files cannot be staged for a --launcher, whose ranks pilot does not start");
+        fail("files cannot be staged for {}, whose ranks pilot does not start",
+             spec.slurm_variables() ? "a batch script" : "a --launcher");
 }
 
 void check_limits(const wire::JobSpec& spec) {

@@ -88,7 +88,9 @@ wire::RemoteInstall install_remotely(const Ssh& ssh, const PilotOptions& options
 }
 
 std::string introduce_host(const std::string& workdir) {
-    const Environment environment = without(current_environment(), {"SSH_", "XDG_SESSION_"});
+    Environment environment = without(current_environment(), {"SSH_", "XDG_SESSION_"});
+    // Tasks start steps with `pilot mpiexec`.
+    environment["PATH"] += ":" + own_executable().parent_path().native();
     const Path home = value_of(environment, "HOME");
     const Path state = value_of(environment, "XDG_STATE_HOME");
     const Path start =

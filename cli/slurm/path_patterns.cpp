@@ -73,6 +73,4 @@ std::string to_placeholders(std::string_view pattern, const PatternFacts& facts)
     }
 }
 
-std::string literal(std::string_view text) { return replace_all(text, "{", "{brace}"); }
-
 }  // namespace pilot::slurm

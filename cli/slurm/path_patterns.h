@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "proto/placeholders.h"
+
 namespace pilot::slurm {
 
 /// What a pattern may name that is the same for all tasks.
@@ -19,8 +21,5 @@ struct PatternFacts {
 /// Returns the same path in pilot's placeholders, which path_for() fills in for a job that has
 /// `slurm_variables`. In a step, `%t` becomes `{rank}`, and `%n` becomes `{node_index}`.
 std::string to_placeholders(std::string_view pattern, const PatternFacts& facts);
-
-/// Returns the text in a form that no placeholder of such a job changes.
-std::string literal(std::string_view text);
 
 }  // namespace pilot::slurm

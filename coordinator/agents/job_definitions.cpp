@@ -6,6 +6,7 @@
 #include "common/os/spawn.h"
 #include "proto/parameters.h"
 #include "proto/protocol.h"
+#include "proto/remote_job.h"
 #include "proto/script.h"
 #include "proto/staging.h"
 #include "proto/task_lines.h"
@@ -53,10 +54,13 @@ void mark_shared_limits(wire::JobSpec& spec) {
     }
 }
 
-/// Whether the command, on the node, names the file that the submitter has read.
+/// Whether the command, on the node, means the script that the submitter has read. At a remote
+/// site, an absolute path means a program of the site's, unless the script has given the job its
+/// options.
 bool runs_submitters_script(const wire::JobSpec& spec, bool is_remote) {
     const Path name = spec.argv(static_cast<int>(spec.script().word()));
-    if (!is_staged(spec) || name.is_absolute()) return !is_remote;
+    if (name.is_absolute()) return !is_remote || has_directives(spec.script());
+    if (!is_staged(spec)) return true;
     const Path file = Path(spec.script().path()).lexically_normal();
     return std::ranges::any_of(spec.stage_in(), [&](const std::string& input) {
         const Path source = (Path(spec.directory()) / input).lexically_normal();
@@ -145,13 +149,10 @@ wire::JobDefinition JobDefinitions::definition(JobId id, BlockId block, Known& k
     if (remote == remote_installs_.end()) {
         if (is_new) definition.set_environment(environment);
     } else {
-        definition.mutable_spec()->clear_limits();
-        const Path workdir = remote->second.workdir();
-        const std::string& named = job.spec.named_directory();
+        adapt_to_remote_site(*definition.mutable_spec(), remote->second);
         if (is_new)
             definition.set_environment(
                 with_environment(job.spec, environment, remote->second.environment()));
-        definition.mutable_spec()->set_directory(named.empty() ? workdir : workdir / named);
     }
     return definition;
 }

@@ -75,8 +75,36 @@ def test_tasks_subjobs_and_files_reach_a_cluster_with_nothing_installed(far, pro
 
 def test_a_task_there_starts_steps(far):
     far.pilot("start", *far.site, "--nodes", 2, "--per-node", 1, "--wait")
-    out = far.pilot("run", "-n", 2, "--launcher", "srun", "printenv", "PILOT_NODE").stdout
-    assert len(set(out.split())) == 2
+    for launcher in ("srun", "pilot mpiexec"):
+        code = f"{launcher} printenv PILOT_NODE"
+        assert (
+            len(set(far.pilot("run", "-n", 2, "--launcher", "sh", "-c", code).stdout.split())) == 2
+        )
+
+
+def test_a_script_runs_there_as_submitted_unless_the_site_has_another_of_its_name(far):
+    pilot = far.pilot
+    pilot("start", *far.site, "--wait")
+    for directive in ("", "#PILOT --name k", "#SBATCH -J k"):
+        script(pilot.home / "k.sh", f"{directive}\necho new")
+        assert pilot("run", "./k.sh").stdout == "new\n"
+        script(far.there.home / "k.sh", f"{directive}\necho old")
+        refused = pilot("run", "./k.sh", status=126)
+        assert (refused.stdout, "k.sh differs" in refused.stderr) == ("", True)
+        if not directive:
+            assert pilot("run", far.there.home / "k.sh").stdout == "old\n"
+        script(far.there.home / "k.sh", f"{directive}\necho new")
+        assert pilot("run", "./k.sh").stdout == "new\n"
+        (far.there.home / "k.sh").unlink()
+    assert list(far.there.home.glob(".pilot-*")) == []
+
+
+def test_sbatch_runs_its_script_there_and_the_record_names_the_file_there(far):
+    far.pilot("start", *far.site, "--wait")
+    far.pilot("slurm", "sbatch", "-W", "-o", "out", "--wrap", "echo $SLURM_SUBMIT_DIR")
+    assert lines_of(far.there.home / "out") == [str(far.there.home)]
+    [row] = far.pilot.rows("output", "last")
+    assert row["stdout_path"] == str(far.there.home / "out")
 
 
 def test_large_values_of_calls_go_there_and_back(far):

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/error.h"
 #include "common/os/system.h"
 #include "common/text.h"
 #include "proto/script.h"
@@ -64,8 +65,14 @@ SubmittedScript::SubmittedScript(const wire::Script& script, std::vector<std::st
     }
     const Path file = directory / name;
     struct stat status{};
-    const bool is_unchanged =
-        ::stat(file.c_str(), &status) == 0 && read_script(file) == script.text();
+    const bool exists = ::stat(file.c_str(), &status) == 0;
+    const bool is_unchanged = exists && read_script(file) == script.text();
+    if (script.is_from_elsewhere() && exists && !is_unchanged) {
+        fail(
+            "the site's {} differs from the script that you submitted; make them the same, or "
+            "rename one",
+            printable(file.lexically_normal().native()));
+    }
     const bool is_at_risk = script.is_generated() &&
                             started_ < seconds_in(status.st_mtim) + kSettlingSeconds &&
                             !looks_at_own_name(script.text());

@@ -14,7 +14,8 @@ namespace pilot {
 /// rewritten under the attempt, unless it looks at its own name.
 class SubmittedScript {
 public:
-    /// Changes the script's word in `argv` if a copy is to run.
+    /// Changes the script's word in `argv` if a copy is to run. At a remote site, it throws if the
+    /// file differs, since the user may mean either.
     SubmittedScript(const wire::Script& script, std::vector<std::string>& argv,
                     const Path& directory);
     SubmittedScript(const SubmittedScript&) = delete;

@@ -1,10 +1,12 @@
 #include "coordinator/journal/read/task_inputs.h"
 
 #include "common/text.h"
+#include "coordinator/journal/internal/database.h"
 #include "coordinator/journal/jobs.h"
 #include "proto/parameters.h"
 #include "proto/placeholders.h"
 #include "proto/protocol.h"
+#include "proto/remote_job.h"
 
 namespace pilot {
 namespace {
@@ -49,6 +51,23 @@ void TaskInputs::add_input(Position position, wire::TaskRow& row) {
     }
 }
 
+Path TaskInputs::directory_of(Position position, std::uint32_t attempt) {
+    const auto block = journal_.sql().value<BlockId>(
+        R"sql(SELECT block FROM nodes WHERE id = coalesce(
+                  (SELECT node FROM attempts WHERE job = ?1 AND position = ?2 AND attempt = ?3),
+                  (SELECT node FROM running WHERE job = ?1 AND position = ?2)))sql",
+        job_, position, attempt);
+    if (!block) return spec_.directory();
+    const auto [site, is_new] = sites_.try_emplace(*block);
+    if (is_new) {
+        const auto stored =
+            journal_.sql().value<std::string>("SELECT spec FROM blocks WHERE id = ?", *block);
+        site->second = parse_stored<wire::BlockSpec>(stored.value_or("")).remote_install();
+    }
+    return site->second.workdir().empty() ? Path(spec_.directory())
+                                          : remote_directory(spec_, site->second);
+}
+
 void TaskInputs::add_command(Position position, wire::TaskRow& row) {
     const TaskName task{.job = job_,
                         .number = row.task(),
@@ -64,7 +83,7 @@ void TaskInputs::add_command(Position position, wire::TaskRow& row) {
     }
     for (const std::string& word : spec_.argv()) command.add_argv(argument_for(word, spec_, task));
 
-    Path directory = spec_.directory();
+    Path directory = directory_of(position, row.attempts());
     if (!spec_.directory_pattern().empty())
         directory /= path_of_all_ranks(spec_.directory_pattern(), spec_, task);
     command.set_directory(directory);

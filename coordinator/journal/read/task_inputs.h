@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "coordinator/journal/read/line_reader.h"
 #include "proto/client.pb.h"
 
@@ -32,12 +34,15 @@ public:
 
 private:
     std::string_view line_at(Position position);
+    /// Returns the job's directory, or what took its place at the site of the attempt.
+    Path directory_of(Position position, std::uint32_t attempt);
 
     Journal& journal_;
     JobId job_ = 0;
     wire::JobSpec spec_;
     std::uint64_t tasks_per_line_ = 1;
     std::optional<LineReader> lines_;
+    std::map<BlockId, wire::RemoteInstall> sites_;
 };
 
 }  // namespace pilot
