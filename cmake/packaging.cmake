@@ -12,6 +12,8 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share)
 describe(pilot.1 man/man1 manual)
 describe(pilot.bash bash-completion/completions completion bash)
 describe(_pilot zsh/site-functions completion zsh)
+# Under /usr, Debian's zsh looks only here.
+install(FILES ${PROJECT_BINARY_DIR}/share/_pilot DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
 
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)

@@ -14,6 +14,7 @@ CONTENTS = [
     "share/man/man1/pilot.1",
     "share/pilot/integrations/snakemake/submit.py",
     "share/zsh/site-functions/_pilot",
+    "share/zsh/vendor-completions/_pilot",
 ]
 
 
