@@ -12,12 +12,15 @@ namespace pilot {
 
 void add_update_options(Options& options, wire::Update& update) {
     options.group("New options, for the attempts that start from now on");
-    options.value("--time", "T", "Start only where T is left, and end the task after T",
-                  [&update](const std::string& text) {
-                      update.set_time_limit_seconds(to_seconds(parse_duration(text)));
-                  });
+    options.value(
+        "--time", "T", "Start only where T is left, and end the task after T; 0 lifts the limit",
+        [&update](const std::string& text) {
+            update.set_time_limit_seconds(text == "0" ? 0 : to_seconds(parse_duration(text)));
+        });
     options.value("--memory", "SIZE", "Memory for each task, or each rank, such as 4G",
-                  [&update](const std::string& text) { update.set_memory(parse_size(text)); });
+                  [&update](const std::string& text) {
+                      update.set_memory(text == "0" ? 0 : parse_size(text));
+                  });
     options.value(
         "--cores", "C", "Cores for each task, or each rank", [&update](const std::string& text) {
             update.set_cores(static_cast<std::uint32_t>(parse_integer(text, 1, kMaxRanks)));

@@ -70,6 +70,14 @@ def test_a_running_attempt_keeps_its_time_limit(started):
     started("wait", f"{job}.1")
 
 
+def test_zero_lifts_the_time_limit_and_the_request_for_memory(started):
+    job = started.submit_sh("true", "--hold", "--time", "1h", "--memory", "900T")
+    started("update", job, "--time", 0, "--memory", 0)
+    assert started.rows("show", job)[0]["options"].keys().isdisjoint({"time", "memory"})
+    started("release", job)
+    started("wait", job)
+
+
 def test_an_update_reaches_tasks_that_a_node_has_in_advance(pilot):
     pilot("start", "--per-node", 1, "--wait", env={"CUDA_VISIBLE_DEVICES": "0"})
     code = f"[ {{}} != 200 ] || {{ touch blocked; {gate()}; }}; {NOTE_GPUS}"
