@@ -130,8 +130,10 @@ public:
         : CoordinatorSocket(loop, connection_file), swarm_(swarm) {}
 
     void send(const wire::FromAgent& message) override {
-        if (message.report().has_holdings()) swarm_.count(swarm_.welcomes, "joined");
-        if (!message.report().ended().empty()) ++swarm_.reports;
+        wire::Report report;
+        if (!report.ParseFromString(message.report())) fail("a report cannot be read");
+        if (report.has_holdings()) swarm_.count(swarm_.welcomes, "joined");
+        if (!report.ended().empty()) ++swarm_.reports;
         CoordinatorSocket::send(message);
     }
 

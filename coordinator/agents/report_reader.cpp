@@ -15,8 +15,7 @@ std::size_t ReportReader::read_batch() {
     std::size_t weight = 0;
     for (; has_unread() && weight < CommitPipeline::kCommitWeight; unread_.pop_front()) {
         auto& [id, report] = unread_.front();
-        weight += CommitPipeline::weight_of(report);
-        read(id, std::move(report));
+        weight += read(id, std::move(report));
     }
     return weight;
 }
@@ -46,13 +45,21 @@ void ReportReader::tick(Time now) {
     deferred_.clear();
 }
 
-void ReportReader::read(NodeId id, wire::Report report) {
-    if (!dispatcher_.has_node(id)) return;
-    if (deferred_.contains(id) || (is_disk_full_ && !charge_reserve(id, report))) {
-        deferred_[id].push_back(std::move(report));
-    } else if (sessions_.acknowledge(id, report)) {
-        apply(id, std::move(report));
+std::size_t ReportReader::read(NodeId id, std::string bytes) {
+    if (!dispatcher_.has_node(id)) return 0;
+    google::protobuf::Arena arena(arena_.data(), arena_.size());
+    wire::Report& report = *wire::Report::default_instance().New(&arena);
+    if (!report.ParseFromString(bytes)) {
+        dispatcher_.node_gone(id, "its node sent a report that cannot be read");
+        return 0;
     }
+    const std::size_t weight = CommitPipeline::weight_of(report);
+    if (deferred_.contains(id) || (is_disk_full_ && !charge_reserve(id, report))) {
+        deferred_[id].push_back(std::move(bytes));
+    } else if (sessions_.acknowledge(id, report)) {
+        apply(id, report);
+    }
+    return weight;
 }
 
 bool ReportReader::charge_reserve(NodeId id, const wire::Report& report) {
@@ -67,7 +74,7 @@ bool ReportReader::charge_reserve(NodeId id, const wire::Report& report) {
     return true;
 }
 
-void ReportReader::apply(NodeId id, wire::Report report) {
+void ReportReader::apply(NodeId id, wire::Report& report) {
     for (const wire::Started& started : report.started()) {
         dispatcher_.started(
             id, task_of(started.id()), started.id().attempt(),
@@ -86,8 +93,10 @@ void ReportReader::apply(NodeId id, wire::Report report) {
     for (const wire::AttemptId& faulted : report.faulted())
         dispatcher_.faulted(id, task_of(faulted), faulted.attempt());
     for (wire::Output& piece : *report.mutable_output()) {
-        if (dispatcher_.wants_output(id, task_of(piece.id()), piece.id().attempt()))
-            progress_.output.push_back(std::move(piece));
+        if (!dispatcher_.wants_output(id, task_of(piece.id()), piece.id().attempt())) continue;
+        // A message cannot be moved out of an arena, but its text can.
+        std::string data = std::exchange(*piece.mutable_data(), {});
+        progress_.output.emplace_back(piece).set_data(std::move(data));
     }
     for (const wire::Ended& ended : report.ended()) {
         dispatcher_.ended(id, task_of(ended.id()), ended.id().attempt(),

@@ -18,7 +18,8 @@ public:
                  Progress& progress)
         : dispatcher_(dispatcher), sessions_(sessions), fences_(fences), progress_(progress) {}
 
-    void push(NodeId id, wire::Report report) { unread_.emplace_back(id, std::move(report)); }
+    /// The report is still serialized.
+    void push(NodeId id, std::string report) { unread_.emplace_back(id, std::move(report)); }
     bool has_unread() const { return !unread_.empty(); }
     /// Reads as many reports as one commit should hold, and returns their weight.
     std::size_t read_batch();
@@ -32,17 +33,20 @@ public:
     void tick(Time now);
 
 private:
-    void read(NodeId id, wire::Report report);
+    /// Returns the report's weight.
+    std::size_t read(NodeId id, std::string bytes);
     /// On a full disk: counts the report against the reserve, or returns false if it does not fit.
     bool charge_reserve(NodeId id, const wire::Report& report);
-    void apply(NodeId id, wire::Report report);
+    void apply(NodeId id, wire::Report& report);
 
     core::Dispatcher& dispatcher_;
     AgentSessions& sessions_;
     FenceRouter& fences_;
     Progress& progress_;
-    std::deque<std::pair<NodeId, wire::Report>> unread_;
-    std::map<NodeId, std::deque<wire::Report>> deferred_;
+    std::deque<std::pair<NodeId, std::string>> unread_;
+    std::map<NodeId, std::deque<std::string>> deferred_;
+    /// Reports are parsed into this, which spares five allocations for each task.
+    std::vector<char> arena_ = std::vector<char>(128 * kKiB);
     bool is_disk_full_ = false;
     std::size_t results_on_full_disk_ = 0;
 };

@@ -74,24 +74,29 @@ protected:
         tell(message);
     }
 
-    void report_no_holdings(std::uint64_t sequence = 1) {
+    void report_no_holdings(std::uint64_t sequence = 1) { tell(message_of_no_holdings(sequence)); }
+
+    static wire::FromAgent message_of_no_holdings(std::uint64_t sequence) {
+        wire::Report report;
+        report.set_sequence(sequence);
+        report.mutable_holdings();
         wire::FromAgent message;
-        message.mutable_report()->set_sequence(sequence);
-        message.mutable_report()->mutable_holdings();
-        tell(message);
+        message.set_report(report.SerializeAsString());
+        return message;
     }
 
     void report_success(const std::string& output = "done") { report_exit(0, output); }
 
     void report_exit(int code, const std::string& output = "") {
-        wire::FromAgent message;
-        wire::Report& report = *message.mutable_report();
+        wire::Report report;
         report.set_sequence(2);
         set_attempt(*report.add_output()->mutable_id(), {1, 0}, 1);
         report.mutable_output(0)->set_stream(wire::STDOUT);
         report.mutable_output(0)->set_data(output);
         set_attempt(*report.add_ended()->mutable_id(), {1, 0}, 1);
         report.mutable_ended(0)->mutable_outcome()->set_exit_code(code);
+        wire::FromAgent message;
+        message.set_report(report.SerializeAsString());
         tell(message);
     }
 
@@ -181,8 +186,7 @@ TEST_F(ServerTest, AFetchIsRepeatedAfterTheLaunchThatWasLost) {
     hello.set_lease_seconds(600);
     hello.mutable_info()->set_name("peer");
     hello.mutable_info()->add_workers();
-    opening.mutable_report()->set_sequence(1);
-    opening.mutable_report()->mutable_holdings();
+    opening.MergeFrom(message_of_no_holdings(1));
     tell_as_peer(opening);
     say_hello(0);
     report_no_holdings();

@@ -23,8 +23,10 @@ public:
         for (int worker = 0; worker < 5; ++worker)
             hello.mutable_hello()->mutable_info()->add_workers();
         hello.mutable_hello()->set_version(kAgentVersion);
-        hello.mutable_report()->set_sequence(1);
-        hello.mutable_report()->mutable_holdings();
+        wire::Report report;
+        report.set_sequence(1);
+        report.mutable_holdings();
+        hello.set_report(report.SerializeAsString());
         server->on_agent_message("agent", block_, hello, clock.now());
         settle();
     }

@@ -8,7 +8,9 @@ from harness import PATIENCE
 from pilotjob._channel import _Candidate
 from pilotjob._wire import _classes
 
-FromAgent, ToAgent = _classes["pilot.wire.FromAgent"], _classes["pilot.wire.ToAgent"]
+FromAgent, ToAgent, Report = (
+    _classes[f"pilot.wire.{name}"] for name in ("FromAgent", "ToAgent", "Report")
+)
 
 
 def test_a_heartbeat_that_comes_before_the_greeting_costs_no_node_its_place(pilot):
@@ -28,9 +30,8 @@ def test_a_heartbeat_that_comes_before_the_greeting_costs_no_node_its_place(pilo
             for message in ({"sent_microseconds": 1}, {"hello": hello}):
                 line.socket.send(FromAgent(protocol=1, **message).SerializeToString())
             answer = ToAgent.FromString(line.socket.recv())
-            line.socket.send(
-                FromAgent(protocol=1, report={"sequence": 1, "goodbye": b"!"}).SerializeToString()
-            )
+            report = Report(sequence=1, goodbye=b"!").SerializeToString()
+            line.socket.send(FromAgent(protocol=1, report=report).SerializeToString())
             line.socket.recv()
         finally:
             line.close()

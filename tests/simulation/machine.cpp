@@ -180,8 +180,10 @@ void Machine::dial() {
 }
 
 void Machine::send(const wire::FromAgent& message) {
-    for (const wire::Ended& ended : message.report().ended()) {
-        reported_ends_[message.report().sequence()].push_back(ended.id());
+    wire::Report report;
+    require(report.ParseFromString(message.report()), "a report can be read");
+    for (const wire::Ended& ended : report.ended()) {
+        reported_ends_[report.sequence()].push_back(ended.id());
         require(ended.outcome().interruption() != wire::Outcome::RELEASED,
                 "no block is released under a task");
         if (ended.outcome().interruption() == wire::Outcome::EVICTED)

@@ -161,21 +161,26 @@ TEST_F(LocalQueueTest, ALenderKeepsItsMemoryAndHasItsSlotBackBeforeAnyOtherTask)
 TEST(Outbox, PacesReportsAndKeepsThemUntilStored) {
     NodeFiles files;
     Outbox outbox(files);
+    const auto next_report = [&] {
+        wire::Report report;
+        EXPECT_TRUE(report.ParseFromString(outbox.take_unsent().value()));
+        return report;
+    };
     const Time now(1h);
     outbox.draft().mutable_holdings();
     outbox.seal(now - 5ms);
     EXPECT_EQ(outbox.next_due(), now) << "a quiet node waits only for the end of a short subjob";
     outbox.seal(now);
-    EXPECT_TRUE(outbox.take_unsent().value().has_holdings());
+    EXPECT_TRUE(next_report().has_holdings());
     outbox.draft();
     outbox.seal(now + 1ms);
     EXPECT_FALSE(outbox.take_unsent());
     outbox.flush_soon();
     outbox.seal(now + 1ms);
     outbox.rewind();
-    EXPECT_FALSE(outbox.take_unsent().value().has_holdings());
+    EXPECT_FALSE(next_report().has_holdings());
     outbox.acknowledge(1);
-    EXPECT_EQ(outbox.take_unsent().value().sequence(), 2);
+    EXPECT_EQ(next_report().sequence(), 2);
 }
 
 }  // namespace

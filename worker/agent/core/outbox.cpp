@@ -73,18 +73,20 @@ void Outbox::seal(Time now) {
     bytes_in_memory_ += sealed.bytes.size();
 }
 
-std::optional<wire::Report> Outbox::take_unsent() {
+std::optional<std::string> Outbox::take_unsent() {
     if (sent_ == sealed_.size() || bytes_in_flight_ >= kMaxInFlight) return std::nullopt;
     const Sealed& sealed = sealed_[sent_++];
     bytes_in_flight_ += sealed.size;
-    const std::optional<std::string> spooled =
-        sealed.bytes.empty() ? files_.read_spool(sealed.offset, sealed.size) : std::nullopt;
-    wire::Report report;
-    if ((sealed.bytes.empty() && !spooled) ||
-        !report.ParseFromString(spooled ? *spooled : sealed.bytes))
-        fail("cannot read back what was spooled to the node's disk");
-    if (sealed.holdings) *report.mutable_holdings() = *sealed.holdings;
-    return report;
+    std::optional<std::string> bytes =
+        sealed.bytes.empty() ? files_.read_spool(sealed.offset, sealed.size) : sealed.bytes;
+    if (!bytes) fail("cannot read back what was spooled to the node's disk");
+    if (sealed.holdings) {
+        // Serialized messages merge when they are joined.
+        wire::Report rest;
+        *rest.mutable_holdings() = *sealed.holdings;
+        *bytes += rest.SerializeAsString();
+    }
+    return bytes;
 }
 
 void Outbox::acknowledge(std::uint64_t sequence) {

@@ -30,8 +30,8 @@ public:
     Time next_due() const;
     /// Numbers the draft and keeps it, if it is due.
     void seal(Time now);
-    /// Returns the next report to send, or nothing if too much is on its way already.
-    std::optional<wire::Report> take_unsent();
+    /// Returns the next report to send, serialized, or nothing if too much is on its way already.
+    std::optional<std::string> take_unsent();
     void acknowledge(std::uint64_t sequence);
     /// Begins a new conversation, in which all that is not stored is sent again.
     void rewind();
