@@ -204,12 +204,6 @@ public:
 
 private:
     void store_running() {
-        journal_.sql().insert(
-            R"sql(INSERT OR FAIL INTO running (job, position, rank, attempt, node, worker, pid,
-                      started)
-                  VALUES {}
-                  ON CONFLICT DO UPDATE SET pid = excluded.pid)sql",
-            starts_);
         for (const auto& [job, tasks] : stopped_) {
             for (const Range& range : tasks.ranges()) {
                 for (const char* const sql :
@@ -218,6 +212,16 @@ private:
                     journal_.sql().run(sql, job, range.begin, range.end);
             }
         }
+        std::erase_if(starts_, [&](const RunningRow& row) {
+            const auto tasks = stopped_.find(row.job);
+            return tasks != stopped_.end() && tasks->second.contains(row.position);
+        });
+        journal_.sql().insert(
+            R"sql(INSERT OR FAIL INTO running (job, position, rank, attempt, node, worker, pid,
+                      started)
+                  VALUES {}
+                  ON CONFLICT DO UPDATE SET pid = excluded.pid)sql",
+            starts_);
     }
 
     void put(JobId job, const Span& span) {
