@@ -29,7 +29,9 @@ MILLION = 1_000_000
 
 
 @contextlib.contextmanager
-def swarm(agents: int, task_seconds: float, fence_bytes: int = 0) -> Iterator[Callable[[], str]]:
+def swarm(
+    agents: int, task_seconds: float, fence_bytes: int = 0, spread: float = 0
+) -> Iterator[Callable[[], str]]:
     """Gives what waits for the swarm's next word."""
     with state_directory() as directory:
         pilot("access", directory / "door", "--listen", "127.0.0.1")
@@ -39,6 +41,7 @@ def swarm(agents: int, task_seconds: float, fence_bytes: int = 0) -> Iterator[Ca
             agents,
             WORKERS,
             task_seconds,
+            spread,
             fence_bytes,
         ]
         with subprocess.Popen(list(map(str, argv)), stdout=subprocess.PIPE, text=True) as process:
@@ -78,8 +81,8 @@ def resident_mib(pid: int) -> float:
 
 
 def cpu() -> None:
-    for task_seconds in (0.001, 0.1):
-        with swarm(100, task_seconds):
+    for task_seconds, spread in ((0.001, 0), (0.1, 0), (0.1, 0.5)):
+        with swarm(100, task_seconds, spread=spread):
             pid, spawn = coordinator_pid(), bare_spawn()
             before = cpu_seconds(pid)
             taken = timed(
@@ -87,8 +90,8 @@ def cpu() -> None:
             )
             cost = (cpu_seconds(pid) - before) / MILLION
             print(
-                f"tasks of {task_seconds} s on 100 agents: {MILLION / taken:.0f}/s, "
-                f"{cost * 1e6:.1f} us each, 1/{spawn / cost:.0f} of a spawn"
+                f"tasks of {task_seconds} s, give or take {spread:.0%}, on 100 agents: "
+                f"{MILLION / taken:.0f}/s, {cost * 1e6:.1f} us each, 1/{spawn / cost:.0f} of a spawn"
             )
 
 

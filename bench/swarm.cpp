@@ -1,11 +1,13 @@
 // Many agents in one process, each with the real core and a real socket. Their tasks only take
 // time.
 //
-// Usage: swarm CONNECTION_FILE AGENTS WORKERS TASK_SECONDS FENCE_BYTES
+// Usage: swarm CONNECTION_FILE AGENTS WORKERS TASK_SECONDS SPREAD FENCE_BYTES
+// A task takes up to SPREAD times TASK_SECONDS more or less, so that tasks end out of order.
 // It prints "joined" whenever all have been welcomed, and "fenced" when all have passed a fence.
 // When the pilot stops, it prints how many tasks each report and each grant has held.
 #include <cstdio>
 #include <list>
+#include <random>
 
 #include "common/os/spawn.h"
 #include "common/os/system.h"
@@ -21,10 +23,12 @@ constexpr Duration kAnnounceAfter = 10ms;
 struct Swarm {
     std::uint32_t agents;
     std::uint32_t workers;
-    Duration task_time;
+    double task_seconds;
+    double spread;
     /// What each node gives to a fence.
     std::size_t fence_bytes;
 
+    std::minstd_rand random{std::random_device()()};
     std::uint64_t welcomes = 0;
     std::uint64_t fences = 0;
     std::uint64_t tasks = 0;
@@ -72,7 +76,9 @@ private:
             return;
         }
         ++swarm_.tasks;
-        succeed(worker, message.run().id(), swarm_.task_time);
+        std::uniform_real_distribution factor(1 - swarm_.spread, 1 + swarm_.spread);
+        succeed(worker, message.run().id(),
+                from_seconds(swarm_.task_seconds * factor(swarm_.random)));
     }
 
     void succeed(WorkerIndex worker, const wire::AttemptId& id, Duration run_time) {
@@ -222,8 +228,9 @@ int main(int argc, char** argv) try {
     };
     pilot::run({.agents = number(2),
                 .workers = number(3),
-                .task_time = pilot::from_seconds(std::stod(words.at(4))),
-                .fence_bytes = number(5)},
+                .task_seconds = std::stod(words.at(4)),
+                .spread = std::stod(words.at(5)),
+                .fence_bytes = number(6)},
                words.at(1));
     return 0;
 } catch (const std::exception& error) {
