@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints what long listings and large files cost, and how long `status` waits beside them.
 
-The pilots have really run only one task. Its rows are multiplied in the journal while the pilot is
+The pilots have really run only a few tasks. Their rows are multiplied in the journal while the pilot is
 stopped, which takes seconds where running the tasks would take an hour.
 """
 
@@ -28,10 +28,12 @@ from measure import (
 )
 
 MILLION = 1_000_000
+# The journal packs the results of so many adjacent tasks together.
+BUCKET = 64
 
 
 def multiply(journal: sqlite3.Connection, table: str, where: str, copies: int, **new: str) -> None:
-    """Copies one row. The columns in `new` get expressions of `n`, the number of the copy."""
+    """Copies some rows. The columns in `new` get expressions of `n`, the number of the copy."""
     columns = [row[1] for row in journal.execute(f"PRAGMA table_info({table})")]
     journal.execute(f"CREATE TEMP TABLE model AS SELECT * FROM {table} WHERE {where}")
     journal.execute(
@@ -54,22 +56,29 @@ def stopped(directory: Path) -> Iterator[sqlite3.Connection]:
     pilot("start", "--site", "local", "--wait")
 
 
-def multiply_attempt(journal: sqlite3.Connection, copies: int, **new: str) -> None:
+def multiply_results(journal: sqlite3.Connection, copies: int, **new: str) -> None:
+    """Copies all results of job 1, and numbers the copies' events without gaps."""
     (last,) = journal.execute("SELECT last FROM counters WHERE first = 0").fetchone()
-    times = {name: f"{name} + n * 0.000731" for name in ("started", "ended")}
-    multiply(journal, "attempts", "job = 1", copies, sequence=f"{last} + n", **times, **new)
+    (each,) = journal.execute("SELECT sum(count) FROM successes").fetchone()
+    so_far = "(SELECT sum(count) FROM model AS other WHERE other.sequence <= model.sequence)"
+    sequence = f"{last} + (n - 1) * {each} + {so_far}"
+    multiply(journal, "successes", "job = 1", copies, sequence=sequence, **new)
+    journal.execute("UPDATE counters SET last = ? WHERE first = 0", [last + copies * each])
 
 
 @contextlib.contextmanager
 def one_job(tasks: int, with_output: bool) -> Iterator[Path]:
+    copies = tasks // BUCKET - 1
+    tasks = BUCKET * (copies + 1)
     with local_pilot() as directory:
         pilot("submit", "--hold", f"--array=1-{tasks}", "echo", "the energy is -76.026760")
-        pilot("release", "1.1")
-        pilot("wait", "1.1")
+        pilot("release", f"1.1-{BUCKET}")
+        pilot("wait", f"1.1-{BUCKET}")
         with stopped(directory) as journal:
-            multiply_attempt(journal, tasks - 1, position="n")
+            multiply_results(journal, copies, bucket="n")
             if with_output:
-                multiply(journal, "output", "job = 1", tasks - 1, sequence="NULL", position="n")
+                position = f"position + n * {BUCKET}"
+                multiply(journal, "output", "job = 1", copies, sequence="NULL", position=position)
             journal.execute("DELETE FROM spans")
             journal.execute("DELETE FROM holds")
             journal.execute("UPDATE jobs SET waiting = 0, succeeded = ?", [tasks])
@@ -84,7 +93,7 @@ def one_task_jobs(jobs: int) -> Iterator[None]:
         pilot("run", "echo")
         pilot("submit", "--gpus=99", "./simulate")
         with stopped(directory) as journal:
-            multiply_attempt(journal, jobs - waiting - 1, job="2 + n")
+            multiply_results(journal, jobs - waiting - 1, job="2 + n")
             for model, copies, last in ((1, jobs - waiting, 2), (2, waiting, jobs - waiting + 1)):
                 job = f"{last} + n"
                 multiply(journal, "jobs", f"id = {model}", copies - 1, id=job, token="NULL")

@@ -1,4 +1,4 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 pilot_library(coordinator_core
   SOURCES ${sources}
-  PUBLIC pilot_common)
+  PUBLIC pilot_common Boost::headers)

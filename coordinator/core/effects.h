@@ -1,6 +1,7 @@
 // What the dispatcher wants done. The records must be on disk before the orders are sent.
 #pragma once
 
+#include <memory>
 #include <variant>
 #include <vector>
 
@@ -46,7 +47,8 @@ struct Started {
 
 struct GangChanged {
     TaskId task;
-    Gang gang;
+    /// A gang is large, and would make every record so.
+    std::shared_ptr<const Gang> gang;
 };
 
 /// The gang is over. An Ended record for its task follows.

@@ -58,21 +58,31 @@ void delete_output(Journal& journal, JobId job, std::int64_t& budget) {
     budget -= static_cast<std::int64_t>(journal.sql().changed_rows()) * kWeightOfOutput;
 }
 
+void delete_attempts(Journal& journal, JobId job, std::int64_t& budget) {
+    std::optional<std::uint64_t> first;
+    for (const auto [last, count] : journal.sql().rows<std::uint64_t, std::uint32_t>(
+             R"sql(SELECT sequence, 1 FROM attempts INDEXED BY attempts_by_job WHERE job = ?1
+                   UNION ALL SELECT sequence, count FROM successes INDEXED BY successes_by_job
+                   WHERE job = ?1
+                   ORDER BY 1 DESC)sql",
+             job)) {
+        first = last + 1 - count;
+        budget -= count;
+        if (budget <= 0) break;
+    }
+    if (!first) return;
+    remember_usage_of(journal, job, *first);
+    for (const char* const sql :
+         {"DELETE FROM attempts INDEXED BY attempts_by_job WHERE job = ? AND sequence >= ?",
+          "DELETE FROM successes INDEXED BY successes_by_job WHERE job = ? AND sequence >= ?"})
+        journal.sql().run(sql, job, *first);
+}
+
 /// Deletes rows of a job that is in no list, and stops when the budget is used up.
 void delete_rows(Journal& journal, JobId job, std::int64_t& budget) {
     delete_output(journal, job, budget);
     if (budget <= 0) return;
-    const auto first = journal.sql().value<std::uint64_t>(
-        R"sql(SELECT min(sequence) FROM (SELECT sequence FROM attempts INDEXED BY attempts_by_job
-                                         WHERE job = ? ORDER BY sequence DESC LIMIT ?))sql",
-        job, budget);
-    if (first) {
-        remember_usage_of(journal, job, *first);
-        journal.sql().run(
-            "DELETE FROM attempts INDEXED BY attempts_by_job WHERE job = ? AND sequence >= ?", job,
-            *first);
-        budget -= static_cast<std::int64_t>(journal.sql().changed_rows());
-    }
+    delete_attempts(journal, job, budget);
     if (budget <= 0) return;
     journal.sql().run(R"sql(DELETE FROM events
                             WHERE sequence IN (

@@ -1,5 +1,6 @@
 #include "coordinator/journal/pilot_state.h"
 
+#include "coordinator/journal/internal/attempt_history.h"
 #include "coordinator/journal/internal/counters.h"
 #include "coordinator/journal/internal/database.h"
 
@@ -11,14 +12,21 @@ void store_sign_of_life(Journal& journal) {
 }
 
 double last_sign_of_life(Journal& journal) {
-    const auto latest = journal.sql().value<double>(
-        R"sql(SELECT max(last) FROM (SELECT last FROM counters WHERE first = ?
+    double latest = journal.sql()
+                        .value<double>(
+                            R"sql(SELECT max(last) FROM (SELECT last FROM counters WHERE first = ?
                   UNION SELECT max(joined) FROM nodes
-                  UNION SELECT * FROM (SELECT time FROM events ORDER BY sequence DESC LIMIT 1)
-                  UNION SELECT * FROM (SELECT ended FROM attempts ORDER BY sequence DESC LIMIT 100))
+                  UNION SELECT * FROM (SELECT time FROM events ORDER BY sequence DESC LIMIT 1))
         )sql",
-        Counter::kSignOfLife);
-    return latest.value_or(0);
+                            Counter::kSignOfLife)
+                        .value_or(0);
+    // An end that comes later than all events has one of the last sequence numbers.
+    constexpr std::uint64_t kLatestEvents = 100;
+    AttemptHistory history(journal,
+                           std::max(journal.last_sequence(), kLatestEvents) - kLatestEvents);
+    while (const StoredAttempt* const attempt = history.next())
+        latest = std::max(latest, attempt->ended);
+    return latest;
 }
 
 void store_limit(Journal& journal, const std::string& name, Amount amount) {

@@ -7,6 +7,7 @@
 #include "coordinator/journal/internal/events.h"
 #include "coordinator/journal/internal/output_files.h"
 #include "coordinator/journal/internal/spans.h"
+#include "coordinator/journal/internal/successes.h"
 #include "coordinator/journal/revisions.h"
 
 namespace pilot {
@@ -51,28 +52,6 @@ struct RunningRow {
     double started;
 };
 
-/// Its texts are views of a record's.
-struct AttemptRow {
-    std::uint64_t sequence;
-    JobId job;
-    Position position;
-    std::uint32_t attempt;
-    std::uint32_t failures;
-    std::uint32_t losses;
-    TaskState state;
-    core::CancelCause cause;
-    NodeId node;
-    core::Interruption interruption;
-    std::optional<int> exit_code;
-    std::optional<int> signal;
-    double started;
-    double ended;
-    double cpu_seconds;
-    std::uint64_t max_rss_bytes;
-    std::string_view reason;
-    std::string_view stderr_tail;
-};
-
 /// Stores records in order. What every task needs is gathered, and stored for all in finish(): the
 /// rows of starts and attempts in a few statements, and the rest in ranges.
 ///
@@ -97,7 +76,7 @@ public:
             {.tasks = record.tasks, .kind = Span::Kind::kCancelled, .cause = record.cause});
         counts_[record.job].move(TaskState::kWaiting, TaskState::kCancelled, record.tasks.size());
         clear_evictions(record.job, record.tasks);
-        flush_starts();
+        flush_events();
         add_task_events(journal_, record.job, record.tasks, TaskState::kCancelled, record.cause);
     }
 
@@ -108,6 +87,7 @@ public:
         if (!process.workers.empty() || !process.gpus.empty())
             store_holding(journal_, task, process);
         if (!is_first) return;
+        successes_.flush();
         counts_[task.job].move(TaskState::kWaiting, TaskState::kRunning);
         if (task.job != starting_job_ || task.position != starting_.end) {
             flush_starts();
@@ -120,11 +100,12 @@ public:
     void operator()(const core::record::GangChanged& record) {
         journal_.sql().run("INSERT OR REPLACE INTO gangs (job, position, gang) VALUES (?, ?, ?)",
                            record.task.job, record.task.position,
-                           message_of(record.gang).SerializeAsString());
+                           message_of(*record.gang).SerializeAsString());
     }
 
     void operator()(const core::record::GangEnded& record) {
-        flush_starts();
+        flush_events();
+        ended_gang_ = record.task;
         journal_.sql().run(
             R"sql(INSERT INTO past_gangs (sequence, gang)
                   SELECT ?, gang FROM gangs
@@ -138,16 +119,8 @@ public:
         const auto& [task, counts, node, outcome, state, cause, was_started] = record;
         flush_starts();
         if (was_started) stopped_[task.job].insert(Range::of(task.position));
-        attempts_.push_back({journal_.advance_sequence(1), task.job, task.position, counts.attempts,
-                             counts.failures, counts.losses, state, cause, node,
-                             outcome.interruption, outcome.exit_code, outcome.signal,
-                             outcome.started, outcome.ended, outcome.cpu_seconds,
-                             outcome.max_rss_bytes, outcome.reason, outcome.stderr_tail});
-        if (outcome.leftovers > 0)
-            journal_.sql().run(
-                R"sql(INSERT OR REPLACE INTO leftovers (job, position, attempt, processes)
-                      VALUES (?, ?, ?, ?))sql",
-                task.job, task.position, counts.attempts, outcome.leftovers);
+        if (std::exchange(ended_gang_, std::nullopt) == task || !successes_.try_add(record))
+            add_attempt(record);
         counts_[task.job].move(was_started ? TaskState::kRunning : TaskState::kWaiting, state);
         ended_[task.job].insert(Range::of(task.position));
         if (state != TaskState::kWaiting) {
@@ -184,17 +157,10 @@ public:
     }
 
     void finish(std::set<JobId>& changed) {
-        flush_starts();
+        flush_events();
         store_running();
-        journal_.sql().insert(
-            R"sql(INSERT OR FAIL INTO attempts (sequence, job, position, attempt, failures, losses,
-                      state, cause, node, interruption, exit_code, signal, started, ended,
-                      cpu_seconds, max_rss_bytes, reason, stderr_tail)
-                  VALUES {})sql",
-            attempts_);
-        for (const auto& [job, tasks] : ended_) {
-            for (const Range& range : tasks.ranges()) erase_spans(journal_.sql(), job, range);
-        }
+        store_attempts(journal_.sql(), attempts_);
+        for (const auto& [job, tasks] : ended_) erase_spans(journal_.sql(), job, tasks);
         for (const auto& [job, change] : counts_) {
             if (const auto end = change.apply(journal_.sql(), job))
                 add_job_event(journal_, job, *end);
@@ -203,13 +169,36 @@ public:
     }
 
 private:
+    void add_attempt(const core::record::Ended& record) {
+        const auto& [task, counts, node, outcome, state, cause, was_started] = record;
+        successes_.flush();
+        attempts_.push_back({journal_.advance_sequence(1), task.job, task.position, counts.attempts,
+                             counts.failures, counts.losses, state, cause, node,
+                             outcome.interruption, outcome.exit_code, outcome.signal,
+                             outcome.started, outcome.ended, outcome.cpu_seconds,
+                             outcome.max_rss_bytes, outcome.reason, outcome.stderr_tail});
+        if (outcome.leftovers == 0) return;
+        journal_.sql().run(
+            R"sql(INSERT OR REPLACE INTO leftovers (job, position, attempt, processes)
+                                 VALUES (?, ?, ?, ?))sql",
+            task.job, task.position, counts.attempts, outcome.leftovers);
+    }
+
+    // Old rows go first, so that the new ones fit in their pages.
     void store_running() {
         for (const auto& [job, tasks] : stopped_) {
-            for (const Range& range : tasks.ranges()) {
-                for (const char* const sql :
-                     {"DELETE FROM running WHERE job = ? AND position >= ? AND position < ?",
-                      "DELETE FROM holdings WHERE job = ? AND position >= ? AND position < ?"})
-                    journal_.sql().run(sql, job, range.begin, range.end);
+            const bool has_holdings =
+                journal_.sql()
+                    .value<JobId>("SELECT job FROM holdings WHERE job = ?", job)
+                    .has_value();
+            for (const auto [first, stop] : tasks.ranges()) {
+                journal_.sql().run(
+                    "DELETE FROM running WHERE job = ? AND position >= ? AND position < ?", job,
+                    first, stop);
+                if (!has_holdings) continue;
+                journal_.sql().run(
+                    "DELETE FROM holdings WHERE job = ? AND position >= ? AND position < ?", job,
+                    first, stop);
             }
         }
         std::erase_if(starts_, [&](const RunningRow& row) {
@@ -234,8 +223,13 @@ private:
                            job, tasks.begin, tasks.end);
     }
 
-    /// Tasks with adjacent positions that start together share one row of `events`. This writes it,
-    /// and must be called before any later event is written.
+    /// Call this before any later event is written. Starts and successes are never both gathered.
+    void flush_events() {
+        flush_starts();
+        successes_.flush();
+    }
+
+    /// Tasks with adjacent positions that start together share one row of `events`.
     void flush_starts() {
         if (!starting_.empty())
             add_task_events(journal_, starting_job_, starting_, TaskState::kRunning);
@@ -248,6 +242,8 @@ private:
     Range starting_;
     std::vector<RunningRow> starts_;
     std::vector<AttemptRow> attempts_;
+    SuccessWriter successes_{journal_};
+    std::optional<TaskId> ended_gang_;
     /// These had been known to run. Unlike `ended_`, it keeps those that are queued again.
     std::map<JobId, RangeSet> stopped_;
     std::map<JobId, RangeSet> ended_;

@@ -11,6 +11,7 @@
 #include "coordinator/journal/internal/events.h"
 #include "coordinator/journal/internal/job_loader.h"
 #include "coordinator/journal/internal/spans.h"
+#include "coordinator/journal/internal/successes.h"
 #include "proto/script.h"
 
 namespace pilot {
@@ -95,6 +96,8 @@ RangeSet requeue(Journal& journal, const Slice& slice,
         chosen.insert(tasks);
         change.move(state, TaskState::kWaiting, tasks.size());
     };
+    if (is_wanted(TaskState::kSucceeded, CancelCause::kNone))
+        unpack_successes(journal, slice.job, slice.tasks);
     RangeSet spanned;
     for (const Span& span : spans_within(journal.sql(), slice.job, slice.tasks)) {
         spanned.insert(span.tasks);

@@ -4,7 +4,7 @@
 
 #include "common/text.h"
 #include "coordinator/journal/conversions.h"
-#include "coordinator/journal/internal/database.h"
+#include "coordinator/journal/internal/attempt_history.h"
 #include "coordinator/journal/pilot_state.h"
 #include "coordinator/journal/read/holders.h"
 #include "coordinator/journal/read/output_pages.h"
@@ -21,31 +21,22 @@ constexpr std::size_t kFailureBytesPerPage = 4 * kMiB;
 
 constexpr std::size_t kMaxCommandBytes = 1000;
 
-/// A row of `attempts`, or the first few columns for an attempt that still runs.
-struct UsedAttempt {
-    JobId job = 0;
-    Position position = 0;
-    std::uint32_t attempt = 0;
-    NodeId node = 0;
-    double started = 0;
-    std::string gang;
-    /// This is zero if no end was reported.
-    double ended = 0;
-    std::uint64_t sequence = 0;
-    core::TaskState state = core::TaskState::kRunning;
-    core::Interruption interruption = core::Interruption::kNone;
-    double cpu_seconds = 0;
-    std::uint64_t max_rss_bytes = 0;
-
-    TaskId task() const { return {job, position}; }
-};
-
 /// Returns each node of an attempt, and what it held there.
-std::vector<core::Gang::Part> parts_of(Footprints& footprints, const UsedAttempt& attempt) {
-    if (!attempt.gang.empty()) return gang_of(parse_stored<wire::Gang>(attempt.gang)).parts;
-    return {{.node = attempt.node,
-             .ranks = 1,
-             .booked = footprints.of(attempt.task(), attempt.attempt, attempt.node)}};
+std::vector<core::Gang::Part> parts_of(Journal& journal, Footprints& footprints,
+                                       const StoredAttempt& attempt) {
+    if (!attempt.is_subjob) {
+        return {{.node = attempt.node,
+                 .ranks = 1,
+                 .booked = footprints.of(attempt.task(), attempt.number, attempt.node)}};
+    }
+    const auto [gang] =
+        attempt.state == wire::RUNNING
+            ? journal.sql().row<std::string>(
+                  "SELECT gang FROM gangs WHERE job = ? AND position = ?", attempt.job,
+                  attempt.position)
+            : journal.sql().row<std::string>("SELECT gang FROM past_gangs WHERE sequence = ?",
+                                             attempt.sequence);
+    return gang_of(parse_stored<wire::Gang>(gang)).parts;
 }
 
 double cards_in(const Resources& resources) { return static_cast<double>(resources.gpus) / kUnit; }
@@ -74,12 +65,12 @@ class UsePage {
 public:
     UsePage(Journal& journal, wire::History& history) : journal_(journal), history_(history) {}
 
-    void add(const UsedAttempt& attempt, double end) {
+    void add(const StoredAttempt& attempt, double end) {
         const double seconds = std::max(0.0, end - attempt.started);
         double cores = 0;
         double gpus = 0;
         std::uint32_t ranks = 0;
-        for (const core::Gang::Part& part : parts_of(footprints_, attempt)) {
+        for (const core::Gang::Part& part : parts_of(journal_, footprints_, attempt)) {
             const auto workers = static_cast<double>(part.booked.workers);
             add_stretch(history_, part.node, attempt.started, end, workers, cards_in(part.booked));
             const Capacity& node = footprints_.capacity_of(part.node);
@@ -92,7 +83,7 @@ public:
         if (job == nullptr) return;
         job->set_core_seconds(job->core_seconds() + (cores * seconds));
         job->set_gpu_seconds(job->gpu_seconds() + (gpus * seconds));
-        if (attempt.ended > 0 && attempt.state != core::TaskState::kSucceeded)
+        if (attempt.ended > 0 && attempt.state != wire::SUCCEEDED)
             job->set_longest_unsuccessful_seconds(
                 std::max(job->longest_unsuccessful_seconds(), seconds));
         // An attempt that runs, or was lost with its worker, has not been measured.
@@ -100,20 +91,20 @@ public:
         job->set_cpu_seconds(job->cpu_seconds() + attempt.cpu_seconds);
         job->set_measured_core_seconds(job->measured_core_seconds() + (cores * seconds));
         job->set_peak_memory(std::max(job->peak_memory(), attempt.max_rss_bytes));
-        if (attempt.state == core::TaskState::kFailed) add_failure(attempt, *job);
-        if (attempt.state != core::TaskState::kSucceeded || seconds == 0) return;
+        if (attempt.state == wire::FAILED) add_failure(attempt, *job);
+        if (attempt.state != wire::SUCCEEDED || seconds == 0) return;
         job->set_longest_seconds(std::max(job->longest_seconds(), seconds));
         job->set_busiest_cores(
             std::max(job->busiest_cores(), attempt.cpu_seconds / seconds / ranks));
     }
 
 private:
-    void add_failure(const UsedAttempt& attempt, wire::History::Job& job) {
-        const Footprints::Terms had = footprints_.terms_of(attempt.task(), attempt.attempt);
-        if (attempt.interruption == core::Interruption::kTimeLimit &&
-            job.time_limit_seconds() > 0 && had.time_limit_seconds >= job.time_limit_seconds())
+    void add_failure(const StoredAttempt& attempt, wire::History::Job& job) {
+        const Footprints::Terms had = footprints_.terms_of(attempt.task(), attempt.number);
+        if (attempt.interruption == wire::Outcome::TIME_LIMIT && job.time_limit_seconds() > 0 &&
+            had.time_limit_seconds >= job.time_limit_seconds())
             job.set_timed_out(job.timed_out() + 1);
-        if (attempt.interruption == core::Interruption::kOutOfMemory &&
+        if (attempt.interruption == wire::Outcome::OUT_OF_MEMORY &&
             had.shape.memory >= job.shape().memory())
             job.set_out_of_memory(job.out_of_memory() + 1);
     }
@@ -179,7 +170,7 @@ public:
 
     bool is_full() const { return bytes_ > kFailureBytesPerPage; }
 
-    void add(const UsedAttempt& attempt) {
+    void add(const StoredAttempt& attempt) {
         TaskInputs& inputs = inputs_of(attempt.job);
         wire::History::Failure* alone = nullptr;
         const std::optional<std::string> all_said =
@@ -190,7 +181,7 @@ public:
             wire::TaskRow& row = *failure->mutable_example();
             row.set_job(attempt.job);
             row.set_task(journal_.numbering(attempt.job).number_at(attempt.position));
-            read_attempt(journal_, attempt.task(), attempt.attempt, row);
+            read_attempt(journal_, attempt.task(), attempt.number, row);
             inputs.add_input(attempt.position, row);
             if (inputs.writes_files()) inputs.add_command(attempt.position, row);
             add_output_tails(journal_, attempt.task(), row);
@@ -208,19 +199,15 @@ private:
 
     /// Returns the attempt's status and stderr without their digits, unless it has written more
     /// than its row holds. A million failures that differ no more than that need not all be sent.
-    std::optional<std::string> all_said_by(const UsedAttempt& attempt) {
-        auto found = journal_.sql().first_row<std::string, std::string, std::string>(
-            R"sql(SELECT printf('%d %d %d ', interruption, exit_code, signal), reason, stderr_tail
-                  FROM attempts
-                  WHERE sequence = ?1 AND length(CAST(stderr_tail AS BLOB)) >= (
-                      SELECT total(size) FROM output
-                      WHERE job = ?2 AND position = ?3 AND attempt = ?4))sql",
-            attempt.sequence, attempt.job, attempt.position, attempt.attempt);
-        if (!found) return std::nullopt;
-        const auto& [status, reason, tail] = *found;
-        std::string words = reason + "\n" + tail;
+    std::optional<std::string> all_said_by(const StoredAttempt& attempt) {
+        const auto [written] = journal_.sql().row<std::uint64_t>(
+            "SELECT total(size) FROM output WHERE job = ? AND position = ? AND attempt = ?",
+            attempt.job, attempt.position, attempt.number);
+        if (written > attempt.stderr_tail.size()) return std::nullopt;
+        std::string words = attempt.reason + "\n" + attempt.stderr_tail;
         std::erase_if(words, [](char letter) { return letter >= '0' && letter <= '9'; });
-        return status + words;
+        return fmt::format("{} {} {} {}", static_cast<int>(attempt.interruption),
+                           attempt.exit_code.value_or(0), attempt.signal.value_or(0), words);
     }
 
     Journal& journal_;
@@ -264,12 +251,20 @@ void add_nodes(Journal& journal, wire::History& history) {
 }
 
 void add_running(Journal& journal, UsePage& page) {
-    for (const auto& [job, position, attempt, node, started, gang] :
-         journal.sql().rows<JobId, Position, std::uint32_t, NodeId, double, std::string>(
-             R"sql(SELECT job, position, attempt, node, min(started), gang FROM running
+    for (const auto& [job, position, attempt, node, started, is_subjob] :
+         journal.sql().rows<JobId, Position, std::uint32_t, NodeId, double, bool>(
+             R"sql(SELECT job, position, attempt, node, min(started), gang IS NOT NULL FROM running
                    LEFT JOIN gangs USING (job, position)
-                   GROUP BY job, position)sql"))
-        page.add({job, position, attempt, node, started, gang}, journal.unix_time());
+                   GROUP BY job, position)sql")) {
+        page.add({.job = job,
+                  .position = position,
+                  .number = attempt,
+                  .state = wire::RUNNING,
+                  .node = node,
+                  .started = started,
+                  .is_subjob = is_subjob},
+                 journal.unix_time());
+    }
 }
 
 }  // namespace
@@ -280,17 +275,13 @@ void read_usage(Journal& journal, const wire::Cursor& cursor, wire::Reply& reply
     Range page{cursor.sequence() + 1, cursor.sequence() + 1};
     UsePage use(journal, history);
     FailurePage failures(journal, history);
-    for (const UsedAttempt& attempt : journal.sql().rows<UsedAttempt>(
-             R"sql(SELECT job, position, attempt, node, started, gang, ended, sequence, state,
-                       interruption, cpu_seconds, max_rss_bytes
-                   FROM attempts
-                   LEFT JOIN past_gangs USING (sequence)
-                   WHERE sequence >= ? ORDER BY sequence LIMIT ?)sql",
-             page.begin, kAttemptsPerPage)) {
-        if (failures.is_full()) break;
+    AttemptHistory attempts(journal, page.begin);
+    for (int count = 0; count < kAttemptsPerPage && !failures.is_full(); ++count) {
+        const StoredAttempt* const next = attempts.next();
+        if (next == nullptr) break;
+        const StoredAttempt& attempt = *next;
         page.end = attempt.sequence + 1;
-        if (attempt.state != core::TaskState::kSucceeded &&
-            attempt.state != core::TaskState::kCancelled)
+        if (attempt.state != wire::SUCCEEDED && attempt.state != wire::CANCELLED)
             failures.add(attempt);
         if (attempt.started == 0) continue;
         if (attempt.ended > 0)
@@ -310,16 +301,12 @@ void remember_usage_of(Journal& journal, JobId job, std::uint64_t first) {
     };
     std::map<std::pair<NodeId, std::int64_t>, Use> uses;
     Footprints footprints(journal);
-    for (const auto& [position, attempt, node, from, ended, gang] :
-         journal.sql().rows<Position, std::uint32_t, NodeId, double, double, std::string>(
-             R"sql(SELECT position, attempt, node, started, ended, gang
-                   FROM attempts INDEXED BY attempts_by_job
-                   LEFT JOIN past_gangs USING (sequence)
-                   WHERE job = ?1 AND sequence >= ?2 AND started > 0)sql",
-             job, first)) {
-        const double to = std::max(from, end_of(journal, node, ended));
-        for (const core::Gang::Part& part :
-             parts_of(footprints, {job, position, attempt, node, from, gang})) {
+    AttemptHistory history(journal, first, job);
+    while (const StoredAttempt* const attempt = history.next()) {
+        const double from = attempt->started;
+        if (from == 0) continue;
+        const double to = std::max(from, end_of(journal, attempt->node, attempt->ended));
+        for (const core::Gang::Part& part : parts_of(journal, footprints, *attempt)) {
             Use& use =
                 uses.try_emplace({part.node, static_cast<std::int64_t>(from / 60)}, Use{from, to})
                     .first->second;

@@ -31,13 +31,18 @@ TEST_F(StateTest, SpansBehaveAsAValueForEachTask) {
         const Position first = dice.below(70);
         const Range tasks{first, first + 1 + dice.below(10)};
         const NodeId node = dice.below(3);
+        RangeSet changed;
+        changed.insert(tasks);
         if (node == 0) {
-            erase_spans(journal.sql(), 1, tasks);
+            changed.extract(Range::of(tasks.begin + dice.below(10)));
+            changed.insert(Range::of(dice.below(80)));
+            erase_spans(journal.sql(), 1, changed);
         } else {
             put_span(journal.sql(), 1, {.tasks = tasks, .node = node});
         }
-        for (Position position = tasks.begin; position < tasks.end; ++position)
-            model[position] = node;
+        for (Position position = 0; position < model.size(); ++position) {
+            if (changed.contains(position)) model[position] = node;
+        }
         std::vector<NodeId> stored(model.size());
         for (const Span& span : spans_within(journal.sql(), 1, Range::everything())) {
             for (Position position = span.tasks.begin; position < span.tasks.end; ++position)

@@ -1,8 +1,11 @@
 """Journals that are damaged or old, and output that is huge."""
 
+import contextlib
 import json
 import os
 import shutil
+import sqlite3
+import struct
 import tarfile
 from pathlib import Path
 
@@ -87,22 +90,24 @@ def test_a_hole_in_the_log_is_reported_and_what_follows_it_is_salvaged(pilot):
     assert len(finish(pilot)) < 1000
 
 
-def test_a_hole_in_the_journal_costs_only_the_results_that_it_held(started):
-    code = "echo $PILOT_TASK >>ledger; : " + "x" * 100
-    started("run", "--array", "1-1000", "sh", "-c", code)
+@pytest.mark.parametrize(("table", "attempt"), [("successes", 1), ("attempts", 2)])
+def test_a_hole_in_the_journal_costs_only_the_results_that_it_held(started, table, attempt):
+    code = f"[ $PILOT_ATTEMPT -ge {attempt} ] && echo $PILOT_TASK >>ledger"
+    started("run", "--array", "1-1000", "--retries", 1, "sh", "-c", code)
+    ended = started.task("1.500")["ended"]
     started("stop")
     (started.home / "ledger").unlink()
     journal = started.dir / "journal.db"
-    content = journal.read_bytes()
-    table_leaves = [
-        offset
-        for offset in range(0, len(content), 4096)
-        if content[offset] == 0x0D and content[offset + 4] > 50
-    ]
-    punch(journal, offset := table_leaves[len(table_leaves) // 2])
+    # Protobuf and SQLite order the bytes of a number differently.
+    stored = struct.pack("<d" if table == "successes" else ">d", ended)
+    with contextlib.closing(sqlite3.connect(journal)) as database:
+        database.execute("VACUUM")  # Old copies of the row go.
+    punch(journal, offset := journal.read_bytes().index(stored) // 4096 * 4096, 4096)
     assert f"zeros from byte offset {offset}" in started.refusal("start")
-    assert "Some rows are lost, of: attempts" in started("resume", "--salvage").stderr
-    assert 0 < len(finish(started)) < 250
+    assert f"Some rows are lost, of: {table}" in started("resume", "--salvage").stderr
+    again = finish(started)
+    assert 500 in again
+    assert len(again) < 250
 
 
 def test_a_task_whose_output_is_lost_in_a_hole_runs_again(started):
@@ -210,6 +215,6 @@ def test_a_directory_of_each_format_opens_whole(pilot, version):
         assert pilot("output", "16.2", "--follow").stdout == "each 2\n"
         assert pilot.task("16.1")["state"] == "waiting"
         queue = pilot("slurm", "--", "squeue", "--noheader", "--name=wrap", "--format=%i %r")
-        assert queue.stdout == "131681560 JobHeldUser\n"
+        assert queue.stdout == "131857921 JobHeldUser\n"
     if version >= 3:
         assert "forgotten job 10" in pilot.refusal("retry", 11, "--state", "cancelled")

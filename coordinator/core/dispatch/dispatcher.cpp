@@ -447,8 +447,8 @@ void Dispatcher::returned(NodeId id, JobId job, Range tasks) {
     for (auto run = running.lower_bound({job, tasks.begin});
          run != running.end() && run->first < TaskId{job, tasks.end};) {
         const TaskId task = run->first;
-        ++run;
         lose(id, task, Interruption::kLost, "its node lost track of it");
+        run = running.upper_bound(task);
     }
     const Job* const known = tables_.jobs.find(job);
     if (known == nullptr) return;
@@ -544,7 +544,8 @@ Effects Dispatcher::advance(Time now) {
     waivers_.advance(now);
     if (!is_paused_) placer_.place(now);
     for (const TaskId task : tables_.gangs.take_changed())
-        effects_.records.emplace_back(record::GangChanged{task, *gang_of(task)});
+        effects_.records.emplace_back(
+            record::GangChanged{task, std::make_shared<Gang>(*gang_of(task))});
     effects_.retired = tables_.jobs.retire_finished();
     for (const JobId job : effects_.retired) {
         dependencies_.forget(job);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/container/flat_map.hpp>
 #include <map>
 #include <ranges>
 #include <set>
@@ -46,7 +47,7 @@ struct Node {
     /// The tasks without ranks that it holds, started or not.
     std::map<JobId, RangeSet> tasks;
     NodeLoad load;
-    std::map<TaskId, Run> running;
+    boost::container::flat_map<TaskId, Run> running;
     Lending lending;
     /// What the node last said was free of each GPU. This is empty while no card is partly used.
     std::vector<Amount> cards;

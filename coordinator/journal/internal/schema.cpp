@@ -78,7 +78,7 @@ CREATE TABLE running (
     PRIMARY KEY (job, position, rank)
 ) WITHOUT ROWID;
 
--- Only ever appended to. `state` is what the attempt made of its task.
+-- All attempts but those in `successes`. `state` is what the attempt made of its task.
 CREATE TABLE attempts (
     sequence INTEGER PRIMARY KEY AUTOINCREMENT,
     job INTEGER NOT NULL,
@@ -208,6 +208,19 @@ CREATE {0} TABLE forgotten_failures (job INTEGER PRIMARY KEY, latest INTEGER NOT
 )sql";
 
 constexpr const char* kTablesOfFormat4 = R"sql(
+-- Tasks that have simply succeeded at their first attempt, and have no row in `attempts`: see
+-- successes.h. The `count` results of a row have the numbers up to `sequence`.
+CREATE {0} TABLE successes (
+    sequence INTEGER PRIMARY KEY,
+    count INTEGER NOT NULL,
+    job INTEGER NOT NULL,
+    bucket INTEGER NOT NULL,
+    node INTEGER NOT NULL,
+    results BLOB NOT NULL
+);
+CREATE INDEX successes_by_task ON successes (job, bucket);
+CREATE INDEX successes_by_job ON successes (job);
+
 -- Jobs whose rows are being deleted, a step at a time. One that is still in `jobs` was cancelled on
 -- a full disk. Its output goes at once, and the rest when its tasks have ended.
 CREATE {0} TABLE forgetting (job INTEGER PRIMARY KEY);

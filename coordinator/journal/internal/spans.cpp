@@ -23,7 +23,9 @@ bool says_the_same(const Span& a, const Span& b) {
 }  // namespace
 
 void put_span(Database& database, JobId job, Span span) {
-    erase_spans(database, job, span.tasks);
+    RangeSet replaced;
+    replaced.insert(span.tasks);
+    erase_spans(database, job, replaced);
     if (span.tasks.begin > 0) {
         const auto before = span_from(database, job, span.tasks.begin - 1);
         if (before && before->tasks.end == span.tasks.begin && says_the_same(*before, span)) {
@@ -34,15 +36,23 @@ void put_span(Database& database, JobId job, Span span) {
     write(database, job, span);
 }
 
-void erase_spans(Database& database, JobId job, Range tasks) {
-    while (const auto span = span_from(database, job, tasks.begin)) {
-        if (span->tasks.begin >= tasks.end) return;
-        remove(database, job, *span);
-        for (const Range rest :
-             {Range{span->tasks.begin, tasks.begin}, Range{tasks.end, span->tasks.end}}) {
-            if (!rest.empty()) write(database, job, {rest, span->kind, span->node, span->cause});
+void erase_spans(Database& database, JobId job, const RangeSet& tasks) {
+    for (auto next = tasks.first_from(0); next;) {
+        const std::optional<Span> span = span_from(database, job, *next);
+        if (!span) return;
+        Span rest = *span;
+        for (const Range& erased : tasks.within(span->tasks)) {
+            rest.tasks.end = erased.begin;
+            if (!rest.tasks.empty()) write(database, job, rest);
+            rest.tasks = {erased.end, span->tasks.end};
         }
-        if (span->tasks.end >= tasks.end) return;
+        // What is left at the end has the key of the old row.
+        if (rest.tasks.empty()) {
+            remove(database, job, *span);
+        } else if (rest.tasks != span->tasks) {
+            write(database, job, rest);
+        }
+        next = tasks.first_from(span->tasks.end);
     }
 }
 

@@ -20,7 +20,7 @@ struct Span {
 
 /// Stores the span in place of any others for its tasks, and merges it with an equal one before it.
 void put_span(Database& database, JobId job, Span span);
-void erase_spans(Database& database, JobId job, Range tasks);
+void erase_spans(Database& database, JobId job, const RangeSet& tasks);
 
 /// Returns the span that holds `position`, or else the next one.
 std::optional<Span> span_from(Database& database, JobId job, Position position);

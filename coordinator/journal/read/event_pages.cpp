@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "coordinator/journal/internal/database.h"
+#include "coordinator/journal/internal/attempt_history.h"
 #include "coordinator/journal/read/output_pages.h"
 #include "coordinator/journal/read/task_reader.h"
 #include "coordinator/journal/read/task_rows.h"
@@ -92,10 +92,10 @@ void add_changes(Journal& journal, Range page, Filter& filter, Events& events) {
 }
 
 void add_endings(Journal& journal, Range page, Filter& filter, Events& events) {
-    static const std::string sql =
-        select_attempts("WHERE sequence >= ? AND sequence < ? ORDER BY sequence");
-    for (const StoredAttempt& attempt :
-         journal.sql().rows<StoredAttempt>(sql.c_str(), page.begin, page.end)) {
+    AttemptHistory history(journal, page.begin);
+    while (const StoredAttempt* const next = history.next()) {
+        const StoredAttempt& attempt = *next;
+        if (attempt.sequence >= page.end) return;
         if (!filter.wants(wire::Event::TASK, attempt.job)) continue;
         wire::Event& event = *events.Add();
         event.set_sequence(attempt.sequence);

@@ -69,15 +69,19 @@ void add_counts(Journal& journal, const Slice& slice, wire::Counts& counts) {
                                    slice.job))
         return add_count(wire::SUCCEEDED, ended.size(), counts);
     // Beside max(), SQLite takes a bare column from the row that has the maximum.
+    Count packed = ended.size();
     for (const Range& tasks : ended.ranges()) {
         for (const auto [state, count] : journal.sql().rows<wire::TaskState, Count>(
                  R"sql(SELECT state, count(*) FROM (
                            SELECT state, max(attempt) FROM attempts
                            WHERE job = ? AND position >= ? AND position < ? GROUP BY position)
                        GROUP BY state)sql",
-                 slice.job, tasks.begin, tasks.end))
+                 slice.job, tasks.begin, tasks.end)) {
             add_count(state, count, counts);
+            packed -= count;
+        }
     }
+    add_count(wire::SUCCEEDED, packed, counts);
 }
 
 struct ListedJob {

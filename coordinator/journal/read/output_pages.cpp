@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "coordinator/journal/forget.h"
+#include "coordinator/journal/internal/attempt_history.h"
 #include "coordinator/journal/internal/database.h"
 #include "coordinator/journal/internal/output_files.h"
 #include "coordinator/journal/read/task_inputs.h"
@@ -220,18 +221,23 @@ bool read_results(Journal& journal, JobId job, const wire::Request& request, wir
                                                        WHERE job = ?1)sql",
                                                  job)
                                              .has_value();
-    for (const auto [sequence, position, attempt, state] :
-         journal.sql().rows<std::uint64_t, Position, std::uint32_t, wire::TaskState>(
-             R"sql(SELECT sequence, position, attempt, state
-                   FROM attempts INDEXED BY attempts_by_job
-                   WHERE job = ? AND sequence > ? AND state != ? ORDER BY sequence)sql",
-             job, next.sequence(), wire::WAITING)) {
+    AttemptHistory history(journal, next.sequence() + 1, job);
+    while (const StoredAttempt* const attempt = history.next()) {
+        if (attempt->state == wire::WAITING) continue;
         if (page.is_full()) return false;
-        next.set_sequence(sequence);
+        next.set_sequence(attempt->sequence);
         page.count_row();
-        if (state == wire::SUCCEEDED && !has_output_or_leftovers) continue;
-        wire::TaskRow row = task_row(journal, {job, position});
-        if (row.attempts() != attempt || row.state() == wire::WAITING)
+        if (attempt->state == wire::SUCCEEDED && !has_output_or_leftovers) continue;
+        const Position position = attempt->position;
+        wire::TaskRow row;
+        if (history.is_packed()) {
+            row.set_job(job);
+            row.set_task(journal.numbering(job).number_at(position));
+            describe_attempt(journal, *attempt, row);
+        } else {
+            row = task_row(journal, attempt->task());
+        }
+        if (row.attempts() != attempt->number || row.state() == wire::WAITING)
             continue;  // it has been retried since
 
         if (row.state() != wire::SUCCEEDED) {

@@ -52,11 +52,12 @@ void TaskInputs::add_input(Position position, wire::TaskRow& row) {
 }
 
 Path TaskInputs::directory_of(Position position, std::uint32_t attempt) {
+    const StoredAttempt* const success = successes_.find({job_, position});
     const auto block = journal_.sql().value<BlockId>(
-        R"sql(SELECT block FROM nodes WHERE id = coalesce(
+        R"sql(SELECT block FROM nodes WHERE id = coalesce(?4,
                   (SELECT node FROM attempts WHERE job = ?1 AND position = ?2 AND attempt = ?3),
                   (SELECT node FROM running WHERE job = ?1 AND position = ?2)))sql",
-        job_, position, attempt);
+        job_, position, attempt, success != nullptr ? std::optional(success->node) : std::nullopt);
     if (!block) return spec_.directory();
     const auto [site, is_new] = sites_.try_emplace(*block);
     if (is_new) {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "coordinator/journal/internal/successes.h"
 #include "coordinator/journal/read/line_reader.h"
 #include "proto/client.pb.h"
 
@@ -42,6 +43,7 @@ private:
     wire::JobSpec spec_;
     std::uint64_t tasks_per_line_ = 1;
     std::optional<LineReader> lines_;
+    SuccessFinder successes_{journal_};
     std::map<BlockId, wire::RemoteInstall> sites_;
 };
 

@@ -82,7 +82,8 @@ private:
             // An attempt after which the task was queued again has not succeeded either.
             if (past.state() == wire::WAITING) past.set_state(wire::FAILED);
         }
-        if (now.state() == wire::RUNNING) *row.add_each_attempt() = now;
+        const bool is_packed = now.state() == wire::SUCCEEDED && row.each_attempt().empty();
+        if (now.state() == wire::RUNNING || is_packed) *row.add_each_attempt() = now;
 
         if (!revisions_) revisions_.emplace(journal_, job_);
         for (wire::TaskRow& attempt : *row.mutable_each_attempt())

@@ -43,23 +43,11 @@ const char* attempts_by_task() {
 
 }  // namespace
 
-std::string select_attempts(std::string_view rest) {
-    return fmt::format(
-        R"sql(SELECT sequence, job, position, attempt, state, cause, name, interruption, exit_code,
-                  signal, started, ended, cpu_seconds, max_rss_bytes, reason, stderr_tail,
-                  processes, sequence IN (SELECT sequence FROM past_gangs)
-              FROM attempts
-              LEFT JOIN nodes ON nodes.id = node
-              LEFT JOIN leftovers USING (job, position, attempt)
-              {})sql",
-        rest);
-}
-
 // Protobuf allocates even for an empty text, so those are not set.
 void describe_attempt(Journal& journal, const StoredAttempt& attempt, wire::TaskRow& row) {
     row.set_attempts(attempt.number);
     row.set_state(attempt.state);
-    row.set_node(attempt.node);
+    row.set_node(attempt.node_name);
     row.set_is_subjob(attempt.is_subjob);
     wire::Outcome& outcome = *row.mutable_outcome();
     outcome.set_interruption(attempt.interruption);
@@ -89,8 +77,10 @@ TaskReader::TaskReader(Journal& journal)
 void TaskReader::read(TaskId task, wire::TaskRow& row) {
     row.set_job(task.job);
     row.set_task(journal_.numbering(task.job).number_at(task.position));
-    read_latest_attempt(task, row);
     const std::optional<Span> span = span_of(task);
+    if (const StoredAttempt* const success = span ? nullptr : successes_.find(task))
+        return describe_attempt(journal_, *success, row);
+    read_latest_attempt(task, row);
     if (!span) return;
 
     if (span->kind == Span::Kind::kCancelled) {

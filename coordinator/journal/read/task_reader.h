@@ -6,37 +6,11 @@
 #include "common/reason.h"
 #include "coordinator/journal/internal/scan.h"
 #include "coordinator/journal/internal/spans.h"
+#include "coordinator/journal/internal/successes.h"
 #include "coordinator/journal/journal.h"
 #include "proto/client.pb.h"
 
 namespace pilot {
-
-/// An attempt that has ended, as select_attempts() returns it.
-struct StoredAttempt {
-    std::uint64_t sequence;
-    JobId job;
-    Position position;
-    std::uint32_t number;
-    wire::TaskState state;
-    core::CancelCause cause;
-    std::string node;
-    wire::Outcome::Interruption interruption;
-    std::optional<std::int32_t> exit_code;
-    std::optional<std::int32_t> signal;
-    double started;
-    double ended;
-    double cpu_seconds;
-    std::uint64_t max_rss_bytes;
-    std::string reason;
-    std::string stderr_tail;
-    std::uint32_t leftovers;
-    bool is_subjob;
-
-    TaskId task() const { return {job, position}; }
-};
-
-/// Returns a query for attempts that ends with `rest`. Keep it in a static variable.
-std::string select_attempts(std::string_view rest);
 
 /// Fills the attempt into a row that has none yet.
 void describe_attempt(Journal& journal, const StoredAttempt& attempt, wire::TaskRow& row);
@@ -70,6 +44,7 @@ private:
     Journal& journal_;
     Scan<StoredAttempt> attempts_;
     Scan<StoredSpan> spans_;
+    SuccessFinder successes_{journal_};
 
     /// The reason that was given last for a cancellation.
     struct {

@@ -57,7 +57,10 @@ void read_attempt(Journal& journal, TaskId task, std::uint32_t last, wire::TaskR
         "WHERE job = ? AND position = ? AND attempt <= ? ORDER BY attempt DESC LIMIT 1");
     const auto attempt =
         journal.sql().first_row<StoredAttempt>(sql.c_str(), task.job, task.position, last);
-    if (attempt) describe_attempt(journal, *attempt, row);
+    if (attempt) return describe_attempt(journal, *attempt, row);
+    SuccessFinder successes(journal);
+    if (const StoredAttempt* const success = last > 0 ? successes.find(task) : nullptr)
+        describe_attempt(journal, *success, row);
 }
 
 wire::TaskRow task_row(Journal& journal, TaskId task) {

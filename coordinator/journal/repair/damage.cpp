@@ -12,6 +12,7 @@
 #include "coordinator/journal/internal/counts.h"
 #include "coordinator/journal/internal/database.h"
 #include "coordinator/journal/internal/spans.h"
+#include "coordinator/journal/internal/successes.h"
 #include "coordinator/journal/journal.h"
 #include "coordinator/journal/repair/write_ahead_log.h"
 #include "coordinator/journal/stored_blocks.h"
@@ -251,34 +252,19 @@ std::string salvage_journal(const StateDirectory& directory,
         journal.begin();
         // The table `released` is not copied, since what a job has waited for may have to run
         // again.
-        for (const char* const table : {"counters",
-                                        "environments",
-                                        "jobs",
-                                        "specs",
-                                        "attempts",
-                                        "output",
-                                        "blocks",
-                                        "nodes",
-                                        "pools",
-                                        "events",
-                                        "owners",
-                                        "past_gangs",
-                                        "forgotten_use",
-                                        "forgotten_failures",
-                                        "forgetting",
-                                        "forgotten_counts",
-                                        "raised_memory",
-                                        "limits",
-                                        "block_reasons",
-                                        "pool_reasons",
-                                        "holds",
-                                        "serials",
-                                        "revisions",
-                                        "revised_grants",
-                                        "forgotten_gpu_use"}) {
+        for (const char* const table : {"counters",       "environments",     "jobs",
+                                        "specs",          "attempts",         "successes",
+                                        "output",         "blocks",           "nodes",
+                                        "pools",          "events",           "owners",
+                                        "past_gangs",     "forgotten_use",    "forgotten_failures",
+                                        "forgetting",     "forgotten_counts", "raised_memory",
+                                        "limits",         "block_reasons",    "pool_reasons",
+                                        "holds",          "serials",          "revisions",
+                                        "revised_grants", "forgotten_gpu_use"}) {
             if (has_table(source, table) && copy_table(source, journal.sql(), table))
                 incomplete.emplace_back(table);
         }
+        salvage_successes(journal);
         // This table has no row ids, by which damage could be stepped over.
         if (has_table(source, "leftovers") &&
             !source.copy_rows("SELECT 0, * FROM leftovers", journal.sql(), "leftovers").is_complete)
