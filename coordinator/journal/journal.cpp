@@ -78,6 +78,7 @@ void Journal::roll_back() {
 
 std::uint64_t Journal::last_sequence() {
     if (!sequence_) {
+        // The counter is missing only in format 1 or after damage, and then nothing is packed.
         const auto in_rows = database_->value<std::uint64_t>(
             R"sql(SELECT max(seq)
                   FROM (

@@ -12,14 +12,12 @@ void store_sign_of_life(Journal& journal) {
 }
 
 double last_sign_of_life(Journal& journal) {
-    double latest = journal.sql()
-                        .value<double>(
-                            R"sql(SELECT max(last) FROM (SELECT last FROM counters WHERE first = ?
+    const auto stored = journal.sql().value<double>(
+        R"sql(SELECT max(last) FROM (SELECT last FROM counters WHERE first = ?
                   UNION SELECT max(joined) FROM nodes
-                  UNION SELECT * FROM (SELECT time FROM events ORDER BY sequence DESC LIMIT 1))
-        )sql",
-                            Counter::kSignOfLife)
-                        .value_or(0);
+                  UNION SELECT * FROM (SELECT time FROM events ORDER BY sequence DESC LIMIT 1)))sql",
+        Counter::kSignOfLife);
+    double latest = stored.value_or(0);
     // An end that comes later than all events has one of the last sequence numbers.
     constexpr std::uint64_t kLatestEvents = 100;
     AttemptHistory history(journal,

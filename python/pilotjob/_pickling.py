@@ -49,8 +49,11 @@ def asks_for_subclasses(code: CodeType) -> bool:
 
 
 def _subclasses_in_main() -> list[type]:
-    classes = [each for each in vars(sys.modules["__main__"]).values() if isinstance(each, type)]
-    return [each for each in classes if each.__module__ == "__main__" and len(each.__mro__) > 2]
+    found = [each for each in vars(sys.modules["__main__"]).values() if isinstance(each, type)]
+    found = [each for each in found if each.__module__ == "__main__"]
+    for kind in found:  # Those that a function has made have no name in the script.
+        found += [each for each in type.__subclasses__(kind) if each not in found]
+    return [each for each in found if len(each.__mro__) > 2]
 
 
 def _mend_class(kind: type, make: Any, args: tuple[Any, ...], state: Any, *rest: Any) -> Any:
@@ -60,11 +63,11 @@ def _mend_class(kind: type, make: Any, args: tuple[Any, ...], state: Any, *rest:
             state[0]["__annotations__"] = kind.__annotations__
             state[0].pop("__annotations_cache__", None)
     if isinstance(kind, enum.EnumMeta):
-        members: Any = kind.__members__
-        # Names such as _value_ are the enumeration's own.
+        # cloudpickle makes only these members, and no aliases. Names such as _value_ are enum's.
+        members: list[Any] = list(kind)
         attributes = {
-            name: {key: value for key, value in vars(member).items() if key[0] + key[-1] != "__"}
-            for name, member in members.items()
+            each.name: {key: value for key, value in vars(each).items() if key[0] + key[-1] != "__"}
+            for each in members
         }
         return make, args, (state[0], attributes), *rest
     metaclass, name, bases, namespace, *others = args

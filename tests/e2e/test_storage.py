@@ -110,6 +110,17 @@ def test_a_hole_in_the_journal_costs_only_the_results_that_it_held(started, tabl
     assert len(again) < 250
 
 
+def test_damaged_results_in_a_sound_page_are_named_with_the_remedy(started):
+    started("run", "--array", "1-1000", "sh", "-c", "echo $PILOT_TASK >>ledger")
+    started("stop")
+    (started.home / "ledger").unlink()
+    with contextlib.closing(sqlite3.connect(started.dir / "journal.db")) as database, database:
+        database.execute("UPDATE successes SET results = substr(results, 4) WHERE bucket = 1")
+    assert "resume --salvage" in started.refusal("tasks", 1)
+    assert "Some rows are lost, of: successes" in started("resume", "--salvage").stderr
+    assert finish(started) == set(range(65, 129))
+
+
 def test_a_task_whose_output_is_lost_in_a_hole_runs_again(started):
     output = "".join(f"piece {number:0500}\n" for number in range(1, 201))
     started("run", "--array", "1-200", "printf", "piece %0500d\n", "{}")

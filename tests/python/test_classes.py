@@ -32,7 +32,7 @@ def work(op): return registry["Double"].factor, op""",
     "subclasses that no code names": """
 class Plugin: pass
 class Reader(Plugin): pass
-class Writer(Plugin): pass
+made = [type("Writer", (Plugin,), {})]
 given = Plugin
 def work(base): return [kind.__name__ for kind in base.__subclasses__()], Plugin()""",
     "an enumeration with attributes": """
@@ -41,6 +41,14 @@ class Unit(enum.Enum):
     def __init__(self, metres, symbol): self.metres = metres
 given = Unit.KM
 def work(unit): return getattr(unit, "metres", 1), unit""",
+    "an enumeration with an alias": """
+class Level(enum.Enum): WARNING = 1; WARN = 1
+given = Level.WARN
+def work(level): return level.name, level is Level.WARN, level""",
+    "flags with a combination": """
+class Color(enum.Flag): R = 1; G = 2; RG = 3
+given = Color.R
+def work(color): return (color | Color.G).value, color""",
     "slots": """
 @dataclasses.dataclass(slots=True)
 class Point: x: int = 0

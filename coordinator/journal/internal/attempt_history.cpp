@@ -16,14 +16,15 @@ Rows<Result> rows_from(Journal& journal, std::uint64_t first, std::optional<JobI
 AttemptHistory::AttemptHistory(Journal& journal, std::uint64_t first, std::optional<JobId> job)
     : first_(first),
       attempts_(rows_from<StoredAttempt, select_attempts>(journal, first, job)),
-      successes_(rows_from<SuccessRow, select_successes>(journal, first, job)) {}
+      successes_(rows_from<SuccessRow, select_successes>(journal, first, job)),
+      decoder_(journal.sql()) {}
 
 const StoredAttempt* AttemptHistory::next() {
-    if (!is_packed_) {
-        attempt_.reset();
+    if (!is_packed_) attempt_.reset();
+    if (!attempt_ && next_attempt_.has_row) {
+        attempt_ = *next_attempt_;
         ++next_attempt_;
     }
-    if (!attempt_ && next_attempt_.has_row) attempt_ = *next_attempt_;
     const StoredAttempt* const packed = first_packed();
     if (attempt_ && (packed == nullptr || attempt_->sequence < packed->sequence)) {
         is_packed_ = false;

@@ -28,12 +28,12 @@ private:
     Successes successes_;
     Attempts::Iterator next_attempt_ = attempts_.begin();
     Successes::Iterator next_successes_ = successes_.begin();
-    /// This is the row at `next_attempt_`, once it has been read.
+    /// This row has been read, and is returned when its turn comes.
     std::optional<StoredAttempt> attempt_;
     SuccessDecoder decoder_;
     std::vector<StoredAttempt> packed_;
     std::size_t packed_taken_ = 0;
-    bool is_packed_ = true;
+    bool is_packed_ = false;
 };
 
 }  // namespace pilot

@@ -172,6 +172,10 @@ void Database::copy_to(const Path& path) {
     check(copy.handle_, sqlite3_backup_finish(backup));
 }
 
+void Database::fail_for_damage(std::string_view what) const {
+    throw damage_in(sqlite3_db_filename(handle_, "main"), what);
+}
+
 bool Database::is_in_transaction() const { return sqlite3_get_autocommit(handle_) == 0; }
 
 bool Database::is_writing() const { return sqlite3_txn_state(handle_, "main") == SQLITE_TXN_WRITE; }

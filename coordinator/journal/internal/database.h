@@ -167,6 +167,9 @@ public:
     /// Writes a copy, from the files that it has open. There must be no transaction.
     void copy_to(const Path& path);
 
+    /// Reports a value that SQLite finds sound, and that is not.
+    [[noreturn]] void fail_for_damage(std::string_view what) const;
+
     bool is_in_transaction() const;
     /// Whether the transaction has begun to write.
     bool is_writing() const;

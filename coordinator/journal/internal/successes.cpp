@@ -22,7 +22,7 @@ const char* successes_by_task() {
 
 void store_as_attempts(Journal& journal, const SuccessRow& row) {
     std::vector<StoredAttempt> attempts;
-    SuccessDecoder().decode(row, attempts);
+    SuccessDecoder(journal.sql()).decode(row, attempts);
     std::vector<AttemptRow> rows;
     rows.reserve(attempts.size());
     for (const StoredAttempt& each : attempts) {
@@ -78,13 +78,13 @@ std::string select_successes(std::string_view rest) {
 }
 
 void SuccessDecoder::decode(const SuccessRow& row, std::vector<StoredAttempt>& attempts) {
-    parse_stored(row.results, results_);
+    const bool is_parsed = results_.ParseFromString(row.results);
     const int count = results_.offsets_size();
     const auto is_outside = [](std::uint32_t offset) { return offset >= kBucketSize; };
-    if (results_.started_size() != count || results_.ended_size() != count ||
+    if (!is_parsed || results_.started_size() != count || results_.ended_size() != count ||
         results_.cpu_seconds_size() != count || results_.max_rss_bytes_size() != count ||
         std::ranges::any_of(results_.offsets(), is_outside))
-        throw StorageError("the journal holds damaged results");
+        database_.fail_for_damage(fmt::format("some results of job {} cannot be read", row.job));
     std::uint64_t sequence = row.last_sequence - static_cast<std::uint64_t>(count);
     for (int index = 0; index < count; ++index) {
         attempts.push_back({.sequence = ++sequence,
@@ -102,7 +102,8 @@ void SuccessDecoder::decode(const SuccessRow& row, std::vector<StoredAttempt>& a
     }
 }
 
-SuccessFinder::SuccessFinder(Journal& journal) : rows_(journal.sql(), successes_by_task()) {}
+SuccessFinder::SuccessFinder(Journal& journal)
+    : rows_(journal.sql(), successes_by_task()), decoder_(journal.sql()) {}
 
 const StoredAttempt* SuccessFinder::find(TaskId task) {
     const TaskId bucket{task.job, task.position / kBucketSize};
@@ -127,17 +128,21 @@ void unpack_successes(Journal& journal, JobId job, Range tasks) {
                       last);
 }
 
-void salvage_successes(Journal& journal) {
+bool salvage_successes(Journal& journal) {
+    bool has_damage = false;
     static const std::string sql = select_successes("");
     for (const SuccessRow& row : journal.sql().rows<SuccessRow>(sql.c_str())) {
         try {
             store_as_attempts(journal, row);
         } catch (const StorageError& error) {
-            // The tasks of a damaged row run again.
-            if (error.kind() != StorageError::Kind::kOther) throw;
+            // A row that collides with another is of the kind kOther.
+            using Kind = StorageError::Kind;
+            if (error.kind() != Kind::kDamaged && error.kind() != Kind::kOther) throw;
+            has_damage = true;
         }
     }
     journal.sql().run("DELETE FROM successes");
+    return has_damage;
 }
 
 }  // namespace pilot

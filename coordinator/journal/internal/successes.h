@@ -56,10 +56,13 @@ std::string select_successes(std::string_view rest);
 /// Turns rows into attempts.
 class SuccessDecoder {
 public:
+    explicit SuccessDecoder(const Database& database) : database_(database) {}
+
     /// Adds the row's attempts to the list, in the order of their sequence numbers.
     void decode(const SuccessRow& row, std::vector<StoredAttempt>& attempts);
 
 private:
+    const Database& database_;
     wire::Successes results_;
 };
 
@@ -83,6 +86,7 @@ private:
 void unpack_successes(Journal& journal, JobId job, Range tasks);
 
 /// Does the same for all tasks of a journal that is being salvaged, and drops damaged rows.
-void salvage_successes(Journal& journal);
+/// Returns whether there were any.
+bool salvage_successes(Journal& journal);
 
 }  // namespace pilot

@@ -11,6 +11,7 @@
 #include "coordinator/journal/read/job_options.h"
 #include "coordinator/journal/read/listings.h"
 #include "coordinator/journal/read/obstacles.h"
+#include "coordinator/journal/read/task_reader.h"
 #include "coordinator/journal/read/task_rows.h"
 #include "proto/journal.pb.h"
 #include "proto/parameters.h"
@@ -188,7 +189,11 @@ private:
         wire::TaskRow& row = *run.mutable_first();
         row.set_job(task.job);
         row.set_task(numbering.number_at(position));
-        read_attempt(journal_, task, std::numeric_limits<std::uint32_t>::max(), row);
+        if (const StoredAttempt* const success = successes_.find(task)) {
+            describe_attempt(journal_, *success, row);
+        } else {
+            read_attempt(journal_, task, std::numeric_limits<std::uint32_t>::max(), row);
+        }
         row.mutable_outcome()->clear_stderr_tail();
         if (spec_.shape().ranks() > 1) add_nodes_of_gang(task, row, run);
     }
@@ -260,6 +265,7 @@ private:
     Journal& journal_;
     const wire::Request& request_;
     wire::Reply& reply_;
+    SuccessFinder successes_{journal_};
     Feasibility feasibility_;
     /// This is the spec of the job at hand. It is reused, since that makes parsing much quicker.
     wire::JobSpec spec_;

@@ -68,9 +68,10 @@ void add_counts(Journal& journal, const Slice& slice, wire::Counts& counts) {
     if (journal.sql().value<JobId>("SELECT id FROM jobs WHERE id = ? AND failed + cancelled = 0",
                                    slice.job))
         return add_count(wire::SUCCEEDED, ended.size(), counts);
-    // Beside max(), SQLite takes a bare column from the row that has the maximum.
+    // A task that has ended and has no row in `attempts` is a packed success.
     Count packed = ended.size();
     for (const Range& tasks : ended.ranges()) {
+        // Beside max(), SQLite takes a bare column from the row that has the maximum.
         for (const auto [state, count] : journal.sql().rows<wire::TaskState, Count>(
                  R"sql(SELECT state, count(*) FROM (
                            SELECT state, max(attempt) FROM attempts

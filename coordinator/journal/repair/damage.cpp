@@ -264,7 +264,8 @@ std::string salvage_journal(const StateDirectory& directory,
             if (has_table(source, table) && copy_table(source, journal.sql(), table))
                 incomplete.emplace_back(table);
         }
-        salvage_successes(journal);
+        if (salvage_successes(journal) && std::ranges::count(incomplete, "successes") == 0)
+            incomplete.emplace_back("successes");
         // This table has no row ids, by which damage could be stepped over.
         if (has_table(source, "leftovers") &&
             !source.copy_rows("SELECT 0, * FROM leftovers", journal.sql(), "leftovers").is_complete)
