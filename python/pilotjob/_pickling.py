@@ -56,6 +56,19 @@ def _subclasses_in_main() -> list[type]:
     return [each for each in found if len(each.__mro__) > 2]
 
 
+def _mend_enumeration(kind: Any, args: tuple[Any, ...], state: dict[str, Any]) -> tuple[Any, Any]:
+    """cloudpickle leaves out aliases, named combinations of flags, and the members' attributes."""
+    members = kind.__members__
+    values = {name: member._value_ for name, member in members.items()}
+    # Names such as _value_ are the enumeration's own.
+    attributes = {
+        name: {key: value for key, value in vars(member).items() if key[0] + key[-1] != "__"}
+        for name, member in members.items()
+    }
+    others = {name: value for name, value in state.items() if name not in members}
+    return (*args[:3], values, *args[4:]), (others, attributes)
+
+
 def _mend_class(kind: type, make: Any, args: tuple[Any, ...], state: Any, *rest: Any) -> Any:
     """Adds to cloudpickle's reduction of a class what some of its versions leave out."""
     if vars(kind).get("__annotate_func__"):  # From Python 3.14 on, this makes the annotations.
@@ -63,13 +76,7 @@ def _mend_class(kind: type, make: Any, args: tuple[Any, ...], state: Any, *rest:
             state[0]["__annotations__"] = kind.__annotations__
             state[0].pop("__annotations_cache__", None)
     if isinstance(kind, enum.EnumMeta):
-        # cloudpickle makes only these members, and no aliases. Names such as _value_ are enum's.
-        members: list[Any] = list(kind)
-        attributes = {
-            each.name: {key: value for key, value in vars(each).items() if key[0] + key[-1] != "__"}
-            for each in members
-        }
-        return make, args, (state[0], attributes), *rest
+        return make, *_mend_enumeration(kind, args, state[0]), *rest
     metaclass, name, bases, namespace, *others = args
     if kind.__bases__ == (tuple,):  # typing.NamedTuple cannot make an empty class.
         bases = kind.__bases__

@@ -44,11 +44,11 @@ def work(unit): return getattr(unit, "metres", 1), unit""",
     "an enumeration with an alias": """
 class Level(enum.Enum): WARNING = 1; WARN = 1
 given = Level.WARN
-def work(level): return level.name, level is Level.WARN, level""",
+def work(level): return list(Level.__members__), level is Level["WARN"], level""",
     "flags with a combination": """
-class Color(enum.Flag): R = 1; G = 2; RG = 3
-given = Color.R
-def work(color): return (color | Color.G).value, color""",
+class Color(enum.Flag): NONE = 0; R = 1; G = 2; RG = 3
+given = Color.RG
+def work(color): return (Color.R | Color.G).name, Color.NONE.name, color.value, color""",
     "slots": """
 @dataclasses.dataclass(slots=True)
 class Point: x: int = 0
