@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Prints what long listings and large files cost, and how long `status` waits beside them.
 
-The pilots have really run only a few tasks. Their rows are multiplied in the journal while the pilot is
-stopped, which takes seconds where running the tasks would take an hour.
+The pilots have really run only a few tasks. Their rows are multiplied in the journal while the
+pilot is stopped, which takes seconds where running the tasks would take an hour.
 """
 
 import argparse

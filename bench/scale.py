@@ -91,7 +91,8 @@ def cpu() -> None:
             cost = (cpu_seconds(pid) - before) / MILLION
             print(
                 f"tasks of {task_seconds} s, give or take {spread:.0%}, on 100 agents: "
-                f"{MILLION / taken:.0f}/s, {cost * 1e6:.1f} us each, 1/{spawn / cost:.0f} of a spawn"
+                f"{MILLION / taken:.0f}/s, {cost * 1e6:.1f} us each, "
+                f"1/{spawn / cost:.0f} of a spawn"
             )
 
 

@@ -140,8 +140,8 @@ class _Waste:
         self._values_by_function[packed.name] = values
         if self._seconds > MOST_WASTED_SECONDS:
             logging.getLogger("pilotjob").warning(
-                "each submit() of %s takes %.0f ms to pickle the data that it holds; "
-                "to do that only once, use map(), or pass what put() makes of the data as an argument",
+                "each submit() of %s takes %.0f ms to pickle the data that it holds; to do that "
+                "only once, use map(), or pass what put() makes of the data as an argument",
                 packed.name,
                 1000 * seconds,
             )
