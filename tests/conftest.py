@@ -6,7 +6,7 @@ import pytest
 from harness import Pilot
 
 # Under nohup, or in the background, these are ignored. Unlike a handler, children inherit that.
-for number in (signal.SIGHUP, signal.SIGINT):
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
 
