@@ -56,6 +56,8 @@ class Batches:
         # The calls that have not ended, by their job and their number.
         self._batches: dict[int, dict[int, Call[Any]]] = {}
         self._finished: list[int] = []
+        self._latest_pickles: tuple[bytes, ...] = ()
+        self._latest_context = b""
         self._is_polling = self.is_abandoned = False
         self._cursor = channel.call(self._lease_request()).next
         self._connections = channel.connections
@@ -166,7 +168,7 @@ class Batches:
             function = call.function
             if call.is_dropped or function is None or not self._load_arguments(call):
                 continue
-            key = function.preamble, function.definitions, function.rest, id(call.pattern)
+            key = function.pickles, id(call.pattern)
             if key not in batches:
                 batches[key] = function, []
                 size += function.size + len(self._environment)
@@ -191,9 +193,7 @@ class Batches:
         submit.token, submit.spec.owner = os.urandom(16), self._owner
         # Calls share an interpreter only if their variables are the same.
         submit.spec.overrides += b"PILOT_RELOADS=%d\0" % count_reloads()
-        submit.environment = CallContext(
-            environment=self._environment, function=function.file()
-        ).SerializeToString()
+        submit.environment = self._context_of(function)
         submit.tasks.numbers.add(first=1, count=len(calls), step=1)
         lines: list[Any] = []
         for call in calls:
@@ -203,6 +203,13 @@ class Batches:
         self._unstored += 1
         self._unstored_calls += len(calls)
         self._channel.send(request, functools.partial(self._on_stored, calls))
+
+    def _context_of(self, function: PackedFunction) -> bytes:
+        """Most batches have the function of the one before."""
+        if function.pickles != self._latest_pickles:
+            context = CallContext(environment=self._environment, function=function.file())
+            self._latest_pickles, self._latest_context = function.pickles, context.SerializeToString()
+        return self._latest_context
 
     def _on_stored(self, calls: list[Call[Any]], reply: Message | PilotError) -> None:
         self._unstored -= 1

@@ -10,7 +10,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
@@ -25,7 +25,6 @@ MAX_MESSAGE_BYTES = 768 * 1024 * 1024
 CONNECT_TIMEOUT = 10.0
 REDIAL_INTERVAL = 2.0
 TIMEOUT_AFTER_INTERRUPT = 2.0
-REPLIES_PER_TURN = 256
 
 # pyzmq's flags are enums, which are slow to pass.
 _SEND_MORE, _DONT_WAIT = int(zmq.SNDMORE), int(zmq.DONTWAIT)
@@ -68,16 +67,12 @@ class _Candidate:
             data = data[FRAME_BYTES:]
         self.socket.send(data)
 
-    def receive(self, most: int) -> Iterator[bytes]:
-        """Gives messages that have arrived, without waiting."""
-        for _ in range(most):
-            try:
-                frames = [self.socket.recv(_DONT_WAIT, copy=False)]
-            except zmq.Again:
-                return
-            while frames[-1].more:
-                frames.append(self.socket.recv(copy=False))
-            yield b"".join(frame.buffer for frame in frames)
+    def receive(self) -> bytes:
+        """Returns the next message, which must have arrived."""
+        frames = [self.socket.recv(_DONT_WAIT, copy=False)]
+        while frames[-1].more:
+            frames.append(self.socket.recv(copy=False))
+        return b"".join(frames)
 
     def close(self) -> None:
         self.socket.disable_monitor()
@@ -261,8 +256,7 @@ class Channel:
                 self._wakeup_reader.recv(4096)
                 self._is_woken = False
             if candidate.socket in ready:
-                for data in candidate.receive(REPLIES_PER_TURN):
-                    self._receive(data)
+                self._receive(candidate.receive())
             elif candidate.monitor in ready and not candidate.has_connected():
                 return
 

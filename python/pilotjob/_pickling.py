@@ -24,9 +24,10 @@ _sent_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDiction
 
 def has_name(target: Any) -> bool:
     """Whether a function or a class can be found by its name in its module."""
-    with contextlib.suppress(AttributeError, KeyError, TypeError):
+    try:
         return operator.attrgetter(target.__qualname__)(sys.modules[target.__module__]) is target
-    return False
+    except (AttributeError, KeyError, TypeError):
+        return False
 
 
 def travels_by_value(target: Any) -> bool:

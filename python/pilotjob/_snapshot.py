@@ -7,6 +7,7 @@ import functools
 import gc
 import operator
 import re
+import sys
 from logging import Logger
 from pathlib import PosixPath
 from types import (
@@ -23,13 +24,16 @@ from types import (
 )
 from typing import Any
 
+import cloudpickle
+
 from pilotjob._packing import CACHED_FUNCTION
-from pilotjob._pickling import asks_for_subclasses, travels_by_value
+from pilotjob._pickling import asks_for_subclasses, has_name, travels_by_value
 from pilotjob._values import Stored
 
 MOST_WATCHED = 500
 MOST_ITEMS = 256
 
+_DEFINITIONS = (FunctionType, CACHED_FUNCTION, type)
 _COLLECTIONS = (list, tuple, dict, set, frozenset, collections.deque)
 _BINDERS = (
     *(CellType, MethodType, BuiltinFunctionType, functools.partial),
@@ -72,7 +76,7 @@ def _is_looked_into(target: Any) -> bool:
     """Whether _parts_of() gives all that is pickled of it, and quickly. Of an instance it may miss
     the names of attributes, and whatever a base class keeps in C."""
     kind = type(target)
-    if kind is FunctionType or kind is CACHED_FUNCTION or issubclass(kind, type):
+    if issubclass(kind, _DEFINITIONS):
         return travels_by_value(target)
     return len(target) <= MOST_ITEMS if kind in _COLLECTIONS else kind in _BINDERS
 
@@ -82,8 +86,13 @@ def _is_constant(target: Any) -> bool:
     kind = type(target)
     if issubclass(kind, ModuleType):
         return not travels_by_value(target)
-    is_named = issubclass(kind, (FunctionType, CACHED_FUNCTION, type, Logger))
+    is_named = issubclass(kind, (*_DEFINITIONS, Logger))
     return is_named or kind in _CONSTANTS or kind.__module__ in _MODULES_OF_CONSTANTS
+
+
+def _state_of_modules() -> tuple[int, set[str]]:
+    """cloudpickle names the submodules that are imported, and sends registered modules whole."""
+    return len(sys.modules), cloudpickle.list_registry_pickle_by_value()
 
 
 class Snapshot:
@@ -92,12 +101,18 @@ class Snapshot:
 
     def __init__(self, function: object) -> None:
         self._holders: list[tuple[object, list[object]]] = []
+        # Whether these can be found by their names decides how they are pickled.
+        self._definitions: list[tuple[object, bool]] = []
+        self._modules = _state_of_modules()
         self.is_complete = self._watch(function)
 
     def is_current(self) -> bool:
         """Whether the function is certain to have the same pickle as it had then."""
-        if not self.is_complete:
+        if not self.is_complete or self._modules != _state_of_modules():
             return False
+        for definition, had_name in self._definitions:
+            if has_name(definition) != had_name:
+                return False
         for holder, before in self._holders:
             now = _parts_of(holder)
             if len(now) != len(before) or not all(map(operator.is_, now, before)):
@@ -113,6 +128,8 @@ class Snapshot:
             seen.add(id(target))
             if type(target) is CodeType and asks_for_subclasses(target):
                 return False
+            if issubclass(type(target), _DEFINITIONS):
+                self._definitions.append((target, has_name(target)))
             if _is_looked_into(target):
                 if len(self._holders) == MOST_WATCHED:
                     return False

@@ -269,8 +269,8 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("size", [1, 2**22])
-def test_a_call_sees_its_variables_as_they_were_when_it_was_submitted(running, change, size):
+@pytest.mark.parametrize(("size", "waits"), [(1, False), (1, True), (2**22, False)])
+def test_a_call_sees_its_variables_as_they_were_when_it_was_submitted(running, change, size, waits):
     set_up, expression, statement = CHANGES[change]
     code = f"""import argparse, array, collections, functools, types, pilotjob
 {set_up}
@@ -280,9 +280,51 @@ with pilotjob.Executor() as pool:
     futures = []
     for n in range(20):
         {statement}
-        futures += [pool.submit(read), pool.submit(read), pool.submit(read)]
+        for _ in range(3):
+            futures.append(pool.submit(read))
+            if {waits}: futures[-1].result()
     print(*(future.result() for future in futures), sep="\\n")"""
     assert output_of(running, code) == [str(n) for n in range(20) for _ in range(3)]
+
+
+MODULE_CHANGES = {
+    "sent by value": ("tools.helper()", "tools.x = 2; cloudpickle.register_pickle_by_value(tools)"),
+    "a helper loses its name": ("helper()", "tools.x = 2; del tools.helper"),
+    "a submodule is imported": ("getattr(tools, 'more', tools).x", "import tools.more"),
+}
+
+
+@pytest.mark.parametrize("change", MODULE_CHANGES)
+def test_a_function_that_has_come_often_follows_a_change_of_its_modules(running, change):
+    expression, statement = MODULE_CHANGES[change]
+    (running.home / "tools").mkdir()
+    (running.home / "tools/__init__.py").write_text("x = 1\ndef helper(): return x")
+    (running.home / "tools/more.py").write_text("x = 2")
+    code = f"""import cloudpickle, pilotjob, tools
+from tools import helper
+def read(): return {expression} if tools else tools.more
+with pilotjob.Executor() as pool:
+    print(*(pool.submit(read).result() for _ in range(4)))
+    {statement}
+    print(pool.submit(read).result())"""
+    assert output_of(running, code) == ["1 1 1 1", "2"]
+
+
+def test_calls_that_come_one_at_a_time_share_a_pickle_but_keep_no_object_alive(running):
+    code = """import weakref, pilotjob, pilotjob._functions as functions
+pickled, divide = [], functions._divide
+functions._divide = lambda function, values: pickled.append(1) or divide(function, values)
+class Model: pass
+x = 1
+def read(): return bool(x)
+with pilotjob.Executor() as pool:
+    print(sum(pool.submit(read).result() for _ in range(20)), len(pickled) < 5)
+    x = Model()
+    alive = weakref.ref(x)
+    print(sum(pool.submit(read).result() for _ in range(3)))
+    x = None
+    print(alive())"""
+    assert output_of(running, code) == ["20 True", "3", "None"]
 
 
 def test_a_call_sees_its_closure_as_it_was_when_it_was_submitted(pool):
