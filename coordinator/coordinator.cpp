@@ -75,7 +75,7 @@ public:
         while (!server_.has_stopped()) {
             const Time due = take_turn();
             journal_thread_.end_turn();
-            messages_.when_readable();
+            messages_.when_readable([this] { endpoint_.listener().on_readable(); });
             loop_.run_once(due);
         }
         staging_server_.remove_values();

@@ -98,7 +98,7 @@ std::optional<std::string> serve_read_only(const StateDirectory& directory, Owne
             end = ownership.loss();
             probe_at = current_time() + kProbeInterval;
         }
-        messages.when_readable();
+        messages.when_readable([&] { endpoint.listener().on_readable(); });
         if (!end) loop.run_once(probe_at);
     }
     return end;

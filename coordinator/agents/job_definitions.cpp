@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::size_t kMaxContexts = 256;
 constexpr std::size_t kMaxContextBytes = 512 * kMiB;
+constexpr std::size_t kMaxUnusedBytes = kMiB;
 
 /// Enters the definition's context into the node's cache, and returns whether it is new there. The
 /// definition is told which contexts the node must evict for it.
@@ -117,7 +118,8 @@ bool JobDefinitions::add(JobId id, wire::JobSpec spec,
     Job& job = jobs_[id];
     job.environment = environments_.try_emplace(*environment).first;
     Use& use = job.environment->second;
-    if (use.jobs == 0) use = {.context = checksum_of(*environment), .text = std::move(environment)};
+    if (!use.text) use = {.context = checksum_of(*environment), .text = std::move(environment)};
+    if (unused_ == job.environment) unused_.reset();
     ++use.jobs;
     if (tasks.lines().empty()) {
         job.contents = pack(std::move(spec), std::move(tasks));
@@ -129,8 +131,11 @@ bool JobDefinitions::add(JobId id, wire::JobSpec spec,
 
 void JobDefinitions::remove(JobId id) {
     const Environments::iterator environment = jobs_.at(id).environment;
-    if (--environment->second.jobs == 0) environments_.erase(environment);
     jobs_.erase(id);
+    if (--environment->second.jobs > 0) return;
+    const bool is_kept = environment->first.size() <= kMaxUnusedBytes;
+    if (const auto dropped = is_kept ? std::exchange(unused_, environment) : environment)
+        environments_.erase(*dropped);
 }
 
 wire::JobDefinition JobDefinitions::definition(JobId id, BlockId block, Known& known) const {

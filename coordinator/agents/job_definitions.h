@@ -2,6 +2,7 @@
 
 #include <list>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <variant>
 
@@ -72,6 +73,8 @@ private:
     Details& details_of(JobId id) const;
 
     Environments environments_;
+    /// This one stays without a job, since calls that come one at a time would each hash it anew.
+    std::optional<Environments::iterator> unused_;
     std::map<BlockId, wire::RemoteInstall> remote_installs_;
     std::unordered_map<JobId, Job> jobs_;
 };

@@ -30,9 +30,12 @@ struct Listener::Sockets {
     SocketGroup::Member gate_member{group, gate};
     SocketGroup::Member router_member{group, router};
     std::map<std::string, std::string> roles;  // by raw public key: kClientRole, or a block's id
+    /// Any use of the router may take the signal of a message from its descriptor.
+    bool may_have_messages = false;
 
     /// Begins a message, unless that connection is gone.
     bool address(const Route& route) try {
+        may_have_messages = true;
         return send_frame(router, zmq::message_t(route), /*is_last=*/false);
     } catch (const zmq::error_t& error) {
         if (error.num() != EHOSTUNREACH) throw;
@@ -90,6 +93,7 @@ void Listener::admit_block(const std::string& public_key, BlockId block) {
 
 std::string Listener::bind(const std::string& address, std::uint16_t port) try {
     const bool is_v6 = address.find(':') != std::string::npos;
+    sockets_->may_have_messages = true;
     sockets_->router.set(zmq::sockopt::ipv6, is_v6);
     sockets_->router.bind(fmt::format("tcp://{}:{}", is_v6 ? "[" + address + "]" : address,
                                       port == 0 ? "*" : std::to_string(port)));
@@ -100,11 +104,15 @@ std::string Listener::bind(const std::string& address, std::uint16_t port) try {
 
 int Listener::descriptor() const { return sockets_->group.descriptor(); }
 
-std::optional<Listener::Message> Listener::receive() {
+void Listener::on_readable() {
     sockets_->check_keys();
-    while (true) {
+    sockets_->may_have_messages = true;
+}
+
+std::optional<Listener::Message> Listener::receive() {
+    while (sockets_->may_have_messages) {
         auto frames = receive_frames(sockets_->router);
-        if (frames.empty()) return std::nullopt;
+        if (frames.empty()) break;
         const char* const role = zmq_msg_gets(frames.back().handle(), "User-Id");
         if (frames.size() < 2 || frames.size() > (kMaxMessageBytes / kFrameBytes) + 2 ||
             role == nullptr)
@@ -116,6 +124,8 @@ std::optional<Listener::Message> Listener::receive() {
                            .bytes = join_frames(std::span(frames).subspan(1))};
         }
     }
+    sockets_->may_have_messages = false;
+    return std::nullopt;
 }
 
 bool Listener::send(const Route& route, const std::string& bytes) {

@@ -39,9 +39,11 @@ public:
     /// Listens on a numeric address and returns the endpoint. Port 0 is any free port.
     std::string bind(const std::string& address, std::uint16_t port);
 
-    /// The descriptor is readable when receive() may have something. Call receive() until it has
-    /// nothing before waiting, and again after each send(): ZeroMQ signals changes, not levels.
+    /// When this is readable, call on_readable(). Call receive() until it has nothing before
+    /// waiting, and again after each send(): ZeroMQ signals changes, not levels.
     int descriptor() const;
+    void on_readable();
+    /// Makes no system call unless something may have come.
     std::optional<Message> receive();
     /// Returns false if that connection is gone.
     bool send(const Route& route, const std::string& bytes);

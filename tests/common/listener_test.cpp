@@ -16,7 +16,10 @@ TEST(ListenerTest, ASignalDoesNotMakeReceivingFail) {
     const itimerval often{.it_interval = {.tv_usec = 100}, .it_value = {.tv_usec = 100}};
     ::setitimer(ITIMER_REAL, &often, nullptr);
     const auto receive_meanwhile = [&] {
-        while (signals_seen < 2000) listener.receive();
+        while (signals_seen < 2000) {
+            listener.on_readable();
+            listener.receive();
+        }
     };
     EXPECT_NO_THROW(receive_meanwhile());
     const itimerval never{};

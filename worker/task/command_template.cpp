@@ -33,7 +33,8 @@ constexpr int kLinesBeforeAsking = 2;
 
 std::vector<ResourceLimit> limits_for(const wire::JobSpec& spec, const Setup& setup) {
     std::vector<ResourceLimit> changed;
-    for (auto [resource, values] : limits_of_children()) {
+    static const std::vector<ResourceLimit> ours = limits_of_children();
+    for (const auto [resource, values] : ours) {
         const auto asked =
             std::ranges::find(spec.limits(), resource, &wire::ResourceLimit::resource);
         if (asked == spec.limits().end() || setup.limited.contains(resource)) continue;
