@@ -208,7 +208,8 @@ class Batches:
         """Most batches have the function of the one before."""
         if function.pickles != self._latest_pickles:
             context = CallContext(environment=self._environment, function=function.file())
-            self._latest_pickles, self._latest_context = function.pickles, context.SerializeToString()
+            self._latest_context = context.SerializeToString()
+            self._latest_pickles = function.pickles
         return self._latest_context
 
     def _on_stored(self, calls: list[Call[Any]], reply: Message | PilotError) -> None:

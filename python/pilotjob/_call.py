@@ -74,8 +74,8 @@ class Call(LendingFuture[T]):
         return results if self.pattern.has_ranks or not results else results[0]
 
     def note_end(self) -> None:
-        """This comes just before the future is settled."""
-        self.calls.functions.release()
+        """Lets go of the functions that were pickled lately, just before the future is settled."""
+        self.calls.functions.forget()
 
     def cancel(self) -> bool:
         if not super().cancel():

@@ -14,7 +14,6 @@ import logging
 import pickle
 import re
 import time
-import weakref
 import zlib
 from importlib import resources
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -128,11 +127,6 @@ class _Recent:
     # It is taken only when the function comes a second time, since many never do.
     snapshot: Snapshot | None
 
-    @property
-    def is_watchable(self) -> bool:
-        """After an incomplete snapshot, another would most likely be a waste too."""
-        return self.snapshot is None or self.snapshot.is_complete
-
 
 class _Waste:
     """Tells the user once how to avoid pickling the same large data again and again."""
@@ -167,10 +161,6 @@ class FunctionPacker:
         self._initializer = initializer
         self._preamble: Packed | None = None
         self._recent: dict[object, _Recent] = {}
-        # These outlast their calls, since they hold only definitions and small constants.
-        self._lasting: dict[object, _Recent] = {}
-        # This knows the plain functions that have come before, without keeping them alive.
-        self._watchable: weakref.WeakKeyDictionary[object, bool] = weakref.WeakKeyDictionary()
         self._definitions = b""
         self._waste = _Waste()
 
@@ -178,48 +168,32 @@ class FunctionPacker:
         key: object = id(function)
         if type(function) is MethodType:  # Each use of a method makes a new object.
             key = id(function.__self__), id(function.__func__)
-        recent = self._recent.get(key) or self._lasting.get(key)
+        recent = self._recent.get(key)
         snapshot = recent.snapshot if recent else None
         if recent and snapshot and snapshot.is_current():
             return recent.packed
 
-        # The snapshot comes first, so that it shows what another thread changes meanwhile.
-        if recent.is_watchable if recent else self._was_watchable(function):
+        # The snapshot comes first, so that it shows what another thread changes meanwhile. After an
+        # incomplete one, another would most likely be a waste too.
+        if recent and (snapshot is None or snapshot.is_complete):
             snapshot = Snapshot(function)
         start = time.thread_time()
         definitions, rest = _divide(function, self._values)
         packed = self._join(str(getattr(function, "__name__", "call")), definitions, rest)
         self._waste.note(packed, time.thread_time() - start)
-        self._remember(key, _Recent(function, packed, snapshot))
+        if recent is None and len(self._recent) >= MOST_REMEMBERED:
+            self.forget()
+        self._recent[key] = _Recent(function, packed, snapshot)
         return packed
 
-    def release(self) -> None:
-        """Lets go of the functions that may keep the program's objects or values alive."""
-        self._recent = {}
-
     def forget(self) -> None:
-        """Lets go of all functions, which are then pickled afresh."""
-        self._recent, self._lasting = {}, {}
+        """Lets go of the program's functions, which are then pickled afresh."""
+        self._recent = {}
 
     def distrust(self) -> None:
         """The lease may have expired, so that later calls need their values stored afresh."""
         self._preamble = None
         self.forget()
-
-    def _was_watchable(self, function: object) -> bool:
-        return type(function) is FunctionType and self._watchable.get(function, False)
-
-    def _remember(self, key: object, entry: _Recent) -> None:
-        is_plain = type(entry.function) is FunctionType
-        if is_plain and (entry.snapshot or entry.function not in self._watchable):
-            self._watchable[entry.function] = entry.is_watchable
-        lasts = is_plain and entry.snapshot and entry.is_watchable and not entry.packed.values
-        self._recent.pop(key, None)
-        self._lasting.pop(key, None)
-        entries = self._lasting if lasts else self._recent
-        if len(entries) >= MOST_REMEMBERED:
-            entries.clear()
-        entries[key] = entry
 
     def _join(self, name: str, definitions: Packed, rest: Packed) -> PackedFunction:
         preamble = self._preamble = self._preamble or self._pack_preamble()

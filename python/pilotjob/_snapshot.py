@@ -1,6 +1,7 @@
 """Tells whether a function has changed, in far less time than pickling it would take."""
 
 import collections
+import dataclasses
 import datetime
 import dis
 import functools
@@ -17,12 +18,13 @@ from types import (
     FunctionType,
     GenericAlias,
     GetSetDescriptorType,
+    MappingProxyType,
     MemberDescriptorType,
     MethodType,
     ModuleType,
     UnionType,
 )
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 
@@ -37,17 +39,19 @@ _DEFINITIONS = (FunctionType, CACHED_FUNCTION, type)
 _COLLECTIONS = (list, tuple, dict, set, frozenset, collections.deque)
 _BINDERS = (
     *(CellType, MethodType, BuiltinFunctionType, functools.partial),
-    *(classmethod, staticmethod, property),
+    *(classmethod, staticmethod, property, MappingProxyType),
+    *(GenericAlias, UnionType, TypeVar, dataclasses.Field, dataclasses.InitVar),
 )
 # The pickles of these never change. The later ones are what classes are made of.
 _CONSTANTS = frozenset(
     {
         *(int, float, complex, bool, str, bytes, range, object, type(None), type(...)),
         *(re.Pattern, PosixPath, datetime.date, datetime.datetime, datetime.timedelta, Stored),
-        *(CodeType, GenericAlias, UnionType, GetSetDescriptorType, MemberDescriptorType),
+        *(CodeType, GetSetDescriptorType, MemberDescriptorType),
     }
 )
 _MODULES_OF_CONSTANTS = ("typing", "dataclasses")
+_UNDEFINED = object()
 
 
 @functools.lru_cache(maxsize=1024)
@@ -63,9 +67,12 @@ def _parts_of(target: Any) -> list[object]:
     """Returns the objects that it refers to."""
     kind = type(target)
     if kind is FunctionType:
+        code = target.__code__
         bound = target.__closure__, target.__defaults__, target.__kwdefaults__, vars(target)
-        variables = map(target.__globals__.get, _globals_of(target.__code__))
-        return [target.__code__, target.__name__, target.__doc__, *bound, *variables]
+        variables = [target.__globals__.get(name, _UNDEFINED) for name in _globals_of(code)]
+        # An annotation brings its class along, and that copy also serves the arguments.
+        types = target.__annotations__.values()
+        return [code, target.__name__, target.__doc__, *bound, *variables, *types]
     if kind is CACHED_FUNCTION:
         return [vars(target)]
     # The collector leaves out keys that are strings.
@@ -78,7 +85,9 @@ def _is_looked_into(target: Any) -> bool:
     kind = type(target)
     if issubclass(kind, _DEFINITIONS):
         return travels_by_value(target)
-    return len(target) <= MOST_ITEMS if kind in _COLLECTIONS else kind in _BINDERS
+    if kind in _COLLECTIONS:
+        return len(target) <= MOST_ITEMS
+    return kind in _BINDERS or (kind.__module__ == "typing" and hasattr(target, "__origin__"))
 
 
 def _is_constant(target: Any) -> bool:

@@ -269,8 +269,8 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize(("size", "waits"), [(1, False), (1, True), (2**22, False)])
-def test_a_call_sees_its_variables_as_they_were_when_it_was_submitted(running, change, size, waits):
+@pytest.mark.parametrize("size", [1, 2**22])
+def test_a_call_sees_its_variables_as_they_were_when_it_was_submitted(running, change, size):
     set_up, expression, statement = CHANGES[change]
     code = f"""import argparse, array, collections, functools, types, pilotjob
 {set_up}
@@ -280,51 +280,62 @@ with pilotjob.Executor() as pool:
     futures = []
     for n in range(20):
         {statement}
-        for _ in range(3):
-            futures.append(pool.submit(read))
-            if {waits}: futures[-1].result()
+        futures += [pool.submit(read), pool.submit(read), pool.submit(read)]
     print(*(future.result() for future in futures), sep="\\n")"""
     assert output_of(running, code) == [str(n) for n in range(20) for _ in range(3)]
 
 
-MODULE_CHANGES = {
-    "sent by value": ("tools.helper()", "tools.x = 2; cloudpickle.register_pickle_by_value(tools)"),
-    "a helper loses its name": ("helper()", "tools.x = 2; del tools.helper"),
-    "a submodule is imported": ("getattr(tools, 'more', tools).x", "import tools.more"),
+# The function, and a change after which it gives 2 for an Item, and no longer 1.
+HIDDEN_CHANGES = {
+    "an annotation": ("def read(item: Item): return item.x", "Item.x = 2"),
+    "a generic alias": ("def read(item: list[Item]): return item.x", "Item.x = 2"),
+    "a union": ("def read(item: Item | None): return item.x", "Item.x = 2"),
+    "an alias of typing": ("def read(item: typing.Optional[Item]): return item.x", "Item.x = 2"),
+    "a type variable": (
+        "T = typing.TypeVar('T', bound=Item)\ndef read(item: T): return item.x",
+        "Item.x = 2",
+    ),
+    "a field's metadata": (
+        "@dataclasses.dataclass\nclass Row: n: int = dataclasses.field(metadata={'kind': Item})\n"
+        "def read(item): return dataclasses.fields(Row)[0].metadata['kind'].x",
+        "Item.x = 2",
+    ),
+    "a new global that is None": ("def read(item): return 1 + (filter is None)", "filter = None"),
+    "a module that is sent whole": (
+        "def read(item): return tools.helper()",
+        "tools.x = 2; cloudpickle.register_pickle_by_value(tools)",
+    ),
+    "a helper that loses its name": (
+        "from tools import helper\ndef read(item): return helper()",
+        "tools.x = 2; del tools.helper",
+    ),
+    "a submodule": (
+        "def read(item): return tools.more.x if hasattr(tools, 'more') else 1",
+        "import tools.more",
+    ),
 }
 
 
-@pytest.mark.parametrize("change", MODULE_CHANGES)
-def test_a_function_that_has_come_often_follows_a_change_of_its_modules(running, change):
-    expression, statement = MODULE_CHANGES[change]
+@pytest.mark.parametrize("change", HIDDEN_CHANGES)
+def test_a_pickle_is_not_used_again_after_a_change_that_no_variable_shows(running, change):
+    definition, statement = HIDDEN_CHANGES[change]
     (running.home / "tools").mkdir()
     (running.home / "tools/__init__.py").write_text("x = 1\ndef helper(): return x")
     (running.home / "tools/more.py").write_text("x = 2")
-    code = f"""import cloudpickle, pilotjob, tools
-from tools import helper
-def read(): return {expression} if tools else tools.more
-with pilotjob.Executor() as pool:
-    print(*(pool.submit(read).result() for _ in range(4)))
+    # The first call keeps the others waiting, since a call's end has the function pickled anew.
+    code = f"""import dataclasses, os, time, typing, cloudpickle, pilotjob, tools
+class Item: x = 1
+{definition}
+def wait():
+    while not os.path.exists("go"): time.sleep(0.01)
+with pilotjob.Executor(1) as pool:
+    pool.submit(wait)
+    futures = [pool.submit(read, Item()) for _ in range(4)]
     {statement}
-    print(pool.submit(read).result())"""
-    assert output_of(running, code) == ["1 1 1 1", "2"]
-
-
-def test_calls_that_come_one_at_a_time_share_a_pickle_but_keep_no_object_alive(running):
-    code = """import weakref, pilotjob, pilotjob._functions as functions
-pickled, divide = [], functions._divide
-functions._divide = lambda function, values: pickled.append(1) or divide(function, values)
-class Model: pass
-x = 1
-def read(): return bool(x)
-with pilotjob.Executor() as pool:
-    print(sum(pool.submit(read).result() for _ in range(20)), len(pickled) < 5)
-    x = Model()
-    alive = weakref.ref(x)
-    print(sum(pool.submit(read).result() for _ in range(3)))
-    x = None
-    print(alive())"""
-    assert output_of(running, code) == ["20 True", "3", "None"]
+    futures.append(pool.submit(read, Item()))
+    open("go", "w").close()
+    print(*(future.result() for future in futures))"""
+    assert output_of(running, code) == ["1 1 1 1 2"]
 
 
 def test_a_call_sees_its_closure_as_it_was_when_it_was_submitted(pool):
