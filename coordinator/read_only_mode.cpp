@@ -89,17 +89,17 @@ std::optional<std::string> serve_read_only(const StateDirectory& directory, Owne
     const std::function<bool()> has_room = disk.probe();
     Time probe_at = current_time() + kProbeInterval;
     while (!end) {
-        while (const auto message = endpoint.listener().receive()) {
-            if (serve_message(directory, ownership, endpoint, *message, trouble))
-                return "a client asked";
-        }
+        // A flood of messages must not keep handshakes, signals and the probe waiting.
+        const auto message = endpoint.listener().receive();
+        if (message && serve_message(directory, ownership, endpoint, *message, trouble))
+            return "a client asked";
         if (current_time() >= probe_at) {
             if (ownership.is_in_sight() && has_room()) return std::nullopt;
             end = ownership.loss();
             probe_at = current_time() + kProbeInterval;
         }
         messages.when_readable([&] { endpoint.listener().on_readable(); });
-        if (!end) loop.run_once(probe_at);
+        if (!end) loop.run_once(message ? current_time() : probe_at);
     }
     return end;
 }

@@ -133,9 +133,12 @@ void JobDefinitions::remove(JobId id) {
     const Environments::iterator environment = jobs_.at(id).environment;
     jobs_.erase(id);
     if (--environment->second.jobs > 0) return;
-    const bool is_kept = environment->first.size() <= kMaxUnusedBytes;
-    if (const auto dropped = is_kept ? std::exchange(unused_, environment) : environment)
-        environments_.erase(*dropped);
+    if (environment->first.size() > kMaxUnusedBytes) {
+        environments_.erase(environment);
+        return;
+    }
+    if (unused_) environments_.erase(*unused_);
+    unused_ = environment;
 }
 
 wire::JobDefinition JobDefinitions::definition(JobId id, BlockId block, Known& known) const {

@@ -33,6 +33,7 @@ constexpr int kLinesBeforeAsking = 2;
 
 std::vector<ResourceLimit> limits_for(const wire::JobSpec& spec, const Setup& setup) {
     std::vector<ResourceLimit> changed;
+    // A worker has its limits from the start, and never changes them.
     static const std::vector<ResourceLimit> ours = limits_of_children();
     for (const auto [resource, values] : ours) {
         const auto asked =
