@@ -9,7 +9,7 @@ from pilotjob._batches import Batches
 from pilotjob._call import Call
 from pilotjob._channel import Channel
 from pilotjob._courier import Courier
-from pilotjob._functions import FunctionPacker
+from pilotjob._functions import FunctionPacker, SetUp
 from pilotjob._lending import lend_cores_if
 from pilotjob._place import Place
 from pilotjob._settler import Settler
@@ -19,14 +19,12 @@ from pilotjob.errors import PilotError
 
 
 class Calls:
-    def __init__(
-        self, place: Place, environment: bytes, initializer: bytes, limit: int | None
-    ) -> None:
-        """`initializer` is pickled, or empty. At most `limit` calls are sent and have not ended."""
+    def __init__(self, place: Place, environment: bytes, set_up: SetUp, limit: int | None) -> None:
+        """At most `limit` calls are sent and have not ended."""
         self.channel = Channel(place)
         self._store = Store(place, self.channel, owner=secrets.randbits(62) + 1)
         self.values = Values(self._store, self.channel.wake)
-        self.functions = FunctionPacker(self.values, initializer)
+        self.functions = FunctionPacker(self.values, set_up)
         self._courier = Courier()
         self.settler = Settler(self.channel, self._store, self._courier, self.cancel_task)
         try:

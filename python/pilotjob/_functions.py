@@ -19,14 +19,18 @@ from importlib import resources
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from pilotjob._packing import CACHED_FUNCTION, boot_id, unbound_copy
+from pilotjob._packing import CACHED_FUNCTION, OnNode, boot_id, unbound_copy
 from pilotjob._pickling import Pickler, has_name
+from pilotjob._sharing import WithSharedFiles
 from pilotjob._snapshot import Snapshot
-from pilotjob._values import OnNode, Packed, Value, Values
+from pilotjob._values import Packed, Value, Values
 
 MOST_REMEMBERED = 4
 SLOW_PICKLE_SECONDS = 0.002
 MOST_WASTED_SECONDS = 3
+
+# The client's settings, and its initializer or nothing, all pickled.
+SetUp = tuple[list[bytes], bytes]
 
 
 class PackedFunction(NamedTuple):
@@ -106,16 +110,16 @@ def _divide(function: object, values: Values) -> tuple[Packed, Packed]:
         rest = Packed(b"", [])
     else:
         rest = values.pack(function, pickler=functools.partial(_Divider, definitions))
-    return values.pack(definitions), rest
+    return values.pack(WithSharedFiles(definitions)), rest
 
 
 @functools.cache
 def _pickled_interpreter() -> bytes:
     files = resources.files("pilotjob")
-    modules = "_packing.py", "_unpacker.py", "_interpreter.py"
+    modules = "_packing.py", "_shared_memory.py", "_unpacker.py", "_interpreter.py"
     text = "".join(files.joinpath(name).read_text() for name in modules)
-    text = re.sub(r"from pilotjob\S+ import (\([^)]*\)|.*)", "", text)
-    return pickle.dumps(zlib.compress(text.encode()))
+    text = re.sub(r"from (pilotjob\S+|__future__) import (\([^)]*\)|.*)", "", text)
+    return pickle.dumps(zlib.compress(f"from __future__ import annotations\n{text}".encode()))
 
 
 @dataclasses.dataclass
@@ -153,12 +157,12 @@ class _Waste:
 
 class FunctionPacker:
     """Pickles a call's function as it is at submit(), behind a preamble that holds the
-    interpreter's own code and the executor's initializer. A pickle is used again only if a snapshot
-    proves that nothing has changed."""
+    interpreter's own code and its set-up. A pickle is used again only if a snapshot proves that
+    nothing has changed."""
 
-    def __init__(self, values: Values, initializer: bytes) -> None:
+    def __init__(self, values: Values, set_up: SetUp) -> None:
         self._values = values
-        self._initializer = initializer
+        self._set_up = set_up
         self._preamble: Packed | None = None
         self._recent: dict[object, _Recent] = {}
         self._definitions = b""
@@ -204,7 +208,7 @@ class FunctionPacker:
         return PackedFunction(name, preamble.data, shared, rest.data, values)
 
     def _pack_preamble(self) -> Packed:
-        initializer, values = self._values.pack(self._initializer)
+        set_up, values = self._values.pack(self._set_up)
         folder = self._values.store.folder
-        fields = pickle.dumps((folder, boot_id() if folder else "", initializer))
+        fields = pickle.dumps((folder, boot_id() if folder else "", set_up))
         return Packed(_pickled_interpreter() + fields, values)

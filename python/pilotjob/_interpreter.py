@@ -6,6 +6,7 @@ cloudpickle.
 
 import contextlib
 import functools
+import importlib
 import io
 import json
 import mmap
@@ -28,6 +29,7 @@ from pilotjob._packing import (
     result_prefix,
     write_value,
 )
+from pilotjob._shared_memory import check_unchanged
 from pilotjob._unpacker import Unpacker
 
 # Each mapping holds a descriptor. Further values are copied.
@@ -144,11 +146,21 @@ def describe_failure(error: BaseException) -> bytes:
 
 
 def read_function(path: str) -> tuple[str | None, str, bytes, bytes]:
-    """Returns the folder of the client's values, its machine, the initializer and the function."""
+    """Returns the folder of the client's values, its machine, the set-up and the function."""
     with open(path, "rb") as file:
         pickle.load(file)  # the text of this program
-        folder, machine, initializer = pickle.load(file)
-        return folder, machine, initializer, file.read()
+        folder, machine, set_up = pickle.load(file)
+        return folder, machine, set_up, file.read()
+
+
+def adopt(settings: list[bytes]) -> None:
+    """Makes the settings of _settings.py. No call can need a library that is missing here."""
+    for setting in settings:
+        with contextlib.suppress(ImportError):
+            name, change = pickle.loads(setting)
+            module, _, attribute = name.partition(":")
+            target = importlib.import_module(module)
+            change(getattr(target, attribute) if attribute else target)
 
 
 def serve(requests: IO[bytes]) -> None:
@@ -161,6 +173,7 @@ def serve(requests: IO[bytes]) -> None:
     values = NodeValues()
     unpacker = Unpacker(values.fetch)
     sys.modules[UNPACKER] = unpacker  # type: ignore[assignment]
+    sys.modules["__main__"] = unpacker.main
     is_initialized = False
     answers = os.fdopen(os.dup(0), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -182,11 +195,12 @@ def serve(requests: IO[bytes]) -> None:
                 )
             loaded = unpacker.kept.get(key)
             if loaded is None:
-                folder, machine, packed_initializer, packed = read_function(path)
+                folder, machine, packed_set_up, packed = read_function(path)
                 if not is_initialized:
                     values.use_folder(folder, machine)
-                    pickled_initializer = unpacker.load(packed_initializer)
+                    settings, pickled_initializer = unpacker.load(packed_set_up)
                     values.dismiss_carrier()
+                    adopt(settings)
                     if pickled_initializer:
                         status = INITIALIZER_FAILED
                         unpacker.initialize(pickled_initializer)
@@ -199,7 +213,9 @@ def serve(requests: IO[bytes]) -> None:
             function = unpacker.function_of(*loaded)
             args, kwargs = unpacker.load(arguments)
             values.dismiss_carrier()
+            versions = unpacker.tensors.versions()
             result = function(*args, **kwargs)
+            check_unchanged(versions)
             status = PACKING_FAILED
             status, answer = RETURNED, values.dump(result) if os.getpid() == own_pid else b""
         except BaseException as error:
@@ -207,6 +223,7 @@ def serve(requests: IO[bytes]) -> None:
         values.dismiss_carrier()
         # What the call has held is free by the time that the worker hears of its end.
         loaded = function = args = kwargs = result = None
+        versions = []
         if os.getpid() != own_pid:  # the function has forked, and this is its child
             os._exit(status)
         for stream in (sys.stdout, sys.stderr):

@@ -16,7 +16,7 @@ import pickle
 import sys
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 LEAST_VALUE_BYTES = 256 << 10
 HUGE_PAGE_BYTES = 2 << 20
@@ -33,6 +33,7 @@ OBJECTS_OF_PROCESS = {
     "Random": ("random", "_inst"),
     "RandomState": ("numpy.random.mtrand", "_rand"),
     "_Environ": ("os", "environ"),
+    "MPContext": ("mpmath", "mp"),
     "_MISSING_TYPE": ("dataclasses", "MISSING"),
 }
 
@@ -107,12 +108,25 @@ def unpack(
     return loads(stream, buffers=[fetch(*reference) for reference in buffers])
 
 
+def annotations_of(target: Any) -> dict[str, Any]:
+    """From Python 3.14 on, they are evaluated only now, and may name what is never imported."""
+    try:
+        return target.__annotations__  # type: ignore[no-any-return]
+    except Exception:
+        library = importlib.import_module("annotationlib")
+        return dict(library.get_annotations(target, format=library.Format.STRING))
+
+
 def unbound_copy(function: types.FunctionType) -> types.FunctionType:
     """It has the same code and globals, but empty cells, and no defaults or attributes."""
-    cells = tuple([types.CellType() for _ in function.__code__.co_freevars])
+    return copy_with(function, tuple([types.CellType() for _ in function.__code__.co_freevars]))
+
+
+def copy_with(function: types.FunctionType, cells: Any) -> types.FunctionType:
     copy = types.FunctionType(function.__code__, function.__globals__, None, None, cells)
-    for name in ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__"):
+    for name in ("__module__", "__name__", "__qualname__", "__doc__"):
         setattr(copy, name, getattr(function, name))
+    copy.__annotations__ = annotations_of(function)
     return copy
 
 
@@ -124,6 +138,20 @@ class ImportedModule:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return importlib.import_module, (self._name,)
+
+
+class OnNode:
+    """Stands in a pickle for a method of the interpreter's Unpacker."""
+
+    def __init__(self, method: str) -> None:
+        self._method = method
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (ImportedModule(UNPACKER), self._method)
+
+    def __call__(self, *args: object) -> NoReturn:
+        """A pickler insists that this can be called."""
+        raise TypeError("this runs only on a node")
 
 
 class _CacheDecorator:
@@ -163,6 +191,16 @@ def reduce_special(target: Any) -> Any:
     # dataclasses compares these by identity, and cloudpickle 2 copies them.
     if kind.__name__ == "_FIELD_BASE" and kind.__module__ == "dataclasses":
         return getattr, (ImportedModule("dataclasses"), target.name)
+    # The statement `type X = ...` makes this, and it would travel by its name alone.
+    if kind.__name__ == "TypeAliasType" and target.__module__ == "__main__":
+        make = functools.partial(kind, type_params=target.__type_params__)
+        return make, (target.__name__, target.__value__)
+    # From Python 3.14 on, this would take all the globals of its module along.
+    if kind.__name__ == "ForwardRef" and kind.__module__ == "annotationlib":
+        return kind, (target.__forward_arg__,)
+    if issubclass(kind, types.ModuleType) and kind is not types.ModuleType:
+        name = getattr(target, "__name__", "")
+        return ImportedModule(name).__reduce__() if sys.modules.get(name) is target else None
     if kind is functools.cached_property:  # Before Python 3.12 it holds a lock.
         return kind, (target.func,), {"attrname": target.attrname}
     return _reduce_cached(target) if kind is CACHED_FUNCTION else None

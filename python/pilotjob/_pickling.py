@@ -2,19 +2,22 @@
 ProcessPoolExecutor. That sends the main script's functions and classes by name, not by value."""
 
 import contextlib
-import enum
+import dis
 import functools
 import io
 import operator
+import re
 import sys
 import weakref
 from collections.abc import Callable
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
-from pilotjob._packing import load_pickle, reduce_special
+from pilotjob._classes import mend_class
+from pilotjob._packing import ImportedModule, copy_with, load_pickle, reduce_special
+from pilotjob._sharing import WithSharedFiles, reduce_array, reduce_tensor
 
 _IS_HEAP_TYPE = 1 << 9
 
@@ -49,6 +52,23 @@ def asks_for_subclasses(code: CodeType) -> bool:
     return "__subclasses__" in code.co_names or any(map(asks_for_subclasses, nested))
 
 
+@functools.lru_cache(maxsize=1024)
+def names_in_strings(code: CodeType) -> frozenset[str]:
+    """Returns the globals that the code may look up by a text, as in eval("x"), globals()["x"] or
+    pandas's query("a > @x")."""
+    names: set[str] = set()
+    if not {"eval", "exec", "globals", "query"}.isdisjoint(code.co_names):
+        steps = list(dis.get_instructions(code))
+        constants = (step.argval for step in steps if step.opname == "LOAD_CONST")
+        text = " ".join(each for each in constants if isinstance(each, str))
+        builtins = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+        names.update(re.findall(r"@(\w+)", text))
+        if builtins & {"eval", "exec", "globals"}:
+            names.update(re.findall(r"\w+", text))
+    nested = (names_in_strings(inner) for inner in code.co_consts if isinstance(inner, CodeType))
+    return frozenset(names.union(*nested))
+
+
 def _subclasses_in_main() -> list[type]:
     found = [each for each in vars(sys.modules["__main__"]).values() if isinstance(each, type)]
     found = [each for each in found if each.__module__ == "__main__"]
@@ -57,45 +77,64 @@ def _subclasses_in_main() -> list[type]:
     return [each for each in found if len(each.__mro__) > 2]
 
 
-def _mend_enumeration(kind: Any, args: tuple[Any, ...], state: dict[str, Any]) -> tuple[Any, Any]:
-    """cloudpickle leaves out aliases, named combinations of flags, and the members' attributes."""
-    members = kind.__members__
-    values = {name: member._value_ for name, member in members.items()}
-    # Names such as _value_ are the enumeration's own.
-    attributes = {
-        name: {key: value for key, value in vars(member).items() if key[0] + key[-1] != "__"}
-        for name, member in members.items()
-    }
-    others = {name: value for name, value in state.items() if name not in members}
-    return (*args[:3], values, *args[4:]), (others, attributes)
+def _reduce_from_mpmath(target: Any) -> Any:
+    """mpmath makes its classes, functions and constants as it is imported, and names none."""
+    names = (name for name, value in vars(sys.modules["mpmath"]).items() if value is target)
+    name = next(names, None)
+    return name and (getattr, (ImportedModule("mpmath"), name))
 
 
-def _mend_class(kind: type, make: Any, args: tuple[Any, ...], state: Any, *rest: Any) -> Any:
-    """Adds to cloudpickle's reduction of a class what some of its versions leave out."""
-    if vars(kind).get("__annotate_func__"):  # From Python 3.14 on, this makes the annotations.
-        with contextlib.suppress(NameError):
-            state[0]["__annotations__"] = kind.__annotations__
-            state[0].pop("__annotations_cache__", None)
-    if isinstance(kind, enum.EnumMeta):
-        return make, *_mend_enumeration(kind, args, state[0]), *rest
-    metaclass, name, bases, namespace, *others = args
-    if kind.__bases__ == (tuple,):  # typing.NamedTuple cannot make an empty class.
-        bases = kind.__bases__
-    if "__slots__" in vars(kind) and not issubclass(kind, tuple):
-        namespace = {**namespace, "__slots__": vars(kind)["__slots__"]}
-    return make, (metaclass, name, bases, namespace, *others), state, *rest
+def _with_annotations(function: FunctionType) -> FunctionType:
+    """Returns the function, or a copy if cloudpickle could not read its annotations."""
+    with contextlib.suppress(Exception):
+        function.__annotations__  # noqa: B018
+        return function
+    copy = copy_with(function, function.__closure__)
+    copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    vars(copy).update(vars(function))
+    return copy
+
+
+# These are by the module and the name of a type.
+_REDUCERS: dict[tuple[str, str], Callable[[Any], Any]] = {
+    ("mpmath.ctx_mp_python", "constant"): _reduce_from_mpmath,
+    ("torch", "Tensor"): reduce_tensor,
+    ("torch.nn.parameter", "Parameter"): reduce_tensor,
+}
+_ARRAYS = ("numpy", "ndarray"), ("numpy", "memmap")
 
 
 class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+    _shares_files = False
+
     def reducer_override(self, target: Any) -> Any:
-        reduced = reduce_special(target) or super().reducer_override(target)
+        kind = type(target)
+        if kind is FunctionType or issubclass(kind, type):
+            return self._reduce_definition(target)
+        if kind is WithSharedFiles:
+            self._shares_files = True
+            return operator.getitem, ([target.content], 0)
+        name = getattr(kind, "__module__", ""), kind.__name__
+        reduce = reduce_array if self._shares_files and name in _ARRAYS else _REDUCERS.get(name)
+        return (reduce or reduce_special)(target) or NotImplemented
+
+    def _reduce_definition(self, target: Any) -> Any:
+        module = str(getattr(target, "__module__", ""))
+        is_from_mpmath = module.startswith("mpmath.") and not has_name(target)
+        if is_from_mpmath and (reduced := _reduce_from_mpmath(target)):
+            return reduced
+        is_function = type(target) is FunctionType
+        reduced = super().reducer_override(_with_annotations(target) if is_function else target)
         if not isinstance(reduced, tuple) or len(reduced) < 6:  # It does not travel by value.
             return reduced
-        if issubclass(type(target), type):
+        if not is_function:
             _sent_classes[id(target)] = target
-            return _mend_class(target, *reduced)
+            return mend_class(target, *reduced)
+        variables = reduced[2][1]["__globals__"]
+        for name in sorted(target.__globals__.keys() & names_in_strings(target.__code__)):
+            variables[name] = target.__globals__[name]
         if asks_for_subclasses(target.__code__):  # It finds classes that it does not name.
-            reduced[2][1]["__globals__"]["_pilotjob_subclasses"] = _subclasses_in_main()
+            variables["_pilotjob_subclasses"] = _subclasses_in_main()
         return reduced
 
 

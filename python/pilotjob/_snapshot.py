@@ -28,8 +28,8 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from pilotjob._packing import CACHED_FUNCTION
-from pilotjob._pickling import asks_for_subclasses, has_name, travels_by_value
+from pilotjob._packing import CACHED_FUNCTION, annotations_of
+from pilotjob._pickling import asks_for_subclasses, has_name, names_in_strings, travels_by_value
 from pilotjob._values import Stored
 
 MOST_WATCHED = 500
@@ -60,7 +60,7 @@ def _globals_of(code: CodeType) -> tuple[str, ...]:
     loads = ("LOAD_GLOBAL", "LOAD_NAME")
     names = {step.argval for step in dis.get_instructions(code) if step.opname in loads}
     nested = (_globals_of(inner) for inner in code.co_consts if isinstance(inner, CodeType))
-    return tuple(names.union(*nested))
+    return tuple(names.union(names_in_strings(code), *nested))
 
 
 def _parts_of(target: Any) -> list[object]:
@@ -71,7 +71,7 @@ def _parts_of(target: Any) -> list[object]:
         bound = target.__closure__, target.__defaults__, target.__kwdefaults__, vars(target)
         variables = [target.__globals__.get(name, _UNDEFINED) for name in _globals_of(code)]
         # An annotation brings its class along, and that copy also serves the arguments.
-        types = target.__annotations__.values()
+        types = annotations_of(target).values()
         return [code, target.__name__, target.__doc__, *bound, *variables, *types]
     if kind is CACHED_FUNCTION:
         return [vars(target)]

@@ -9,11 +9,13 @@ This travels as text, in front of _interpreter.py.
 
 import functools
 import pickle
+import types
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 from pilotjob._packing import Buffer, load_pickle, unbound_copy, unpack
+from pilotjob._shared_memory import SharedTensors, copy_array, open_array
 
 MOST_FUNCTIONS = 64
 # A class may come with a call in several ways. A later one of these overrides an earlier one.
@@ -58,6 +60,7 @@ class Definitions:
 
     def __init__(self) -> None:
         self.objects: list[Any] = []
+        self.by_name: dict[str, Any] = {}  # These are from the main script.
         # While other definitions are in use, this keeps the attributes of the classes among these.
         self.classes: dict[type, dict[str, Any]] = {}
 
@@ -116,6 +119,12 @@ class Unpacker:
         self._source = FROM_ARGUMENTS
         self._definitions: list[Any] = []
         self._has_met_handle = False
+        self.tensors = SharedTensors()
+        # A call that pickles something of the main script looks for its name here.
+        self.main = types.ModuleType("__main__")
+        vars(self.main)["__getattr__"] = self._find_in_main
+        self._defined: dict[str, Any] = {}
+        self._others: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
     def load(self, packed: bytes, source: int = FROM_ARGUMENTS) -> Any:
         outer, self._source = self._source, source
@@ -141,7 +150,7 @@ class Unpacker:
             del self.kept[next(iter(self.kept))]
         if definitions is None:
             definitions = Definitions()
-            self._classes.begin_call(definitions)
+            self._begin_call(definitions)
             self._has_met_handle = False
             definitions.objects = self.load(pickled, FROM_DEFINITIONS)
             if self._has_met_handle:  # Each call is to find a fresh copy in its place.
@@ -150,7 +159,7 @@ class Unpacker:
         return self.kept.setdefault(key, (definitions, rest))
 
     def function_of(self, definitions: Definitions, rest: bytes) -> Any:
-        self._classes.begin_call(definitions)
+        self._begin_call(definitions)
         if not rest:
             return definitions.objects[0]
         self._definitions = definitions.objects
@@ -158,6 +167,16 @@ class Unpacker:
             return self.load(rest)
         finally:
             self._definitions = []
+
+    def _begin_call(self, definitions: Definitions) -> None:
+        self._classes.begin_call(definitions)
+        self._defined = definitions.by_name
+
+    def _find_in_main(self, name: str) -> Any:
+        found = self._defined.get(name, self._others.get(name))
+        if found is None:
+            raise AttributeError(f"{name!r} of the main script has not come with this call")
+        return found
 
     def _set_state(self, step: Callable[..., Any], target: Any, state: Any) -> Any:
         if self._is_initializing:
@@ -169,9 +188,18 @@ class Unpacker:
             set_class_state(step, target, state)
         elif not self._initializer.has_sent(target):
             self._classes.set_state(step, target, state, self._source)
+        if getattr(target, "__module__", None) == "__main__":
+            names = self._defined if self._source == FROM_DEFINITIONS else self._others
+            names[target.__qualname__] = target
         return target
 
     # The methods from here on are called by pickles.
+
+    open_array = staticmethod(open_array)
+    copy_array = staticmethod(copy_array)
+
+    def shared_tensor(self, make: Any, args: Any) -> Any:
+        return self.tensors.make(make, args)
 
     def load_stored(self, packed: bytes) -> Any:
         self._has_met_handle = True

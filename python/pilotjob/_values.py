@@ -10,10 +10,10 @@ import hashlib
 import threading
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pilotjob._backlog import Backlog, Parcel, contents_of
-from pilotjob._packing import UNPACKER, ImportedModule, new_name, pack
+from pilotjob._packing import OnNode, new_name, pack
 from pilotjob._pickling import Pickler
 from pilotjob._store import Store
 
@@ -41,20 +41,6 @@ class Packed(NamedTuple):
 
 # The store, and the values so far, of what is being packed.
 _packing: contextvars.ContextVar[tuple["Values", list[Value]]] = contextvars.ContextVar("packing")
-
-
-class OnNode:
-    """Stands in a pickle for a method of the interpreter's Unpacker."""
-
-    def __init__(self, method: str) -> None:
-        self._method = method
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (ImportedModule(UNPACKER), self._method)
-
-    def __call__(self, *args: object) -> NoReturn:
-        """A pickler insists that this can be called."""
-        raise TypeError("this runs only on a node")
 
 
 class Stored(Generic[T]):

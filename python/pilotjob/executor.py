@@ -21,6 +21,8 @@ from pilotjob._pickling import dumps
 from pilotjob._place import PathLike, Place, PrivatePilot, may_be_in_allocation
 from pilotjob._reloads import count_reloads
 from pilotjob._session import Session
+from pilotjob._settings import own_settings
+from pilotjob._sharing import WithSharedFiles
 from pilotjob._values import Stored
 from pilotjob._wire import JobSpec, Request
 
@@ -42,7 +44,7 @@ def _pickle_initializer(initializer: Callable[..., object] | None, args: Iterabl
         return b""
     if not callable(initializer):
         raise TypeError("initializer must be a callable")
-    return dumps((initializer, tuple(args)))
+    return dumps(WithSharedFiles((initializer, tuple(args))))
 
 
 class Pool(concurrent.futures.Executor):
@@ -130,7 +132,7 @@ class Executor(Pool):
             raise ValueError("max_workers must be greater than 0")
         if mp_context is not None and mp_context.get_start_method() == "fork":
             raise ValueError("interpreters start afresh, as with 'spawn', and cannot be forked")
-        pickled_initializer = _pickle_initializer(initializer, initargs)
+        set_up = self._settings(), _pickle_initializer(initializer, initargs)
         count_reloads()
         self._python = python
         self._options = options
@@ -151,7 +153,7 @@ class Executor(Pool):
         calls = Calls(
             place if private is None else Place(private.directory),
             own_environment(),
-            pickled_initializer,
+            set_up,
             # Holding calls back costs each a round trip, so it is done only where it is needed.
             limit=None if is_limit_its_size else max_workers,
         )
@@ -188,6 +190,9 @@ class Executor(Pool):
         reply = self._session.calls.channel.call(Request(blocks={}))
         workers: int = sum(block.workers for block in reply.blocks)
         return 4096 if reply.pools or workers == 0 else 4 * workers
+
+    def _settings(self) -> list[bytes]:
+        return own_settings()
 
     def _pattern_for(self, options: TaskOptions) -> Pattern:
         submit = Request().submit

@@ -14,6 +14,8 @@ from joblib.parallel import AutoBatchingMixin, ParallelBackendBase, register_par
 
 from pilotjob._call import Call
 from pilotjob._lending import lend_cores_if
+from pilotjob._settings import own_settings
+from pilotjob._sharing import WithSharedFiles
 from pilotjob.executor import Executor, Pool
 
 Batch = Callable[[], Any]
@@ -26,12 +28,18 @@ _lock = threading.Lock()
 _executors: dict[int, Executor] = {}  # by process, since a fork cannot use its parent's
 
 
+class _SharedExecutor(Executor):
+    def _settings(self) -> list[bytes]:
+        """The settings of libraries around the first loop must not apply to all later ones."""
+        return own_settings(["sys"])
+
+
 def _shared_executor() -> Executor:
     """It lasts as long as its pilot, so that each loop finds the last one's interpreters warm."""
     with _lock:
         executor = _executors.get(os.getpid())
         if executor is None or executor._session.calls.channel.is_broken:
-            executor = _executors[os.getpid()] = Executor()
+            executor = _executors[os.getpid()] = _SharedExecutor()
         return executor
 
 
@@ -114,7 +122,7 @@ class PilotBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc
 
     def _submit_one(self, batch: Batch) -> Future[Any]:
         try:
-            return self._pool.submit(_RUN, batch)
+            return self._pool.submit(_RUN, WithSharedFiles(batch))
         except Exception as error:  # Raised in a callback, it would be lost.
             failed: Future[Any] = Future()
             failed.set_exception(error)

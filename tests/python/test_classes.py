@@ -49,6 +49,15 @@ def work(level): return list(Level.__members__), level is Level["WARN"], level""
 class Color(enum.Flag): NONE = 0; R = 1; G = 2; RG = 3
 given = Color.RG
 def work(color): return (Color.R | Color.G).name, Color.NONE.name, color.value, color""",
+    "members whose data is not their value": """
+class Weighed(int, enum.Enum):
+    def __new__(cls, code, weight):
+        member = int.__new__(cls, weight)
+        member._value_ = code
+        return member
+class Level(Weighed): LOW = 1, 100; HIGH = 2, 100; TOP = 2, 100
+given = Level.HIGH
+def work(level): return 2 * level, level.value, list(Level), Level(1), Level.TOP""",
     "slots": """
 @dataclasses.dataclass(slots=True)
 class Point: x: int = 0

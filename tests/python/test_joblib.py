@@ -52,3 +52,13 @@ def test_a_loop_inside_a_task_borrows_its_cores(pilot):
     pilot("start", "--per-node", 1, "--wait")
     code = PREAMBLE + "print(Parallel(-1, backend='pilot')(map(delayed(abs), [-1, -2])))"
     assert pilot("run", "--", PYTHON, "-c", code, env=WITH_PACKAGE).stdout == "[1, 2]\n"
+
+
+def test_batches_get_the_programs_arguments_but_no_settings_of_the_first_loop(pilot):
+    code = """import sys, numpy
+sys.argv.append("x")
+def look(): return sys.argv[-1], numpy.geterr()["divide"]
+with parallel_config(backend="pilot"):
+    with numpy.errstate(all="raise"): Parallel(2)([delayed(look)()])
+    print(*Parallel(2)([delayed(look)()])[0])"""
+    assert run(pilot, code) == "x warn\n"

@@ -1,0 +1,51 @@
+"""Pickles what a program shares with its other processes: see _shared_memory.py."""
+
+import functools
+import mmap
+import os
+import sys
+from typing import Any
+
+from pilotjob._packing import OnNode, boot_id
+
+_own_machine = functools.cache(boot_id)
+
+
+class WithSharedFiles:
+    """Stands in a pickle for its content, in which a writable numpy.memmap stays the same file."""
+
+    def __init__(self, content: object) -> None:
+        self.content = content
+
+
+def _mapping_of(array: Any) -> Any:
+    """Returns the numpy.memmap that has mapped the array's memory, or None."""
+    while array is not None and type(getattr(array, "base", None)) is not mmap.mmap:
+        array = getattr(array, "base", None)
+    return array if hasattr(array, "filename") else None
+
+
+def reduce_array(array: Any) -> Any:
+    """Returns None unless the array is a view of a numpy.memmap."""
+    mapping = _mapping_of(array)
+    if mapping is None:
+        return None
+    is_shared = array.flags.writeable and mapping.mode != "c"
+    if not is_shared or not os.path.exists(mapping.filename or ""):
+        # Unlike a memmap, a plain array is pickled as a buffer, and so is stored only once.
+        make, args, *state = sys.modules["numpy"].asarray(array).__reduce_ex__(5)
+        return OnNode("copy_array"), (make, args, state, type(array), not is_shared)
+    mapping.flush()
+    offset = array.ctypes.data - mapping.ctypes.data + mapping.offset
+    layout = {"shape": array.shape, "dtype": array.dtype, "strides": array.strides}
+    path = os.fspath(mapping.filename)
+    file = path, os.stat(path).st_ino, _own_machine()
+    return OnNode("open_array"), (*file, type(array), {**layout, "offset": offset})
+
+
+def reduce_tensor(tensor: Any) -> Any:
+    """Returns None unless the tensor is in shared memory."""
+    is_dense = tensor.layout == sys.modules["torch"].strided
+    if is_dense and tensor.device.type == "cpu" and tensor.is_shared():
+        return OnNode("shared_tensor"), tensor.__reduce_ex__(5)[:2]
+    return None
