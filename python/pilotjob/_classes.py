@@ -5,6 +5,8 @@ from typing import Any
 
 from pilotjob._packing import annotations_of
 
+_OF_EVERY_MEMBER = ("_value_", "_name_", "_sort_order_", "_inverted_", "__objclass__")
+
 
 def _has_own_new(kind: Any) -> bool:
     return any("__new_member__" in vars(base) for base in kind.__mro__ if base.__module__ != "enum")
@@ -13,9 +15,10 @@ def _has_own_new(kind: Any) -> bool:
 def _members_with_data(kind: Any) -> dict[str, Any]:
     """With its own __new__, a member may be one number or text, and have another as its value."""
 
-    def new(cls: Any, both: list[Any]) -> Any:
-        member = cls._member_type_.__new__(cls, *both[0])
-        member._value_ = both[1]
+    def new(cls: Any, both: Any) -> Any:
+        data, value = both[0] if cls._member_type_ is tuple else both
+        member = cls._member_type_.__new__(cls, *data)
+        member._value_ = value
         return member
 
     data_of = kind._member_type_.__getnewargs__
@@ -27,12 +30,11 @@ def _mend_enumeration(kind: Any, args: tuple[Any, ...], state: dict[str, Any]) -
     """cloudpickle leaves out aliases, named combinations of flags, and the members' attributes."""
     members = kind.__members__
     values = {name: member._value_ for name, member in members.items()}
-    has_data = kind._member_type_ in (int, float, complex, str, bytes)
+    has_data = kind._member_type_ in (int, float, complex, str, bytes, tuple)
     if has_data and _has_own_new(kind):
         values = _members_with_data(kind)
-    # Names such as _value_ are the enumeration's own.
     attributes = {
-        name: {key: value for key, value in vars(member).items() if key[0] + key[-1] != "__"}
+        name: {key: value for key, value in vars(member).items() if key not in _OF_EVERY_MEMBER}
         for name, member in members.items()
     }
     others = {name: value for name, value in state.items() if name not in members}

@@ -6,7 +6,6 @@ cloudpickle.
 
 import contextlib
 import functools
-import importlib
 import io
 import json
 import mmap
@@ -153,16 +152,6 @@ def read_function(path: str) -> tuple[str | None, str, bytes, bytes]:
         return folder, machine, set_up, file.read()
 
 
-def adopt(settings: list[bytes]) -> None:
-    """Makes the settings of _settings.py. No call can need a library that is missing here."""
-    for setting in settings:
-        with contextlib.suppress(ImportError):
-            name, change = pickle.loads(setting)
-            module, _, attribute = name.partition(":")
-            target = importlib.import_module(module)
-            change(getattr(target, attribute) if attribute else target)
-
-
 def serve(requests: IO[bytes]) -> None:
     client = json.loads(os.environ.pop("PILOT_PYTHON"))
     own_version = "{}.{}".format(*sys.version_info)
@@ -200,7 +189,7 @@ def serve(requests: IO[bytes]) -> None:
                     values.use_folder(folder, machine)
                     settings, pickled_initializer = unpacker.load(packed_set_up)
                     values.dismiss_carrier()
-                    adopt(settings)
+                    unpacker.adopt(settings)
                     if pickled_initializer:
                         status = INITIALIZER_FAILED
                         unpacker.initialize(pickled_initializer)

@@ -20,6 +20,7 @@ from pilotjob._packing import ImportedModule, copy_with, load_pickle, reduce_spe
 from pilotjob._sharing import WithSharedFiles, reduce_array, reduce_tensor
 
 _IS_HEAP_TYPE = 1 << 9
+_LOOK_UPS = frozenset({"eval", "exec", "globals"})
 
 # These have been sent by value. The keys are ids, since a metaclass may make a class unhashable.
 _sent_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
@@ -53,20 +54,37 @@ def asks_for_subclasses(code: CodeType) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def names_in_strings(code: CodeType) -> frozenset[str]:
-    """Returns the globals that the code may look up by a text, as in eval("x"), globals()["x"] or
-    pandas's query("a > @x")."""
-    names: set[str] = set()
-    if not {"eval", "exec", "globals", "query"}.isdisjoint(code.co_names):
+def _strings_of(code: CodeType) -> tuple[str, frozenset[str]]:
+    """Returns the strings of code that may look names up, and the built-ins that it may use."""
+    texts, used = [], set()
+    if not _LOOK_UPS.isdisjoint(code.co_names) or "query" in code.co_names:
         steps = list(dis.get_instructions(code))
-        constants = (step.argval for step in steps if step.opname == "LOAD_CONST")
-        text = " ".join(each for each in constants if isinstance(each, str))
-        builtins = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-        names.update(re.findall(r"@(\w+)", text))
-        if builtins & {"eval", "exec", "globals"}:
-            names.update(re.findall(r"\w+", text))
-    nested = (names_in_strings(inner) for inner in code.co_consts if isinstance(inner, CodeType))
-    return frozenset(names.union(*nested))
+        texts = [s.argval for s in steps if s.opname == "LOAD_CONST" and type(s.argval) is str]
+        used = {s.argval for s in steps if s.opname == "LOAD_GLOBAL" and s.argval in _LOOK_UPS}
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType) and (found := _strings_of(inner))[0]:
+            texts.append(found[0])
+            used |= found[1]
+    return " ".join(texts), frozenset(used)
+
+
+def names_in_strings(function: FunctionType) -> list[str]:
+    """Returns the globals that it may look up by a string, as in eval("x"), globals()["x"] or
+    pandas's query("a > @x")."""
+    text, used = _strings_of(function.__code__)
+    if not text:
+        return []
+    uses_built_in = any(name not in function.__globals__ for name in used)
+    words = re.findall(r"\w+" if uses_built_in else r"@(\w+)", text)
+    return [word for word in words if word in function.__globals__]
+
+
+def _can_travel(value: object) -> bool:
+    try:
+        cloudpickle.dumps(value, 5, buffer_callback=lambda _: None)
+    except Exception:
+        return False
+    return True
 
 
 def _subclasses_in_main() -> list[type]:
@@ -131,8 +149,9 @@ class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
             _sent_classes[id(target)] = target
             return mend_class(target, *reduced)
         variables = reduced[2][1]["__globals__"]
-        for name in sorted(target.__globals__.keys() & names_in_strings(target.__code__)):
-            variables[name] = target.__globals__[name]
+        for name in names_in_strings(target):  # These are guesses, which must not fail a call.
+            if name not in variables and _can_travel(target.__globals__[name]):
+                variables[name] = target.__globals__[name]
         if asks_for_subclasses(target.__code__):  # It finds classes that it does not name.
             variables["_pilotjob_subclasses"] = _subclasses_in_main()
         return reduced

@@ -25,7 +25,7 @@ def open_array(path: str, inode: int, machine: str, kind: type, layout: dict[str
     file = numpy.memmap(path, mode="r+" if machine == boot_id() else "r")
     array = numpy.ndarray.__new__(kind, buffer=file, **layout)
     if isinstance(array, numpy.memmap):
-        array.filename, array.mode = path, file.mode
+        vars(array).update(vars(file), offset=layout["offset"])
     return array
 
 
@@ -58,6 +58,6 @@ def check_unchanged(versions: list[tuple[Any, int]]) -> None:
     for tensor, version in versions:
         if tensor._version != version:
             raise RuntimeError(
-                "the call has changed a tensor in shared memory, of which it has only a copy; "
-                "return the change, or pass a clone()"
+                "the call has changed a tensor in shared memory, such as a DataLoader's batch, of "
+                "which it has only a copy; return the change, or pass a clone()"
             )

@@ -1,5 +1,6 @@
 """Pickles what a program shares with its other processes: see _shared_memory.py."""
 
+import contextlib
 import functools
 import mmap
 import os
@@ -12,7 +13,8 @@ _own_machine = functools.cache(boot_id)
 
 
 class WithSharedFiles:
-    """Stands in a pickle for its content, in which a writable numpy.memmap stays the same file."""
+    """Stands for its content, as the whole of a pickle or its last part. From there on, a writable
+    numpy.memmap stays the same file."""
 
     def __init__(self, content: object) -> None:
         self.content = content
@@ -25,13 +27,23 @@ def _mapping_of(array: Any) -> Any:
     return array if hasattr(array, "filename") else None
 
 
+def _has_its_name(mapping: Any) -> bool:
+    """Whether the file has a name, and has not been deleted or replaced since it was mapped."""
+    with open("/proc/self/maps", "rb") as maps, contextlib.suppress(OSError):
+        for line in maps if mapping.filename else ():
+            addresses, *_, path = line.rstrip(b"\n").split(maxsplit=5)
+            if mapping.ctypes.data < int(addresses.partition(b"-")[2], 16):
+                return os.path.samefile(path, mapping.filename)
+    return False
+
+
 def reduce_array(array: Any) -> Any:
     """Returns None unless the array is a view of a numpy.memmap."""
     mapping = _mapping_of(array)
     if mapping is None:
         return None
     is_shared = array.flags.writeable and mapping.mode != "c"
-    if not is_shared or not os.path.exists(mapping.filename or ""):
+    if not is_shared or not _has_its_name(mapping):
         # Unlike a memmap, a plain array is pickled as a buffer, and so is stored only once.
         make, args, *state = sys.modules["numpy"].asarray(array).__reduce_ex__(5)
         return OnNode("copy_array"), (make, args, state, type(array), not is_shared)

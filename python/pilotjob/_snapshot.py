@@ -9,6 +9,7 @@ import gc
 import operator
 import re
 import sys
+import typing
 from logging import Logger
 from pathlib import PosixPath
 from types import (
@@ -37,10 +38,11 @@ MOST_ITEMS = 256
 
 _DEFINITIONS = (FunctionType, CACHED_FUNCTION, type)
 _COLLECTIONS = (list, tuple, dict, set, frozenset, collections.deque)
+_TYPE_ALIAS = getattr(typing, "TypeAliasType", None)  # It is new in Python 3.12.
 _BINDERS = (
     *(CellType, MethodType, BuiltinFunctionType, functools.partial),
     *(classmethod, staticmethod, property, MappingProxyType),
-    *(GenericAlias, UnionType, TypeVar, dataclasses.Field, dataclasses.InitVar),
+    *(GenericAlias, UnionType, _TYPE_ALIAS, TypeVar, dataclasses.Field, dataclasses.InitVar),
 )
 # The pickles of these never change. The later ones are what classes are made of.
 _CONSTANTS = frozenset(
@@ -60,7 +62,7 @@ def _globals_of(code: CodeType) -> tuple[str, ...]:
     loads = ("LOAD_GLOBAL", "LOAD_NAME")
     names = {step.argval for step in dis.get_instructions(code) if step.opname in loads}
     nested = (_globals_of(inner) for inner in code.co_consts if isinstance(inner, CodeType))
-    return tuple(names.union(names_in_strings(code), *nested))
+    return tuple(names.union(*nested))
 
 
 def _parts_of(target: Any) -> list[object]:
@@ -69,12 +71,15 @@ def _parts_of(target: Any) -> list[object]:
     if kind is FunctionType:
         code = target.__code__
         bound = target.__closure__, target.__defaults__, target.__kwdefaults__, vars(target)
-        variables = [target.__globals__.get(name, _UNDEFINED) for name in _globals_of(code)]
+        names = *_globals_of(code), *names_in_strings(target)
+        variables = [target.__globals__.get(name, _UNDEFINED) for name in names]
         # An annotation brings its class along, and that copy also serves the arguments.
         types = annotations_of(target).values()
         return [code, target.__name__, target.__doc__, *bound, *variables, *types]
     if kind is CACHED_FUNCTION:
         return [vars(target)]
+    if kind is _TYPE_ALIAS:
+        return [target.__value__]
     # The collector leaves out keys that are strings.
     return [*gc.get_referents(target), *(target if kind is dict else ())]
 

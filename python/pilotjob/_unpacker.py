@@ -8,6 +8,7 @@ This travels as text, in front of _interpreter.py.
 """
 
 import functools
+import importlib
 import pickle
 import types
 import weakref
@@ -119,6 +120,7 @@ class Unpacker:
         self._source = FROM_ARGUMENTS
         self._definitions: list[Any] = []
         self._has_met_handle = False
+        self.settings: list[bytes] = []
         self.tensors = SharedTensors()
         # A call that pickles something of the main script looks for its name here.
         self.main = types.ModuleType("__main__")
@@ -132,6 +134,19 @@ class Unpacker:
             return unpack(packed, self._fetch, self._loads)
         finally:
             self._source = outer
+
+    def adopt(self, settings: list[bytes]) -> None:
+        """Makes the settings that _settings.py describes."""
+        self.settings = settings
+        for setting in settings:
+            try:
+                name, change = pickle.loads(setting)
+                module, _, attribute = name.partition(":")
+                target = importlib.import_module(module)
+            except Exception:  # A call that needs this module fails by itself.
+                continue
+            if change is not None:
+                change(getattr(target, attribute) if attribute else target)
 
     def initialize(self, pickled: bytes) -> None:
         self._initializer, self._is_initializing = Initializer(), True

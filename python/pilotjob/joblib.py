@@ -24,21 +24,30 @@ Callback = Callable[[Future[Any]], None]
 # A batch travels as an argument, so that all calls have one function and can share a job.
 _RUN = operator.methodcaller("__call__")
 
-_lock = threading.Lock()
-_executors: dict[int, Executor] = {}  # by process, since a fork cannot use its parent's
-
 
 class _SharedExecutor(Executor):
+    def __init__(self) -> None:
+        super().__init__()
+        self._made_with = self._settings()
+
     def _settings(self) -> list[bytes]:
-        """The settings of libraries around the first loop must not apply to all later ones."""
-        return own_settings(["sys"])
+        """joblib's own processes get the first. With mpmath's names, they fail."""
+        return own_settings(["sys", "mpmath"])
+
+    @property
+    def is_current(self) -> bool:
+        return not self._session.calls.channel.is_broken and self._settings() == self._made_with
+
+
+_lock = threading.Lock()
+_executors: dict[int, _SharedExecutor] = {}  # by process, since a fork cannot use its parent's
 
 
 def _shared_executor() -> Executor:
-    """It lasts as long as its pilot, so that each loop finds the last one's interpreters warm."""
+    """It lasts as long as its pilot and its settings, so that loops find interpreters warm."""
     with _lock:
         executor = _executors.get(os.getpid())
-        if executor is None or executor._session.calls.channel.is_broken:
+        if executor is None or not executor.is_current:
             executor = _executors[os.getpid()] = _SharedExecutor()
         return executor
 

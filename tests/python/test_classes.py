@@ -58,6 +58,16 @@ class Weighed(int, enum.Enum):
 class Level(Weighed): LOW = 1, 100; HIGH = 2, 100; TOP = 2, 100
 given = Level.HIGH
 def work(level): return 2 * level, level.value, list(Level), Level(1), Level.TOP""",
+    "members that are tuples": """
+class Step(tuple, enum.Enum):
+    def __new__(cls, parts):
+        code, x, y = parts
+        member = tuple.__new__(cls, (x, y))
+        member._value_, member._label_ = (code,), f"by {x}"
+        return member
+    UP = 1, 0, 5
+given = Step.UP
+def work(step): return list(step), step.value, step._label_, step""",
     "slots": """
 @dataclasses.dataclass(slots=True)
 class Point: x: int = 0

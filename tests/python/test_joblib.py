@@ -62,3 +62,10 @@ with parallel_config(backend="pilot"):
     with numpy.errstate(all="raise"): Parallel(2)([delayed(look)()])
     print(*Parallel(2)([delayed(look)()])[0])"""
     assert run(pilot, code) == "x warn\n"
+
+
+def test_each_loop_has_the_precision_that_mpmath_has_then(pilot):
+    code = """from mpmath import mp
+with parallel_config(backend="pilot"):
+    for mp.dps in (3, 20): print(*Parallel(2)([delayed(lambda: str(mp.sqrt(2)))()]))"""
+    assert run(pilot, code) == "1.41\n1.4142135623730950488\n"

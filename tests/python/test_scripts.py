@@ -10,6 +10,11 @@ NEWEST_PYTHON = ROOT / "build/scikit-learn/bin/python"
 
 needs_newest = pytest.mark.skipif(not NEWEST_PYTHON.exists(), reason="scripts/test installs it")
 
+MODULES = {
+    "state": "RATE, table, is_loaded = 1, [], False",
+    "model": "from state import RATE",
+    "noisy": "import warnings; warnings.warn('old')\nclass Own(UserWarning): pass",
+}
 # A top level, an expression, and what that gives.
 SCRIPTS = {
     "arguments": ("import sys; sys.argv += ['{}', 'é' * 200_000]", "sys.argv[1]", "{}"),
@@ -21,10 +26,38 @@ SCRIPTS = {
         "7",
     ),
     "variables of a module": (
-        "import os.path, string; string.digits = 'x'\n"
-        "def set_up(): os.path.extra = {'a': [1]}\nset_up()",
-        "string.digits, os.path.extra",
-        "('x', {'a': [1]})",
+        "import os.path, state; state.RATE += 1; os.path.extra = {'a': [1]}",
+        "state.RATE, os.path.extra",
+        "(2, {'a': [1]})",
+    ),
+    "an import before an assignment": ("import state, model; state.RATE = 2", "model.RATE", "1"),
+    "an import after an assignment": (
+        "import state; state.RATE = 2; import model",
+        "model.RATE",
+        "2",
+    ),
+    "a flag for work done": (
+        "import state\ndef load():\n if not state.is_loaded: state.table.append(1)\n"
+        " state.is_loaded = True\n return state.table\nload()",
+        "load()",
+        "[1]",
+    ),
+    "a warning that is excused": (
+        "import warnings, noisy; warnings.simplefilter('error')\n"
+        "warnings.simplefilter('ignore', noisy.Own)",
+        "raises(warnings.warn, noisy.Own())",
+        "None",
+    ),
+    "a call's own executor": (
+        "import state; state.RATE = 2\ndef inner():\n"
+        " with pilotjob.Executor() as own: return own.submit(lambda: state.RATE).result()",
+        "inner()",
+        "2",
+    ),
+    "a word that cannot travel": (
+        "import threading; lock = threading.Lock()",
+        "eval('1'), 'no lock'",
+        "(1, 'no lock')",
     ),
     "a variable that is no data": (
         "import string, threading; string.lock = threading.Lock()",
@@ -112,6 +145,8 @@ NEWEST_SCRIPTS = {
 )
 def test_a_call_finds_what_the_top_level_has_set_up(pilot, python, script):
     top_level, expression, result = script
+    for name, text in MODULES.items():
+        (pilot.home / f"{name}.py").write_text(text)
     code = f"""import pilotjob
 {top_level}
 def raises(function, *args):
@@ -130,3 +165,17 @@ def test_a_library_that_has_its_defaults_is_not_imported_for_a_call(pilot):
 with pilotjob.Executor(1) as pool:
     print(pool.submit(lambda: {"mpmath", "numpy"} & set(__import__("sys").modules)).result())"""
     assert output_of(pilot, code, NEWEST_PYTHON) == ["set()"]
+
+
+@needs_newest
+def test_a_class_behind_a_type_statement_is_sent_as_it_is_now(pilot):
+    code = """import os, pilotjob
+class Item: x = 1
+type Items = list[Item]
+def read(item: Items): return item.x
+with pilotjob.Executor(1) as pool:
+    pool.submit(os.system, "until [ -e go ]; do sleep 0.01; done")
+    futures = [pool.submit(read, Item()) for Item.x in (1, 1, 1, 2)]
+    open("go", "w").close()
+    print(*(future.result() for future in futures))"""
+    assert output_of(pilot, code, NEWEST_PYTHON) == ["1 1 1 2"]

@@ -26,6 +26,7 @@ def run(pilot, code):
     [
         "through_joblib(put, file, (1, 2))",
         "through_joblib(put, file[1], 2)",
+        "through_joblib(lambda array: (array[1].flush(), put(array, (1, 2))), file)",
         "through_joblib(put, file.T[::-1], (0, 1))",
         "through_joblib(put, numpy.asarray(file)[:, 2], 1)",
         "pilotjob.Executor(1).submit(lambda: (put(file, (1, 2)), file.flush())).result()",
@@ -51,6 +52,13 @@ for view in (read, read.T, read[::-1, 1], private):
     print(through_joblib(describe, view) == describe(view))
 print(through_joblib(put, private, 0), private[0, 0])"""
     assert run(pilot, code) == ["True"] * 4 + ["None 0"]
+
+
+def test_a_memmap_whose_file_has_been_replaced_keeps_its_content(pilot):
+    code = """file[:] = 1
+numpy.zeros(9, int).tofile("other"); os.replace("other", "file")
+print(through_joblib(numpy.sum, file))"""
+    assert run(pilot, code) == ["6"]
 
 
 def test_a_write_that_cannot_reach_the_file_fails(pilot):
