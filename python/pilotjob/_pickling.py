@@ -123,17 +123,17 @@ _ARRAYS = ("numpy", "ndarray"), ("numpy", "memmap")
 
 
 class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
-    _shares_files = False
+    _reduce_array: Callable[[Any], Any] | None = None
 
     def reducer_override(self, target: Any) -> Any:
         kind = type(target)
         if kind is FunctionType or issubclass(kind, type):
             return self._reduce_definition(target)
         if kind is WithSharedFiles:
-            self._shares_files = True
+            self._reduce_array = functools.partial(reduce_array, {})
             return operator.getitem, ([target.content], 0)
         name = getattr(kind, "__module__", ""), kind.__name__
-        reduce = reduce_array if self._shares_files and name in _ARRAYS else _REDUCERS.get(name)
+        reduce = self._reduce_array if name in _ARRAYS else _REDUCERS.get(name)
         return (reduce or reduce_special)(target) or NotImplemented
 
     def _reduce_definition(self, target: Any) -> Any:

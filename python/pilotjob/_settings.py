@@ -13,12 +13,9 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import methodcaller
 from typing import Any
 
-from pilotjob._packing import UNPACKER
 from pilotjob._pickling import travels_by_value
-from pilotjob._top_level import Assignment, top_level_of
 
-# Without a method, a module is only imported.
-Setting = tuple[str, methodcaller | None]
+Setting = tuple[str, methodcaller]
 
 _NUMPY_DEFAULTS = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
 
@@ -30,25 +27,10 @@ def _of_sys(module: Any) -> Iterator[Setting]:
         yield "sys", methodcaller("set_int_max_str_digits", module.get_int_max_str_digits())
 
 
-def _of_main(module: Any) -> Iterator[Setting]:
-    """A module may copy another's variable as it is imported, so the order of the two matters."""
-    imports: list[Setting] = []
-    for step in top_level_of(module):
-        if isinstance(step, Assignment):
-            yield from imports
-            imports.clear()
-            yield step.module, methodcaller("__setattr__", step.variable, step.value)
-        else:
-            imports.append((step, None))
-
-
 def _of_warnings(_: Any) -> Iterator[Setting]:
     """Filters matter once they make errors, unless a library has done that for its own warnings."""
     filters = [each for each in warnings.filters if not travels_by_value(each[2])]
     if any(each[0] == "error" and each[2].__module__ == "builtins" for each in filters):
-        # An import that warns has come before the filter, or the script would have failed.
-        steps = top_level_of(sys.modules["__main__"])
-        yield from ((step, None) for step in steps if isinstance(step, str))
         for action, message, category, module, line in reversed(filters):
             message, module = (getattr(each, "pattern", each) or "" for each in (message, module))
             arguments = action, message, category, module, line
@@ -85,10 +67,8 @@ def _of_mpmath(module: Any) -> Iterator[Setting]:
         yield "mpmath:mp", methodcaller("__setattr__", "prec", module.mp.prec)
 
 
-# Warnings come last, so that importing the other libraries raises none.
 _READERS: dict[str, Callable[[Any], Iterator[Setting]]] = {
     "sys": _of_sys,
-    "__main__": _of_main,
     "decimal": _of_decimal,
     "numpy": _of_numpy,
     "torch": _of_torch,
@@ -104,7 +84,4 @@ def own_settings(modules: Iterable[str] = _READERS) -> list[bytes]:
     for name in modules:
         with contextlib.suppress(KeyError, AttributeError):  # It is not imported, or not wholly.
             settings += _READERS[name](sys.modules[name])
-    # Within a call, the script is the client's.
-    adopted = getattr(sys.modules.get(UNPACKER), "settings", [])
-    own = list(map(pickle.dumps, settings))
-    return [*adopted, *(each for each in own if each not in adopted)]
+    return list(map(pickle.dumps, settings))

@@ -9,6 +9,8 @@ from typing import Any
 
 from pilotjob._packing import OnNode, boot_id
 
+File = tuple[str, int, str]  # a path, its inode, and the machine
+
 _own_machine = functools.cache(boot_id)
 
 
@@ -37,21 +39,30 @@ def _has_its_name(mapping: Any) -> bool:
     return False
 
 
-def reduce_array(array: Any) -> Any:
-    """Returns None unless the array is a view of a numpy.memmap."""
+def _flushed_file_of(mapping: Any) -> File | None:
+    if not _has_its_name(mapping):
+        return None
+    mapping.flush()
+    path = os.fspath(mapping.filename)
+    return path, os.stat(path).st_ino, _own_machine()
+
+
+def reduce_array(files: dict[int, File | None], array: Any) -> Any:
+    """Returns None unless the array is a view of a numpy.memmap. `files` remembers the mappings of
+    one pickle, by their ids."""
     mapping = _mapping_of(array)
     if mapping is None:
         return None
     is_shared = array.flags.writeable and mapping.mode != "c"
-    if not is_shared or not _has_its_name(mapping):
+    if is_shared and id(mapping) not in files:
+        files[id(mapping)] = _flushed_file_of(mapping)
+    file = files[id(mapping)] if is_shared else None
+    if file is None:
         # Unlike a memmap, a plain array is pickled as a buffer, and so is stored only once.
         make, args, *state = sys.modules["numpy"].asarray(array).__reduce_ex__(5)
         return OnNode("copy_array"), (make, args, state, type(array), not is_shared)
-    mapping.flush()
     offset = array.ctypes.data - mapping.ctypes.data + mapping.offset
     layout = {"shape": array.shape, "dtype": array.dtype, "strides": array.strides}
-    path = os.fspath(mapping.filename)
-    file = path, os.stat(path).st_ino, _own_machine()
     return OnNode("open_array"), (*file, type(array), {**layout, "offset": offset})
 
 

@@ -7,10 +7,13 @@ of the latest. So this wraps the two steps of cloudpickle that give them their s
 This travels as text, in front of _interpreter.py.
 """
 
+import contextlib
 import functools
 import importlib
 import pickle
+import re
 import types
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +22,8 @@ from pilotjob._packing import Buffer, load_pickle, unbound_copy, unpack
 from pilotjob._shared_memory import SharedTensors, copy_array, open_array
 
 MOST_FUNCTIONS = 64
+# Unlike None, the empty pattern keeps this apart from any filter that a library adds.
+NO_WARNINGS: Any = ("ignore", re.compile(""), Warning, None, 0)
 # A class may come with a call in several ways. A later one of these overrides an earlier one.
 FROM_HANDLE, FROM_ARGUMENTS, FROM_DEFINITIONS = range(3)
 
@@ -120,7 +125,6 @@ class Unpacker:
         self._source = FROM_ARGUMENTS
         self._definitions: list[Any] = []
         self._has_met_handle = False
-        self.settings: list[bytes] = []
         self.tensors = SharedTensors()
         # A call that pickles something of the main script looks for its name here.
         self.main = types.ModuleType("__main__")
@@ -130,23 +134,26 @@ class Unpacker:
 
     def load(self, packed: bytes, source: int = FROM_ARGUMENTS) -> Any:
         outer, self._source = self._source, source
+        # The client has imported the same modules, perhaps before it made errors of warnings.
+        warnings.filters.insert(0, NO_WARNINGS)  # type: ignore[attr-defined]
         try:
             return unpack(packed, self._fetch, self._loads)
         finally:
+            if NO_WARNINGS in warnings.filters:
+                warnings.filters.remove(NO_WARNINGS)  # type: ignore[attr-defined]
             self._source = outer
 
     def adopt(self, settings: list[bytes]) -> None:
         """Makes the settings that _settings.py describes."""
-        self.settings = settings
+        changes = []
         for setting in settings:
-            try:
-                name, change = pickle.loads(setting)
+            with contextlib.suppress(ImportError):  # No call can need a library that is missing.
+                name, change = self.load(setting)
                 module, _, attribute = name.partition(":")
                 target = importlib.import_module(module)
-            except Exception:  # A call that needs this module fails by itself.
-                continue
-            if change is not None:
-                change(getattr(target, attribute) if attribute else target)
+                changes.append((change, getattr(target, attribute) if attribute else target))
+        for change, target in changes:
+            change(target)
 
     def initialize(self, pickled: bytes) -> None:
         self._initializer, self._is_initializing = Initializer(), True

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from multiprocessing.context import BaseContext
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from pilotjob._assignments import warn_of_assignments
 from pilotjob._call import Call, Pattern
 from pilotjob._calls import Calls
 from pilotjob._capacity import capacity_for
@@ -133,6 +134,8 @@ class Executor(Pool):
         if mp_context is not None and mp_context.get_start_method() == "fork":
             raise ValueError("interpreters start afresh, as with 'spawn', and cannot be forked")
         set_up = self._settings(), _pickle_initializer(initializer, initargs)
+        if initializer is None:
+            warn_of_assignments()
         count_reloads()
         self._python = python
         self._options = options

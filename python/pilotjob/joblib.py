@@ -61,6 +61,7 @@ class PilotBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc
     def __init__(self, executor: Pool | None = None, nesting_level: int | None = None) -> None:
         super().__init__(nesting_level=nesting_level)
         self._given = executor
+        self._shared: Executor | None = None
         self._lock = threading.Lock()
         # joblib hands out more batches than n_jobs, and leaves it to its backend to hold them back.
         self._limit = math.inf
@@ -69,7 +70,13 @@ class PilotBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc
 
     @property
     def _pool(self) -> Pool:
-        return self._given or _shared_executor()
+        """A loop keeps the settings of its first batch, as the program may change them briefly."""
+        if self._given is not None:
+            return self._given
+        shared = self._shared
+        if shared is None or shared._session.calls.channel.is_broken:
+            shared = self._shared = _shared_executor()
+        return shared
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         if n_jobs == 0:
@@ -82,7 +89,7 @@ class PilotBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc
         return max(self._pool.workers + 1 + (n_jobs or -1), 2)
 
     def configure(self, n_jobs: int = 1, parallel: Any = None, **for_others: object) -> int:
-        self.parallel = parallel
+        self.parallel, self._shared = parallel, None
         count = self.effective_n_jobs(n_jobs)
         self._limit = math.inf if n_jobs == -1 else count
         return count

@@ -69,3 +69,14 @@ def test_each_loop_has_the_precision_that_mpmath_has_then(pilot):
 with parallel_config(backend="pilot"):
     for mp.dps in (3, 20): print(*Parallel(2)([delayed(lambda: str(mp.sqrt(2)))()]))"""
     assert run(pilot, code) == "1.41\n1.4142135623730950488\n"
+
+
+def test_a_loop_keeps_its_precision_while_the_program_changes_that(pilot):
+    code = """from mpmath import mp
+with parallel_config(backend="pilot"):
+    loop = Parallel(2, batch_size=1, return_as="generator")
+    seen = set()
+    for digits in loop(delayed(lambda: mp.dps)() for _ in range(200)):
+        seen.add(digits); mp.dps = 30
+print(seen)"""
+    assert run(pilot, code) == "{15}\n"

@@ -10,11 +10,7 @@ NEWEST_PYTHON = ROOT / "build/scikit-learn/bin/python"
 
 needs_newest = pytest.mark.skipif(not NEWEST_PYTHON.exists(), reason="scripts/test installs it")
 
-MODULES = {
-    "state": "RATE, table, is_loaded = 1, [], False",
-    "model": "from state import RATE",
-    "noisy": "import warnings; warnings.warn('old')\nclass Own(UserWarning): pass",
-}
+NOISY = "import warnings; warnings.warn('old')\nclass Own(UserWarning): pass"
 # A top level, an expression, and what that gives.
 SCRIPTS = {
     "arguments": ("import sys; sys.argv += ['{}', 'é' * 200_000]", "sys.argv[1]", "{}"),
@@ -25,44 +21,27 @@ SCRIPTS = {
         "parse().n",
         "7",
     ),
-    "variables of a module": (
-        "import os.path, state; state.RATE += 1; os.path.extra = {'a': [1]}",
-        "state.RATE, os.path.extra",
-        "(2, {'a': [1]})",
-    ),
-    "an import before an assignment": ("import state, model; state.RATE = 2", "model.RATE", "1"),
-    "an import after an assignment": (
-        "import state; state.RATE = 2; import model",
-        "model.RATE",
-        "2",
-    ),
-    "a flag for work done": (
-        "import state\ndef load():\n if not state.is_loaded: state.table.append(1)\n"
-        " state.is_loaded = True\n return state.table\nload()",
-        "load()",
-        "[1]",
-    ),
     "a warning that is excused": (
         "import warnings, noisy; warnings.simplefilter('error')\n"
         "warnings.simplefilter('ignore', noisy.Own)",
         "raises(warnings.warn, noisy.Own())",
         "None",
     ),
+    "a module that warns as it is imported": (
+        "import warnings, noisy; warnings.simplefilter('error')",
+        "raises(warnings.warn, noisy.Own())",
+        "Own",
+    ),
     "a call's own executor": (
-        "import state; state.RATE = 2\ndef inner():\n"
-        " with pilotjob.Executor() as own: return own.submit(lambda: state.RATE).result()",
+        "import sys; sys.argv.append('x')\ndef inner():\n"
+        " with pilotjob.Executor() as own: return own.submit(lambda: sys.argv[-1]).result()",
         "inner()",
-        "2",
+        "x",
     ),
     "a word that cannot travel": (
         "import threading; lock = threading.Lock()",
         "eval('1'), 'no lock'",
         "(1, 'no lock')",
-    ),
-    "a variable that is no data": (
-        "import string, threading; string.lock = threading.Lock()",
-        "len(string.digits)",
-        "10",
     ),
     "decimal": ("import decimal; decimal.getcontext().prec = 3", "decimal.Decimal(1) / 3", "0.333"),
     "recursion": (
@@ -145,8 +124,7 @@ NEWEST_SCRIPTS = {
 )
 def test_a_call_finds_what_the_top_level_has_set_up(pilot, python, script):
     top_level, expression, result = script
-    for name, text in MODULES.items():
-        (pilot.home / f"{name}.py").write_text(text)
+    (pilot.home / "noisy.py").write_text(NOISY)
     code = f"""import pilotjob
 {top_level}
 def raises(function, *args):
@@ -179,3 +157,23 @@ with pilotjob.Executor(1) as pool:
     open("go", "w").close()
     print(*(future.result() for future in futures))"""
     assert output_of(pilot, code, NEWEST_PYTHON) == ["1 1 1 2"]
+
+
+def test_an_executor_says_once_which_assignments_its_calls_will_not_see(running):
+    (running.home / "config.py").touch()
+    code = """import argparse, config, logging, sys, pilotjob
+logging.basicConfig(stream=sys.stdout, format="%(message)s")
+options = argparse.Namespace()
+config.RATE = options.rate = 2
+sys.dont_write_bytecode = True
+def main():
+    config.SIZE = 3
+    pilotjob.Executor(initializer=int).shutdown()
+    print("without an initializer")
+    for _ in range(2): pilotjob.Executor().shutdown()
+main()"""
+    assert [line.partition(",")[0] for line in output_of(running, code)] == [
+        "without an initializer",
+        "calls will not see what the script assigns to config.SIZE",
+        "calls will not see what the script assigns to config.RATE",
+    ]
