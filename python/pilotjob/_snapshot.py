@@ -6,6 +6,7 @@ import datetime
 import dis
 import functools
 import gc
+import itertools
 import operator
 import re
 import sys
@@ -72,7 +73,7 @@ def _parts_of(target: Any) -> list[object]:
         code = target.__code__
         bound = target.__closure__, target.__defaults__, target.__kwdefaults__, vars(target)
         names = *_globals_of(code), *names_in_strings(target)
-        variables = [target.__globals__.get(name, _UNDEFINED) for name in names]
+        variables = map(target.__globals__.get, names, itertools.repeat(_UNDEFINED))
         # An annotation brings its class along, and that copy also serves the arguments.
         types = annotations_of(target).values()
         return [code, target.__name__, target.__doc__, *bound, *variables, *types]
@@ -115,8 +116,7 @@ class Snapshot:
 
     def __init__(self, function: object) -> None:
         self._holders: list[tuple[object, list[object]]] = []
-        # Whether these can be found by their names decides how they are pickled.
-        self._definitions: list[tuple[object, bool]] = []
+        self._named: list[object] = []  # These are pickled by name, for as long as they have it.
         self._modules = _state_of_modules()
         self.is_complete = self._watch(function)
 
@@ -124,9 +124,8 @@ class Snapshot:
         """Whether the function is certain to have the same pickle as it had then."""
         if not self.is_complete or self._modules != _state_of_modules():
             return False
-        for definition, had_name in self._definitions:
-            if has_name(definition) != had_name:
-                return False
+        if self._named and not all(map(has_name, self._named)):
+            return False
         for holder, before in self._holders:
             now = _parts_of(holder)
             if len(now) != len(before) or not all(map(operator.is_, now, before)):
@@ -142,8 +141,6 @@ class Snapshot:
             seen.add(id(target))
             if type(target) is CodeType and asks_for_subclasses(target):
                 return False
-            if issubclass(type(target), _DEFINITIONS):
-                self._definitions.append((target, has_name(target)))
             if _is_looked_into(target):
                 if len(self._holders) == MOST_WATCHED:
                     return False
@@ -151,4 +148,6 @@ class Snapshot:
                 queue += self._holders[-1][1]
             elif not _is_constant(target):
                 return False
+            elif issubclass(type(target), _DEFINITIONS) and has_name(target):
+                self._named.append(target)
         return True
