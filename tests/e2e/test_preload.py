@@ -334,6 +334,20 @@ def test_numpy_and_scikit_learn_work(single):
 
 
 @needs_numpy
+def test_a_task_that_leaves_nothing_does_not_take_the_preloaded_modules_apart(single):
+    # The profiler has globals of its own, so that it keeps nothing of the script alive.
+    script = """
+        import os, sys, sklearn.linear_model
+        note = "lambda frame, event, _: event == 'call' and write(1, frame.f_code.co_name.encode())"
+        sys.setprofile(eval(note, {"write": os.write}))
+    """
+    write(single.home / "watch.py", script)
+    calls = results(single, "--preload=sklearn.linear_model", NUMPY_PYTHON, "watch.py")[0]
+    assert "_release" in calls
+    assert "_leave_all_to_python" not in calls
+
+
+@needs_numpy
 def test_a_seed_that_an_import_takes_from_numpy_is_not_shared(single):
     for text in [
         "value = np.random.SeedSequence().entropy",

@@ -94,8 +94,9 @@ def _release(names):
     for name in names:
         sys.modules.pop(name, None)
     gc.collect()
-    survivors = {name: module() for name, (module, _) in modules.items() if module() is not None}
+    # This comes first, since a new dict may get the id of globals that have just been freed.
     objects = gc.get_objects()
+    survivors = {name: module() for name, (module, _) in modules.items() if module() is not None}
     orphans = {key for name, (_, key) in modules.items() if name not in survivors}
     has_finalizers = any(hasattr(kind, "__del__") for kind in set(map(type, objects)))
     return survivors, has_finalizers or not orphans.isdisjoint(map(id, objects))
