@@ -19,6 +19,10 @@ BINARY = Path(os.environ.get("PILOT_BINARY", ROOT / "build/pilot")).resolve()
 # Bounds a test that has gone wrong. No test waits for it.
 PATIENCE = int(os.environ.get("PILOT_TEST_PATIENCE", 90))
 REFUSED = 125
+# It also has numpy, joblib, mpmath and scikit-learn.
+NEWEST_PYTHON = ROOT / "build/scikit-learn/bin/python"
+
+needs_newest = pytest.mark.skipif(not NEWEST_PYTHON.exists(), reason="scripts/test installs it")
 
 
 def need(program):

@@ -10,13 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, is_alive, parent_of, script, until
+from harness import NEWEST_PYTHON, is_alive, needs_newest, parent_of, script, until
 
 PYTHON = os.environ.get("PILOT_TEST_PYTHON", sys.executable)
-NUMPY_PYTHON = ROOT / "build/scikit-learn/bin/python"
-needs_numpy = pytest.mark.skipif(
-    not NUMPY_PYTHON.exists(), reason="scripts/test installs scikit-learn"
-)
 CANNOT_RUN = 126
 ALONE = "pilot: --preload saves no time, since "
 MODULES = ("json", "logging", "random", "decimal", "multiprocessing", "tempfile", "threading")
@@ -306,11 +302,11 @@ def test_tasks_share_no_random_numbers(single):
     assert is_alive(the_server(single))
 
 
-@needs_numpy
+@needs_newest
 def test_numpy_and_scikit_learn_work(single):
     write(single.home / "library.py", "import numpy as np; fixed = np.random.default_rng(1)")
     code = "from library import *; print(np.random.rand(), fixed.random())"
-    output = results(single, "--preload=library", "--", NUMPY_PYTHON, "-c", code, tasks=3)[0]
+    output = results(single, "--preload=library", "--", NEWEST_PYTHON, "-c", code, tasks=3)[0]
     assert len(set(output.split())) == 3 + 1
     assert is_alive(the_server(single))
 
@@ -322,18 +318,18 @@ def test_numpy_and_scikit_learn_work(single):
         print(Ridge().fit(x, x @ x[0]).coef_[:3].round(6))
     """
     write(single.home / "fit.py", fit)
-    command = ["--env", "OPENBLAS_NUM_THREADS=2", "--", NUMPY_PYTHON, "fit.py", "{}"]
+    command = ["--env", "OPENBLAS_NUM_THREADS=2", "--", NEWEST_PYTHON, "fit.py", "{}"]
     assert assert_same(single, ["sklearn.linear_model"], *command)[2] == [(0, None, 0)] * 2
 
     late = "import os; os.environ['OMP_NUM_THREADS'] = '77'; import numpy"
-    run = ["run", *preload("numpy", "json", "joblib"), NUMPY_PYTHON, "-c"]
+    run = ["run", *preload("numpy", "json", "joblib"), NEWEST_PYTHON, "-c"]
     result = single(*run, f"import json; {late}", status=CANNOT_RUN)
     assert "sets OMP_NUM_THREADS and then imports numpy" in result.stderr
     single(*run, f"import numpy; {late}; numpy.random.rand()")
-    single("run", "--preload=numpy", NUMPY_PYTHON, "-c", "import sklearn")
+    single("run", "--preload=numpy", NEWEST_PYTHON, "-c", "import sklearn")
 
 
-@needs_numpy
+@needs_newest
 def test_a_task_that_leaves_nothing_does_not_take_the_preloaded_modules_apart(single):
     # The profiler has globals of its own, so that it keeps nothing of the script alive.
     script = """
@@ -342,12 +338,12 @@ def test_a_task_that_leaves_nothing_does_not_take_the_preloaded_modules_apart(si
         sys.setprofile(eval(note, {"write": os.write}))
     """
     write(single.home / "watch.py", script)
-    calls = results(single, "--preload=sklearn.linear_model", NUMPY_PYTHON, "watch.py")[0]
+    calls = results(single, "--preload=sklearn.linear_model", NEWEST_PYTHON, "watch.py")[0]
     assert "_release" in calls
     assert "_leave_all_to_python" not in calls
 
 
-@needs_numpy
+@needs_newest
 def test_a_seed_that_an_import_takes_from_numpy_is_not_shared(single):
     for text in [
         "value = np.random.SeedSequence().entropy",
@@ -358,7 +354,7 @@ def test_a_seed_that_an_import_takes_from_numpy_is_not_shared(single):
         "value = np.random.default_rng(time.time_ns()).random()",
     ]:
         options = install(single, library=f"import copy, time, numpy as np; {text}")
-        out, err, *_ = results(single, *options, "--preload=library", NUMPY_PYTHON, "-Bc", VALUE)
+        out, err, *_ = results(single, *options, "--preload=library", NEWEST_PYTHON, "-Bc", VALUE)
         assert len(set(out.split())) == 2, text
         assert err.count(ALONE) == 2, text
 

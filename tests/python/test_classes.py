@@ -4,10 +4,9 @@ import sys
 
 import pytest
 
-from harness import ROOT, output_of
+from harness import NEWEST_PYTHON, output_of
 
 # Debian's Python has cloudpickle 2, and this one has cloudpickle 3.
-NEWER_PYTHON = ROOT / "build/scikit-learn/bin/python"
 
 
 # Each defines `work`, and `given` as its argument.
@@ -93,7 +92,7 @@ def work(model): return model.size, model""",
 }
 
 
-@pytest.mark.parametrize("python", [sys.executable, NEWER_PYTHON], ids=["older", "newer"])
+@pytest.mark.parametrize("python", [sys.executable, NEWEST_PYTHON], ids=["older", "newer"])
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_a_call_gives_what_the_script_itself_gets(pilot, script, python):
     code = f"""import dataclasses, enum, functools, typing, pilotjob

@@ -8,12 +8,10 @@ import sys
 import cloudpickle
 import pytest
 
-from harness import PATIENCE, ROOT, output_of
+from harness import NEWEST_PYTHON, PATIENCE, output_of
 from pilotjob import Executor
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
-
-NUMPY_PYTHON = ROOT / "build/scikit-learn/bin/python"
 
 
 @pytest.fixture
@@ -134,8 +132,8 @@ with pilotjob.Executor(1) as pool:
     ("python", "imports"),
     [
         (sys.executable, "from random import random as draw"),
-        (NUMPY_PYTHON, "from numpy.random import normal as draw"),
-        (NUMPY_PYTHON, "from scipy.stats import norm; draw = norm.rvs"),
+        (NEWEST_PYTHON, "from numpy.random import normal as draw"),
+        (NEWEST_PYTHON, "from scipy.stats import norm; draw = norm.rvs"),
     ],
     ids=["random", "numpy", "scipy"],
 )

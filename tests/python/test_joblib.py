@@ -1,24 +1,21 @@
 """The backend for joblib, with the real joblib and scikit-learn."""
 
-import pytest
+from harness import NEWEST_PYTHON, ROOT, needs_newest, until
 
-from harness import ROOT, until
-
-PYTHON = ROOT / "build/scikit-learn/bin/python"
 WITH_PACKAGE = {"PYTHONPATH": ROOT / "python"}
 PREAMBLE = """import glob, os, time, joblib, pilotjob, pilotjob.joblib
 from joblib import Parallel, delayed, parallel_config
 """
 
-pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="scripts/test needs micromamba for it")
+pytestmark = needs_newest
 
 
 def run(pilot, code):
-    return pilot.execute(PYTHON, "-c", PREAMBLE + code, env=WITH_PACKAGE).stdout
+    return pilot.execute(NEWEST_PYTHON, "-c", PREAMBLE + code, env=WITH_PACKAGE).stdout
 
 
 def test_a_grid_search_runs_on_a_private_pilot_and_leaves_nothing(pilot):
-    result = pilot.execute(PYTHON, ROOT / "examples/grid_search.py", env=WITH_PACKAGE)
+    result = pilot.execute(NEWEST_PYTHON, ROOT / "examples/grid_search.py", env=WITH_PACKAGE)
     assert result.stdout == "{'C': 10, 'gamma': 0.001} 0.976\n"
     assert not list(pilot.dir.parent.iterdir())
 
@@ -51,7 +48,7 @@ def test_an_exception_ends_the_other_batches_and_the_next_loop_runs(started):
 def test_a_loop_inside_a_task_borrows_its_cores(pilot):
     pilot("start", "--per-node", 1, "--wait")
     code = PREAMBLE + "print(Parallel(-1, backend='pilot')(map(delayed(abs), [-1, -2])))"
-    assert pilot("run", "--", PYTHON, "-c", code, env=WITH_PACKAGE).stdout == "[1, 2]\n"
+    assert pilot("run", "--", NEWEST_PYTHON, "-c", code, env=WITH_PACKAGE).stdout == "[1, 2]\n"
 
 
 def test_batches_get_the_programs_arguments_but_no_settings_of_the_first_loop(pilot):

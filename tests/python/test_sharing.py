@@ -2,9 +2,8 @@
 
 import pytest
 
-from harness import ROOT, output_of
+from harness import NEWEST_PYTHON, needs_newest, output_of
 
-PYTHON = ROOT / "build/scikit-learn/bin/python"
 PREAMBLE = """import os, tempfile, joblib, numpy, pilotjob, pilotjob.joblib
 file = numpy.memmap("file", int, "w+", offset=24, shape=(2, 3))
 def put(array, index): array[index] = 7
@@ -14,11 +13,11 @@ def through_joblib(function, *args):
         except Exception as error: return error
 """
 
-pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="scripts/test installs it")
+pytestmark = needs_newest
 
 
 def run(pilot, code):
-    return output_of(pilot, PREAMBLE + code, PYTHON)
+    return output_of(pilot, PREAMBLE + code, NEWEST_PYTHON)
 
 
 @pytest.mark.parametrize(
