@@ -12,7 +12,6 @@ from pilotjob._call import Call
 from pilotjob._channel import Channel
 from pilotjob._courier import Courier
 from pilotjob._functions import FunctionPacker, PackedFunction
-from pilotjob._reloads import count_reloads
 from pilotjob._settler import Change, Settler
 from pilotjob._values import Values
 from pilotjob._wire import CallContext, Message, Request, select
@@ -168,7 +167,7 @@ class Batches:
             function = call.function
             if call.is_dropped or function is None or not self._load_arguments(call):
                 continue
-            key = function.pickles, id(call.pattern)
+            key = function.pickles, function.reloads, id(call.pattern)
             if key not in batches:
                 batches[key] = function, []
                 size += function.size + len(self._environment)
@@ -192,7 +191,7 @@ class Batches:
         submit.name = submit.name or function.name.encode(errors="replace")
         submit.token, submit.spec.owner = os.urandom(16), self._owner
         # Calls share an interpreter only if their variables are the same.
-        submit.spec.overrides += b"PILOT_RELOADS=%d\0" % count_reloads()
+        submit.spec.overrides += b"PILOT_RELOADS=%d\0" % function.reloads
         submit.environment = self._context_of(function)
         submit.tasks.numbers.add(first=1, count=len(calls), step=1)
         lines: list[Any] = []

@@ -61,6 +61,10 @@ class Calls:
         for call in list(self.settler.unsettled):
             call.cancel()
 
+    def kill_all(self) -> None:
+        for call in list(self.settler.unsettled):
+            call.kill()
+
     def abandon(self) -> None:
         """Ends all calls, including those that are running."""
         self.cancel_all()

@@ -19,8 +19,10 @@ from importlib import resources
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from pilotjob._assignments import pack_assignments
 from pilotjob._packing import CACHED_FUNCTION, OnNode, boot_id, unbound_copy
 from pilotjob._pickling import Pickler, has_name
+from pilotjob._reloads import count_reloads
 from pilotjob._sharing import WithSharedFiles
 from pilotjob._snapshot import Snapshot
 from pilotjob._values import Packed, Value, Values
@@ -29,8 +31,13 @@ MOST_REMEMBERED = 4
 SLOW_PICKLE_SECONDS = 0.002
 MOST_WASTED_SECONDS = 3
 
-# The client's settings, and its initializer or nothing, all pickled.
-SetUp = tuple[list[bytes], bytes]
+
+class SetUp(NamedTuple):
+    """What an interpreter does before its first call."""
+
+    settings: list[bytes]
+    initializer: bytes  # This is empty if there is none.
+    has_assignments: bool
 
 
 class PackedFunction(NamedTuple):
@@ -39,6 +46,7 @@ class PackedFunction(NamedTuple):
     definitions: bytes
     rest: bytes
     values: list[Value]
+    reloads: int  # So many modules had been reloaded by then.
 
     @property
     def pickles(self) -> tuple[bytes, bytes, bytes]:
@@ -116,7 +124,7 @@ def _divide(function: object, values: Values) -> tuple[Packed, Packed]:
 @functools.cache
 def _pickled_interpreter() -> bytes:
     files = resources.files("pilotjob")
-    modules = "_packing.py", "_shared_memory.py", "_unpacker.py", "_interpreter.py"
+    modules = "_packing.py", "_shared_memory.py", "_assigner.py", "_unpacker.py", "_interpreter.py"
     text = "".join(files.joinpath(name).read_text() for name in modules)
     text = re.sub(r"from (pilotjob\S+|__future__) import (\([^)]*\)|.*)", "", text)
     return pickle.dumps(zlib.compress(f"from __future__ import annotations\n{text}".encode()))
@@ -167,8 +175,12 @@ class FunctionPacker:
         self._recent: dict[object, _Recent] = {}
         self._definitions = b""
         self._waste = _Waste()
+        self._reloads = count_reloads()
 
     def pack(self, function: object) -> PackedFunction:
+        if self._reloads != (reloads := count_reloads()):  # That undoes the script's assignments.
+            self._reloads = reloads
+            self.distrust()
         key: object = id(function)
         if type(function) is MethodType:  # Each use of a method makes a new object.
             key = id(function.__self__), id(function.__func__)
@@ -195,7 +207,7 @@ class FunctionPacker:
         self._recent = {}
 
     def distrust(self) -> None:
-        """The lease may have expired, so that later calls need their values stored afresh."""
+        """Has later calls packed afresh, as when the lease on their values may have expired."""
         self._preamble = None
         self.forget()
 
@@ -205,10 +217,12 @@ class FunctionPacker:
         latest = self._definitions
         shared = self._definitions = latest if latest == definitions.data else definitions.data
         values = preamble.values + definitions.values + rest.values
-        return PackedFunction(name, preamble.data, shared, rest.data, values)
+        return PackedFunction(name, preamble.data, shared, rest.data, values, self._reloads)
 
     def _pack_preamble(self) -> Packed:
-        set_up, values = self._values.pack(self._set_up)
+        settings, initializer, has_assignments = self._set_up
+        assignments, assigned = pack_assignments(self._values) if has_assignments else ([], [])
+        set_up, values = self._values.pack((settings, initializer, assignments))
         folder = self._values.store.folder
         fields = pickle.dumps((folder, boot_id() if folder else "", set_up))
-        return Packed(_pickled_interpreter() + fields, values)
+        return Packed(_pickled_interpreter() + fields, values + assigned)

@@ -152,6 +152,13 @@ def read_function(path: str) -> tuple[str | None, str, bytes, bytes]:
         return folder, machine, set_up, file.read()
 
 
+def refuse_more_calls(answers: IO[bytes]) -> None:
+    import socket
+
+    with socket.socket(fileno=os.dup(answers.fileno())) as connection:
+        connection.shutdown(socket.SHUT_RD)
+
+
 def serve(requests: IO[bytes]) -> None:
     client = json.loads(os.environ.pop("PILOT_PYTHON"))
     own_version = "{}.{}".format(*sys.version_info)
@@ -160,7 +167,7 @@ def serve(requests: IO[bytes]) -> None:
     del os.environ["PILOT_RELOADS"]
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[attr-defined]
     values = NodeValues()
-    unpacker = Unpacker(values.fetch)
+    unpacker = Unpacker(values.fetch, values.dismiss_carrier)
     sys.modules[UNPACKER] = unpacker  # type: ignore[assignment]
     sys.modules["__main__"] = unpacker.main
     is_initialized = False
@@ -169,7 +176,7 @@ def serve(requests: IO[bytes]) -> None:
     own_pid = os.getpid()
     home = os.open(".", os.O_PATH)
 
-    for header in requests:
+    for count, header in enumerate(requests, 1):
         size, key, path, job, task, attempt, life = header.decode().split()
         arguments = requests.read(int(size))
         os.environ["PILOT_JOB"] = values.job = job
@@ -187,9 +194,10 @@ def serve(requests: IO[bytes]) -> None:
                 folder, machine, packed_set_up, packed = read_function(path)
                 if not is_initialized:
                     values.use_folder(folder, machine)
-                    settings, pickled_initializer = unpacker.load(packed_set_up)
+                    settings, pickled_initializer, assignments = unpacker.load(packed_set_up)
                     values.dismiss_carrier()
                     unpacker.adopt(settings)
+                    unpacker.assigner.begin(assignments)
                     if pickled_initializer:
                         status = INITIALIZER_FAILED
                         unpacker.initialize(pickled_initializer)
@@ -220,6 +228,9 @@ def serve(requests: IO[bytes]) -> None:
                 stream.flush()
             except ValueError:  # The function has closed it.
                 pass
+        if count == client["most_calls"]:
+            refuse_more_calls(answers)
+            life = "once"
         answers.write(bytes([status]) + len(answer).to_bytes(8, "little"))
         answers.write(answer)
         answers.flush()

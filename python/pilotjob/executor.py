@@ -10,17 +10,16 @@ from concurrent.futures import Future
 from multiprocessing.context import BaseContext
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from pilotjob._assignments import warn_of_assignments
 from pilotjob._call import Call, Pattern
 from pilotjob._calls import Calls
 from pilotjob._capacity import capacity_for
 from pilotjob._exit import when_collected
+from pilotjob._functions import SetUp
 from pilotjob._inherited import own_environment
 from pilotjob._map import chunks_of, flatten, on_chunks, results_of
 from pilotjob._options import TaskOptions, describe, encode, pack
 from pilotjob._pickling import dumps
 from pilotjob._place import PathLike, Place, PrivatePilot, may_be_in_allocation
-from pilotjob._reloads import count_reloads
 from pilotjob._session import Session
 from pilotjob._settings import own_settings
 from pilotjob._sharing import WithSharedFiles
@@ -119,6 +118,7 @@ class Executor(Pool):
         initializer: Callable[..., object] | None = None,
         initargs: Iterable[Any] = (),
         *,
+        max_tasks_per_child: int | None = None,
         directory: PathLike | None = None,
         connect: PathLike | None = None,
         pilot: Mapping[str, object] | None = None,
@@ -131,18 +131,18 @@ class Executor(Pool):
             directory, max_workers = max_workers, None
         if max_workers is not None and operator.index(max_workers) <= 0:
             raise ValueError("max_workers must be greater than 0")
+        if max_tasks_per_child is not None and operator.index(max_tasks_per_child) <= 0:
+            raise ValueError("max_tasks_per_child must be greater than 0")
         if mp_context is not None and mp_context.get_start_method() == "fork":
             raise ValueError("interpreters start afresh, as with 'spawn', and cannot be forked")
-        set_up = self._settings(), _pickle_initializer(initializer, initargs)
-        if initializer is None:
-            warn_of_assignments()
-        count_reloads()
+        set_up = self._set_up(_pickle_initializer(initializer, initargs))
         self._python = python
         self._options = options
         self._greeting = json.dumps(
             {
                 "version": "{}.{}".format(*sys.version_info),
                 "path": [os.path.abspath(folder) for folder in sys.path],
+                "most_calls": max_tasks_per_child and operator.index(max_tasks_per_child),
             }
         )
         pattern = self._pattern_for(options)
@@ -185,6 +185,13 @@ class Executor(Pool):
         if wait:
             self._session.await_closing()
 
+    def terminate_workers(self) -> None:
+        """Kills every call, and shuts down without waiting. The pilot's workers go on."""
+        self.shutdown(wait=False, cancel_futures=True)
+        self._session.calls.kill_all()
+
+    kill_workers = terminate_workers
+
     @property
     def _max_workers(self) -> int:
         """Dask reads this to decide how many calls to keep under way."""
@@ -194,8 +201,8 @@ class Executor(Pool):
         workers: int = sum(block.workers for block in reply.blocks)
         return 4096 if reply.pools or workers == 0 else 4 * workers
 
-    def _settings(self) -> list[bytes]:
-        return own_settings()
+    def _set_up(self, initializer: bytes) -> SetUp:
+        return SetUp(own_settings(), initializer, has_assignments=True)
 
     def _pattern_for(self, options: TaskOptions) -> Pattern:
         submit = Request().submit

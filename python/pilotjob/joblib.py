@@ -13,6 +13,7 @@ from typing import Any
 from joblib.parallel import AutoBatchingMixin, ParallelBackendBase, register_parallel_backend
 
 from pilotjob._call import Call
+from pilotjob._functions import SetUp
 from pilotjob._lending import lend_cores_if
 from pilotjob._settings import own_settings
 from pilotjob._sharing import WithSharedFiles
@@ -28,15 +29,15 @@ _RUN = operator.methodcaller("__call__")
 class _SharedExecutor(Executor):
     def __init__(self) -> None:
         super().__init__()
-        self._made_with = self._settings()
+        self._made_with = self._set_up()
 
-    def _settings(self) -> list[bytes]:
-        """joblib's own processes get the first. With mpmath's names, they fail."""
-        return own_settings(["sys", "mpmath"])
+    def _set_up(self, initializer: bytes = b"") -> SetUp:
+        """joblib's own processes get only the settings of sys. With mpmath's names, they fail."""
+        return SetUp(own_settings(["sys", "mpmath"]), initializer, has_assignments=False)
 
     @property
     def is_current(self) -> bool:
-        return not self._session.calls.channel.is_broken and self._settings() == self._made_with
+        return not self._session.calls.channel.is_broken and self._set_up() == self._made_with
 
 
 _lock = threading.Lock()

@@ -1,5 +1,6 @@
 """The executor in place of a ProcessPoolExecutor."""
 
+import collections
 import contextlib
 import importlib
 import multiprocessing
@@ -75,6 +76,8 @@ def test_the_first_argument_may_be_a_directory(running):
     [
         ({"max_workers": 0}, "greater than 0"),
         ({"max_workers": 1.5}, "integer"),
+        ({"max_tasks_per_child": 0}, "greater than 0"),
+        ({"max_tasks_per_child": "1"}, "integer"),
         ({"initializer": 3}, "callable"),
         ({"mp_context": multiprocessing.get_context("fork")}, "cannot be forked"),
     ],
@@ -117,6 +120,35 @@ def test_an_initializer_that_fails_breaks_the_pool(running):
             list(pool.map(abs, range(20)))
         with pytest.raises(BrokenProcessPool):
             pool.submit(abs, 1)
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_max_tasks_per_child_replaces_interpreters(running, most):
+    def pid_of(number):
+        if number % 2:
+            raise ValueError(os.getpid())
+        return os.getpid()
+
+    with Executor(max_tasks_per_child=most) as pool:
+        calls = [pool.submit(pid_of, number) for number in range(30)]
+    pids = [call.exception().args[0] if call.exception() else call.result() for call in calls]
+    counts = collections.Counter(pids)
+    assert max(counts.values()) == most
+    assert len(counts) <= 30 // most + 1
+    assert not any(Path(f"/proc/{pid}").exists() for pid in counts if counts[pid] == most)
+
+
+@pytest.mark.parametrize("method", [Executor.terminate_workers, Executor.kill_workers])
+def test_terminate_workers_ends_all_calls_and_shuts_down(running, method):
+    with Executor(1) as pool:
+        first, second = (pool.submit(time.sleep, 600) for _ in range(2))
+        until(first.running)
+        method(pool)
+        assert second.cancelled()
+        assert isinstance(first.exception(PATIENCE), BrokenProcessPool)
+        with pytest.raises(RuntimeError, match="after shutdown"):
+            pool.submit(abs, 1)
+    assert running.rows("ps") == []
 
 
 def test_kill_ends_a_call_that_runs_and_cancels_one_that_waits(running):

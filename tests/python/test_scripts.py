@@ -4,11 +4,7 @@ import sys
 
 import pytest
 
-from harness import ROOT, output_of
-
-NEWEST_PYTHON = ROOT / "build/scikit-learn/bin/python"
-
-needs_newest = pytest.mark.skipif(not NEWEST_PYTHON.exists(), reason="scripts/test installs it")
+from harness import NEWEST_PYTHON, needs_newest, output_of
 
 NOISY = "import warnings; warnings.warn('old')\nclass Own(UserWarning): pass"
 # A top level, an expression, and what that gives.
@@ -157,23 +153,3 @@ with pilotjob.Executor(1) as pool:
     open("go", "w").close()
     print(*(future.result() for future in futures))"""
     assert output_of(pilot, code, NEWEST_PYTHON) == ["1 1 1 2"]
-
-
-def test_an_executor_says_once_which_assignments_its_calls_will_not_see(running):
-    (running.home / "config.py").touch()
-    code = """import argparse, config, logging, sys, pilotjob
-logging.basicConfig(stream=sys.stdout, format="%(message)s")
-options = argparse.Namespace()
-config.RATE = options.rate = 2
-sys.dont_write_bytecode = True
-def main():
-    config.SIZE = 3
-    pilotjob.Executor(initializer=int).shutdown()
-    print("without an initializer")
-    for _ in range(2): pilotjob.Executor().shutdown()
-main()"""
-    assert [line.partition(",")[0] for line in output_of(running, code)] == [
-        "without an initializer",
-        "calls will not see what the script assigns to config.SIZE",
-        "calls will not see what the script assigns to config.RATE",
-    ]

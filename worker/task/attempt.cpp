@@ -109,6 +109,7 @@ void Attempt::serve(const Streams::Watches& found, Time now, wire::FromWorker& u
     streams_.serve(found, update);
     const std::optional<int> status = streams_.answer_status();
     if (!status || !is_warm_call() || processes_ != Processes::kFirst || is_terminating()) return;
+    if (!streams_.takes_more_calls()) return;
     outcome_.set_exit_code(*status);
     outcome_.set_ended(unix_time());
     is_interpreter_free_ = true;

@@ -140,6 +140,10 @@ void Streams::call(std::string request) {
     write_input(no_update);
 }
 
+bool Streams::takes_more_calls() const {
+    return ::send(input_.write.get(), "", 0, MSG_NOSIGNAL) == 0 || errno != EPIPE;
+}
+
 std::optional<int> Streams::answer_status() const {
     if (answer_head_.size() < kAnswerHeadBytes) return std::nullopt;
     std::uint64_t size = 0;

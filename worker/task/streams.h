@@ -30,6 +30,8 @@ public:
     void call(std::string request);
     /// Nothing until its whole answer has come.
     std::optional<int> answer_status() const;
+    /// An interpreter that is going to exit shuts its socket down for reading before it answers.
+    bool takes_more_calls() const;
 
     Watches watches(bool takes_output) const;
     /// Does what the watches have found possible. Throws an Error if a file cannot be written.
