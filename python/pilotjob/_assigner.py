@@ -7,9 +7,11 @@ is being imported here, the old value is put back.
 This travels as text, in front of _interpreter.py.
 """
 
+import collections
 import copy
+import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 ATTRIBUTE, ITEM, CONTENTS = range(3)
@@ -18,19 +20,23 @@ ABSENT = object()
 Step = Any  # It is one of those three kinds, and a name or a key.
 
 
+class Variable(collections.namedtuple("Variable", "module steps")):
+    def __str__(self) -> str:
+        forms = {ATTRIBUTE: ".{}", ITEM: "[{!r}]", CONTENTS: ""}
+        return f"{self.module}{''.join(forms[kind].format(key) for kind, key in self.steps)}"
+
+    def part(self, step: Step) -> "Variable":
+        return Variable(self.module, (*self.steps, step))
+
+
 def read_step(owner: Any, step: Step) -> Any:
     kind, key = step
     if kind == CONTENTS:
         return copy.copy(owner)
-    if kind == ITEM and isinstance(owner, dict):
+    if kind == ITEM:
         # Reading a sentinel makes matplotlib choose a backend.
         stored = dict.get(owner, key)
         return stored if type(stored) is object else owner.get(key, ABSENT)
-    if kind == ITEM:
-        try:
-            return owner[key]
-        except LookupError:
-            return ABSENT
     # Reading it from the class would unwrap a static method, and find a base's attribute.
     return vars(owner).get(key, ABSENT) if isinstance(owner, type) else getattr(owner, key, ABSENT)
 
@@ -39,32 +45,19 @@ def write_step(owner: Any, step: Step, value: Any) -> None:
     kind, key = step
     if kind == CONTENTS:
         owner.clear()
-        (owner.extend if isinstance(owner, list) else owner.update)(value)
-    elif value is not ABSENT:
-        owner.__setitem__(key, value) if kind == ITEM else setattr(owner, key, value)
-    elif read_step(owner, step) is not ABSENT:
+        (owner.update if isinstance(owner, dict | set) else owner.extend)(value)
+    elif value is ABSENT:
         owner.__delitem__(key) if kind == ITEM else delattr(owner, key)
+    else:
+        owner.__setitem__(key, value) if kind == ITEM else setattr(owner, key, value)
 
 
 def follow_step(owner: Any, step: Step) -> Any:
-    return getattr(owner, step[1]) if step[0] == ATTRIBUTE else owner[step[1]]
-
-
-class Assignment:
-    def __init__(self, module: str, steps: tuple[Step, ...], earlier: frozenset[str], value: bytes):
-        """`earlier` are the modules that were imported before it. `value` is a packed list, which
-        is empty if the script has deleted the variable."""
-        self.module, self.steps, self.earlier, self.value = module, steps, earlier, value
-        self.is_made = False
-        self.other: list[Any] | None = None  # This holds the value that is not in place just now.
-
-    def swap(self, other: Any) -> None:
-        owner = sys.modules[self.module]
-        for step in self.steps[:-1]:
-            owner = follow_step(owner, step)
-        present = read_step(owner, self.steps[-1])
-        write_step(owner, self.steps[-1], other)
-        self.other, self.is_made = [present], not self.is_made
+    if step[0] == ATTRIBUTE:
+        return getattr(owner, step[1])
+    if step[1] not in owner:  # A defaultdict would grow.
+        raise KeyError(step[1])
+    return owner[step[1]]
 
 
 class WatchedLoader:
@@ -81,61 +74,91 @@ class WatchedLoader:
         self._run(module)
 
 
-class Assigner:
-    """It is also the finder that watches the imports."""
+class ImportWatcher:
+    """A finder that hands the modules with these names to `run`, which must execute them."""
 
-    def __init__(self, load: Callable[[bytes], Any]) -> None:
+    def __init__(self, names: Collection[str], run: Callable[[Any], None]) -> None:
+        self._names, self._run = names, run
+
+    def install(self) -> None:
+        if self._names:
+            sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        if name not in self._names:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if spec := hasattr(finder, "find_spec") and finder.find_spec(name, path, target):
+                if hasattr(spec.loader, "exec_module"):
+                    spec.loader = WatchedLoader(spec.loader, self._run)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+class Assignment:
+    def __init__(self, module: str, steps: tuple[Step, ...], earlier: frozenset[str], value: bytes):
+        """`earlier` are the modules that were imported before it. `value` is a pickle, or empty if
+        the script has deleted the variable."""
+        self.variable, self.earlier, self.value = Variable(module, steps), earlier, value
+        names = module.split(".")
+        self.packages = {".".join(names[: end + 1]) for end in range(len(names))}
+        self.is_made = self.is_under_way = False
+        self.other: list[Any] = []  # This holds the value that is not in place just now.
+
+    def swap(self) -> None:
+        other = self.other or [pickle.loads(self.value) if self.value else ABSENT]
+        owner = sys.modules[self.variable.module]
+        *way, last = self.variable.steps
+        for step in way:
+            owner = follow_step(owner, step)
+        present = read_step(owner, last)
+        # An equal copy would no longer be the object that other variables refer to.
+        if type(present) is not type(other[0]) or repr(present) != repr(other[0]):
+            write_step(owner, last, other[0])
+        self.other, self.is_made = [present], not self.is_made
+
+
+class Assigner:
+    def __init__(self) -> None:
         self.assignments: list[Assignment] = []
-        self._load = load
-        self._watched: set[str] = set()
         self._importing: list[str] = []
-        self._under_way: list[Assignment] = []
-        self.is_behind = False  # An assignment has failed, and no call may run without it.
 
     def begin(self, assignments: list[tuple[Any, ...]]) -> None:
         self.assignments = [Assignment(*each) for each in assignments]
-        self._watched = {name for each in self.assignments for name in (each.module, *each.earlier)}
-        if assignments and self not in sys.meta_path:
-            sys.meta_path.insert(0, self)
-        self.catch_up()
+        watched = {name for each in self.assignments for name in each.packages | each.earlier}
+        ImportWatcher(watched, self._run).install()
+        self._catch_up()
 
-    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        if name not in self._watched:
-            return None
-        finders = [
-            each for each in sys.meta_path if each is not self and hasattr(each, "find_spec")
-        ]
-        spec = next(filter(None, (each.find_spec(name, path, target) for each in finders)), None)
-        if spec and hasattr(spec.loader, "exec_module"):
-            spec.loader = WatchedLoader(spec.loader, self._run)  # type: ignore[assignment]
-        return spec
-
-    def catch_up(self) -> None:
+    def _catch_up(self) -> None:
         """Makes the assignments that are due, and undoes the others."""
-        self.is_behind = True
         for each in self.assignments:
-            is_early = any(name == each.module or name in each.earlier for name in self._importing)
-            is_due = each.module in sys.modules and not is_early
-            if each.is_made == is_due or each.module not in sys.modules or each in self._under_way:
+            is_due = not any(
+                name in each.packages or name in each.earlier for name in self._importing
+            )
+            if (
+                each.is_made == is_due
+                or each.is_under_way
+                or each.variable.module not in sys.modules
+            ):
                 continue
-            self._under_way.append(each)
-            try:  # Either step may import modules too.
-                each.other = each.other or self._load(each.value) or [ABSENT]
-                each.swap(*each.other)
-            finally:
-                self._under_way.pop()
-        self.is_behind = False
+            each.is_under_way = True  # It may import modules too. If it fails, it stays so.
+            try:
+                each.swap()
+            except Exception as error:
+                message = f"cannot give {each.variable} the script's value: {error!r}"
+                print(f"pilotjob: {message}", file=sys.stderr)
+            else:
+                each.is_under_way = False
 
     def _run(self, module: Any) -> None:
         name = module.__spec__.name
         self._importing.append(name)
         try:
             for each in self.assignments:
-                if each.module == name:
-                    each.is_made, each.other = False, None
-            self.catch_up()
+                if each.variable.module == name:
+                    each.is_made, each.is_under_way, each.other = False, False, []
+            self._catch_up()
             module.__spec__.loader.exec_module(module)
         finally:
             self._importing.remove(name)
-            self.is_behind = True
-        self.catch_up()
+            self._catch_up()

@@ -1,6 +1,7 @@
-"""Packs the present values of what the main script assigns in other modules: see _assigner.py.
+"""Packs the values that the main script has assigned in other modules: see _assigner.py.
 
-The assignments themselves cannot be repeated on nodes, since they depend on all the script does.
+The script's syntax says where to look, but not whether an assignment has run. A comparison with the
+value that the module began with says that. So this begins to watch as soon as it is imported.
 """
 
 import contextlib
@@ -8,175 +9,143 @@ import functools
 import linecache
 import logging
 import sys
-import threading
 import traceback
-from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any, cast
 
-from pilotjob._assigner import ABSENT, ATTRIBUTE, CONTENTS, ITEM, Step, follow_step, read_step
+from pilotjob._assigner import ABSENT, ATTRIBUTE, Assignment, ImportWatcher, Variable
+from pilotjob._changes import Record, changes_in, look_at, pickle_plain
 from pilotjob._packing import UNPACKER
-from pilotjob._pickling import copy_of
-from pilotjob._sharing import WithSharedFiles
-from pilotjob._targets import ALL_CONTENTS, ANY_ATTRIBUTE, ANY_ITEM, Path, find_targets
-from pilotjob._values import Value, Values
+from pilotjob._targets import ANY_CONTENTS, Path, Target, find_targets
 
-_COLLECTIONS = dict, list, set, OrderedDict, defaultdict, Counter
+_ALWAYS_LOCAL = "__main__", "__mp_main__", "pilotjob"
 _STANDARD_LIBRARY = linecache.__file__.removesuffix("linecache.py")
 
-
-class _Variable(NamedTuple):
-    module: str
-    steps: Path
-
-    def __str__(self) -> str:
-        forms = {ATTRIBUTE: ".{}", ITEM: "[{!r}]", CONTENTS: ""}
-        return self.module + "".join(forms[kind].format(key) for kind, key in self.steps)
-
-    def wholes(self) -> Iterator["_Variable"]:
-        """Gives the variables that it is a part of."""
-        for length in range(1, len(self.steps)):
-            whole = self.steps[:length]
-            yield _Variable(self.module, whole)
-            if self.steps[length:] != (ALL_CONTENTS,):
-                yield _Variable(self.module, (*whole, ALL_CONTENTS))
+# These are the arguments of an Assignment.
+PackedAssignment = tuple[str, Path, frozenset[str], bytes]
 
 
-class _Found(NamedTuple):
-    value: Any
-    earlier: frozenset[str]  # These modules are imported with the value that it had before.
-
-
-def _sources_of(main: ModuleType) -> list[str]:
-    names = vars(main)
-    cells = names.get("_ih", [])  # IPython keeps its input there.
-    if "__file__" in names:
-        return ["".join(linecache.getlines(names["__file__"], names)), *cells]
-    words = sys.orig_argv
-    return cells or ([words[words.index("-c") + 1]] if "-c" in words[:-1] else [])
-
-
-def _running_functions(main: ModuleType) -> set[str]:
-    innermost = sys._current_frames().get(threading.main_thread().ident or 0)
-    frames = (frame for frame, _ in traceback.walk_stack(innermost))
-    return {frame.f_code.co_name for frame in frames if frame.f_globals is vars(main)}
-
-
-def _is_standard(module: str) -> bool:
-    """What a script assigns there, such as sys.stdout, is meant for itself."""
-    return module.partition(".")[0] in {"__main__", "pilotjob"} or (
-        module.partition(".")[0] in sys.stdlib_module_names and not _is_own(module)
-    )
+def _names_in(module: str) -> dict[str, Any]:
+    """A lazy module would be loaded by an ordinary look at its attributes."""
+    with contextlib.suppress(AttributeError, KeyError):
+        return cast(dict[str, Any], object.__getattribute__(sys.modules[module], "__dict__"))
+    return {}
 
 
 def _is_own(module: str) -> bool:
     """Whether it is one of the user's files, and not installed."""
-    # A lazy module would be loaded by an ordinary look at its attributes.
-    with contextlib.suppress(AttributeError, KeyError, TypeError):
-        path = object.__getattribute__(sys.modules[module], "__dict__")["__file__"]
-        return "-packages/" not in path and not path.startswith(_STANDARD_LIBRARY)
-    return False
+    path = str(_names_in(module).get("__file__") or _STANDARD_LIBRARY)
+    return "-packages/" not in path and not path.startswith(_STANDARD_LIBRARY)
 
 
-def _imported_until(imported: tuple[str, ...]) -> frozenset[str]:
+def _is_standard(module: str) -> bool:
+    """What a script assigns there, such as sys.stdout, is meant for itself."""
+    top = module.partition(".")[0]
+    return top in _ALWAYS_LOCAL or (top in sys.stdlib_module_names and not _is_own(top))
+
+
+def _own_imports_until(imported: frozenset[str]) -> frozenset[str]:
     """Returns the user's modules that were complete by then. sys.modules has them in that order."""
     names = list(sys.modules)
-    last = max((names.index(name) for name in imported if name in sys.modules), default=-1)
-    return frozenset(name for name in names[: last + 1] if name != "__main__" and _is_own(name))
+    last = max((index for index, name in enumerate(names) if name in imported), default=-1)
+    return frozenset(name for name in names[: last + 1] if _is_own(name) and not _is_standard(name))
 
 
-def _expand(owner: Any, step: Step) -> list[Step]:
-    """Returns the steps to all that an assignment with a computed name or key may have changed."""
-    if step == ANY_ATTRIBUTE:
-        public = ((name, value) for name, value in vars(owner).items() if name[0] != "_")
-        return [
-            (ATTRIBUTE, name)
-            for name, value in public
-            if not callable(value) and not isinstance(value, ModuleType)
-        ]
-    if step not in (ANY_ITEM, ALL_CONTENTS):
-        return [step]
-    if type(owner) in _COLLECTIONS:
-        return [ALL_CONTENTS]
-    # A library's own kind of dict may not survive being emptied, or the copying of a sentinel.
-    items = dict.items(owner) if isinstance(owner, dict) else {}.items()
-    return [(ITEM, key) for key, value in items if type(value) is not object]
+def _origin_of(module: str, name: str) -> str:
+    """A call may use matplotlib.rcParams, and never import pyplot, through which that was set."""
+    value = _names_in(module).get(name, ABSENT)
+    holders = (each for each in list(sys.modules) if _names_in(each).get(name) is value)
+    return next((each for each in holders if not _is_standard(each)), module)
 
 
-def _is_stored(owner: Any, step: Step) -> bool:
-    """Whether the step finds what the owner holds, and not what some code makes of it."""
-    kind, key = step
-    return isinstance(owner, dict | list) if kind == ITEM else key in getattr(owner, "__dict__", ())
+def _wholes_of(variable: Variable) -> Iterator[Variable]:
+    for length in range(1, len(variable.steps)):
+        yield (whole := Variable(variable.module, variable.steps[:length]))
+        if whole.part(ANY_CONTENTS) != variable:
+            yield whole.part(ANY_CONTENTS)
 
 
-def _variables_at(path: Path, earlier: frozenset[str]) -> Iterator[tuple[_Variable, _Found]]:
-    """Gives what the path names now. It raises if the path leads nowhere."""
-    module, start = path[0][1], 1
-    owner = sys.modules[module]
-    holder = None
-    for position, step in enumerate(path[1:], 2):
-        if holder and step[0] == ITEM and not _is_stored(owner, step) and _is_own(module):
-            # It may be a table or an array, or a database, to which nodes must not write again.
-            yield holder
+def _modules_on(path: Path) -> Iterator[str]:
+    """Gives the names that its beginnings would have as modules."""
+    for length in range(1, len(path)):
+        if path[length - 1][0] != ATTRIBUTE:
             return
-        if position == len(path):
-            break
-        is_stored, owner = _is_stored(owner, step), follow_step(owner, step)
-        if isinstance(owner, ModuleType) and sys.modules.get(owner.__name__) is owner:
-            module, start, holder = owner.__name__, position, None
-        elif is_stored:
-            holder = _Variable(module, path[start:position]), _Found(owner, frozenset())
-    for step in [] if _is_standard(module) else _expand(owner, path[-1]):
-        yield _Variable(module, (*path[start:-1], step)), _Found(read_step(owner, step), earlier)
+        yield ".".join(str(name) for _, name in path[:length])
 
 
-def _by_value(value: Any, main: ModuleType) -> Any:
-    """After functools.wraps, a function of the script has the name of the one that it replaces."""
-    is_renamed = type(value) is FunctionType and value.__module__ != "__main__"
-    return copy_of(value) if is_renamed and value.__globals__ is vars(main) else value
+class _Script:
+    def __init__(self, main: ModuleType) -> None:
+        names = vars(main)
+        self._cells: list[str] = names.get("_ih", [])  # IPython adds to this list.
+        self._package = names.get("__package__") or ""
+        words = sys.orig_argv
+        if "__file__" in names:
+            self._text = "".join(linecache.getlines(names["__file__"], names))
+        else:
+            self._text = words[words.index("-c") + 1] if "-c" in words[:-1] else ""
+        self._originals: dict[Path, Record] = {}
+        self._awaited: dict[str, list[Path]] = {}
+        lines = [line for frame, line in traceback.walk_stack(None) if frame.f_globals is names]
+        for target in find_targets([self._text], self._package):
+            # An assignment further up may have run already.
+            if lines and target.line > max(lines):
+                self._record(target.path)
+            for module in _modules_on(target.path):
+                if module not in sys.modules:
+                    self._awaited.setdefault(module, []).append(target.path)
+        ImportWatcher(self._awaited, self._run).install()
 
+    def assigned(self) -> Iterator[tuple[Variable, frozenset[str], Any]]:
+        earlier, origin_of = functools.cache(_own_imports_until), functools.cache(_origin_of)
+        found: dict[Variable, tuple[Target, Any]] = {}
+        for target in find_targets([self._text, *self._cells], self._package):
+            with contextlib.suppress(Exception):  # The assignment may never have run.
+                now = look_at(target.path)
+                if now and not _is_standard(now.variable.module):
+                    for variable, value in changes_in(now, self._originals.get(target.path)):
+                        module, steps = variable
+                        module = origin_of(module, steps[0][1]) if len(steps) > 1 else module
+                        found.setdefault(Variable(module, steps), (target, value))
+        for variable, (target, value) in found.items():
+            if found.keys().isdisjoint(_wholes_of(variable)):
+                yield variable, earlier(target.imported), value
 
-def _assigned() -> Iterator[tuple[_Variable, frozenset[str], list[Any]]]:
-    if unpacker := sys.modules.get(UNPACKER):  # A call hands on what it has been given.
-        for each in unpacker.assigner.assignments:
-            yield _Variable(each.module, each.steps), each.earlier, unpacker.load(each.value)
-        return
-    main = sys.modules["__main__"]
-    earlier = functools.cache(_imported_until)
-    found: dict[_Variable, _Found] = {}
-    package = vars(main).get("__package__") or ""
-    for path, imported in find_targets(_sources_of(main), package, _running_functions(main)):
-        with contextlib.suppress(Exception):  # The assignment may never have run.
-            for variable, each in _variables_at(path, earlier(imported)):
-                found.setdefault(variable, each)
-    for variable, (value, modules) in found.items():
-        if found.keys().isdisjoint(variable.wholes()):
-            yield variable, modules, [] if value is ABSENT else [_by_value(value, main)]
+    def _record(self, path: Path) -> None:
+        self._originals.pop(path, None)
+        with contextlib.suppress(Exception):
+            if not _is_standard(path[0][1]) and (finding := look_at(path)):
+                self._originals[path] = finding.record
+
+    def _run(self, module: Any) -> None:
+        module.__spec__.loader.exec_module(module)
+        for path in self._awaited.pop(module.__spec__.name, []):
+            self._record(path)
 
 
 @functools.cache  # So each is reported once.
-def _warn(variable: str, reason: str) -> None:
+def _warn(variable: Variable, reason: str) -> None:
     logging.getLogger("pilotjob").warning(
-        "calls will not see the script's value of %s (%s); if they need it, assign it in the "
-        "executor's initializer",
+        "calls will not see what the script assigns to %s, since %s; if they need it, assign it in "
+        "the executor's initializer",
         variable,
         reason,
     )
 
 
-def pack_assignments(values: Values) -> tuple[list[tuple[Any, ...]], list[Value]]:
-    """Returns the arguments of each Assignment, and the large values that those refer to."""
-    assignments: list[tuple[Any, ...]] = []
-    large: list[Value] = []
-    for variable, earlier, value in _assigned():
+def pack_assignments(initializer: bytes) -> list[PackedAssignment]:
+    """Warns of each value that it must leave out, unless the pickled initializer has its name."""
+    if _script is None:  # A call hands on what it has been given.
+        given: list[Assignment] = sys.modules[UNPACKER].assigner.assignments
+        return [(*each.variable, each.earlier, each.value) for each in given]
+    packed = []
+    for variable, earlier, value in _script.assigned():
         try:
-            packed = values.pack(WithSharedFiles(value))
-        except OSError:
-            raise
-        except Exception as error:  # Calls often open a file or a connection of their own.
-            _warn(str(variable), str(error))
-        else:
-            assignments.append((*variable, earlier, packed.data))
-            large += packed.values
-    return assignments, large
+            packed.append((*variable, earlier, pickle_plain(value)))
+        except Exception as error:
+            if variable.steps[0][1].encode() not in initializer:
+                _warn(variable, str(error))
+    return packed
+
+
+_script = None if UNPACKER in sys.modules else _Script(sys.modules["__main__"])

@@ -19,7 +19,7 @@ from importlib import resources
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from pilotjob._assignments import pack_assignments
+from pilotjob._assignments import PackedAssignment, pack_assignments
 from pilotjob._packing import CACHED_FUNCTION, OnNode, boot_id, unbound_copy
 from pilotjob._pickling import Pickler, has_name
 from pilotjob._reloads import count_reloads
@@ -172,6 +172,7 @@ class FunctionPacker:
         self._values = values
         self._set_up = set_up
         self._preamble: Packed | None = None
+        self._assignments: list[PackedAssignment] | None = None
         self._recent: dict[object, _Recent] = {}
         self._definitions = b""
         self._waste = _Waste()
@@ -179,7 +180,7 @@ class FunctionPacker:
 
     def pack(self, function: object) -> PackedFunction:
         if self._reloads != (reloads := count_reloads()):  # That undoes the script's assignments.
-            self._reloads = reloads
+            self._reloads, self._assignments = reloads, None
             self.distrust()
         key: object = id(function)
         if type(function) is MethodType:  # Each use of a method makes a new object.
@@ -221,8 +222,9 @@ class FunctionPacker:
 
     def _pack_preamble(self) -> Packed:
         settings, initializer, has_assignments = self._set_up
-        assignments, assigned = pack_assignments(self._values) if has_assignments else ([], [])
-        set_up, values = self._values.pack((settings, initializer, assignments))
+        if self._assignments is None:
+            self._assignments = pack_assignments(initializer) if has_assignments else []
+        set_up, values = self._values.pack((settings, initializer, self._assignments))
         folder = self._values.store.folder
         fields = pickle.dumps((folder, boot_id() if folder else "", set_up))
-        return Packed(_pickled_interpreter() + fields, values + assigned)
+        return Packed(_pickled_interpreter() + fields, values)

@@ -156,6 +156,7 @@ def refuse_more_calls(answers: IO[bytes]) -> None:
     import socket
 
     with socket.socket(fileno=os.dup(answers.fileno())) as connection:
+        connection.setblocking(True)  # A default timeout has changed that, for `answers` too.
         connection.shutdown(socket.SHUT_RD)
 
 
@@ -167,7 +168,7 @@ def serve(requests: IO[bytes]) -> None:
     del os.environ["PILOT_RELOADS"]
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[attr-defined]
     values = NodeValues()
-    unpacker = Unpacker(values.fetch, values.dismiss_carrier)
+    unpacker = Unpacker(values.fetch)
     sys.modules[UNPACKER] = unpacker  # type: ignore[assignment]
     sys.modules["__main__"] = unpacker.main
     is_initialized = False
@@ -228,14 +229,14 @@ def serve(requests: IO[bytes]) -> None:
                 stream.flush()
             except ValueError:  # The function has closed it.
                 pass
-        if count == client["most_calls"]:
+        is_last = count == client["most_calls"]
+        if is_last:
             refuse_more_calls(answers)
-            life = "once"
         answers.write(bytes([status]) + len(answer).to_bytes(8, "little"))
         answers.write(answer)
         answers.flush()
         arguments = answer = b""
         if life == "once" and status != RETURNED:
             os._exit(status)  # MPI_Finalize would wait for ranks that wait for this one
-        if life == "once":
-            return
+        if life == "once" or is_last:
+            sys.exit(status)

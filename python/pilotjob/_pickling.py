@@ -107,10 +107,6 @@ def _with_annotations(function: FunctionType) -> FunctionType:
     with contextlib.suppress(Exception):
         function.__annotations__  # noqa: B018
         return function
-    return copy_of(function)
-
-
-def copy_of(function: FunctionType) -> FunctionType:
     copy = copy_with(function, function.__closure__)
     copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
     vars(copy).update(vars(function))

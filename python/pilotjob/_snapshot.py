@@ -146,6 +146,12 @@ class Snapshot:
                     return False
                 self._holders.append((target, _parts_of(target)))
                 queue += self._holders[-1][1]
+                # Its name decides whether calls share what is bound to it.
+                is_bound = type(target) is FunctionType and (
+                    target.__defaults__ or target.__closure__
+                )
+                if is_bound and has_name(target):
+                    self._named.append(target)
             elif not _is_constant(target):
                 return False
             elif issubclass(type(target), _DEFINITIONS) and has_name(target):

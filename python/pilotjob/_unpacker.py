@@ -112,14 +112,13 @@ class Classes:
 class Unpacker:
     """It is also the module through which pickles call its methods."""
 
-    def __init__(self, fetch: Callable[[str, int], Buffer], end_fetching: Callable[[], None]):
+    def __init__(self, fetch: Callable[[str, int], Buffer]) -> None:
         # These are the definitions and the rest of each function, by the key that the worker gives.
         self.kept: dict[str, tuple[Definitions, bytes]] = {}
         # Functions that differ only in what is bound to them share their definitions.
         self._by_pickle: weakref.WeakValueDictionary[bytes, Definitions]
         self._by_pickle = weakref.WeakValueDictionary()
         self._fetch = fetch
-        self._end_fetching = end_fetching
         self._loads = functools.partial(load_pickle, self._set_state)
         self._initializer = Initializer()
         self._is_initializing = False
@@ -128,7 +127,7 @@ class Unpacker:
         self._definitions: list[Any] = []
         self._has_met_handle = False
         self.tensors = SharedTensors()
-        self.assigner = Assigner(self._load_assigned)
+        self.assigner = Assigner()
         # A call that pickles something of the main script looks for its name here.
         self.main = types.ModuleType("__main__")
         vars(self.main)["__getattr__"] = self._find_in_main
@@ -185,8 +184,6 @@ class Unpacker:
 
     def function_of(self, definitions: Definitions, rest: bytes) -> Any:
         self._begin_call(definitions)
-        if self.assigner.is_behind:
-            self.assigner.catch_up()
         if not rest:
             return definitions.objects[0]
         self._definitions = definitions.objects
@@ -194,15 +191,6 @@ class Unpacker:
             return self.load(rest)
         finally:
             self._definitions = []
-
-    def _load_assigned(self, packed: bytes) -> Any:
-        """An import may need this at any time, even while a function runs or is being loaded."""
-        has_met_handle = self._has_met_handle
-        try:
-            return self.load(packed, FROM_HANDLE)
-        finally:
-            self._has_met_handle = has_met_handle
-            self._end_fetching()
 
     def _begin_call(self, definitions: Definitions) -> None:
         self._classes.begin_call(definitions)

@@ -7,7 +7,7 @@ import pytest
 from harness import NEWEST_PYTHON, needs_newest, output_of
 
 MODULES = {
-    "config.py": """import array, os, types
+    "config.py": """import os, random, types
 RATE, OPTIONS, FILES, PID, READY, LOG = 1, {"size": 1}, ["a"], os.getpid(), False, None
 settings, table = types.SimpleNamespace(depth=1), {}
 class Model: scale = 1
@@ -15,10 +15,10 @@ class Strict(dict):
     def clear(self): raise TypeError
     def get(self, key, default): return +self[key]
 strict = Strict(a=1, automatic=object())
-weights = array.array("i", [1, 1])
+MODE = EXACT = object()
+nested, generator = {"inner": {"a": 1, "b": 1}, "pid": os.getpid()}, random.Random()
 class Store:
-    def __getitem__(self, name): return open(name).read()
-    def __setitem__(self, name, text): print(text, end="", file=open(name, "w"))
+    def __setitem__(self, name, value): pass
 store = Store()
 class Lazy:
     def __setattr__(self, name, value):
@@ -28,18 +28,18 @@ lazy = Lazy()
 def rate(): return RATE
 def size(): return OPTIONS["size"]
 def load(): table["x"] = 1""",
-    "copier.py": "from config import RATE, weights\ndef default(rate=2 * RATE): return rate",
+    "copier.py": "from config import OPTIONS, RATE, table\ndef default(rate=2 * RATE): return rate",
     "plugin.py": "import config; config.FILES.append('plugin'); config.RATE = 5",
     "package/__init__.py": "",
     "package/inner.py": "RATE = 1",
 }
+LOG_TO_STDOUT = "import logging, sys; logging.basicConfig(stream=sys.stdout)\n"
 # A top level, an expression, and what that gives.
 SCRIPTS = {
     "a variable": ("import config; config.RATE = 2", "config.RATE, config.rate()", "(2, 2)"),
     "a new variable": ("import config as c; c.NEW, c.RATE = 3, 4", "c.NEW, c.RATE", "(3, 4)"),
     "an increase": ("import config; config.RATE += 2", "config.RATE", "3"),
     "a deletion": ("import config; del config.RATE", "hasattr(config, 'RATE')", "False"),
-    "a branch not taken": ("import config\nif not config: config.RATE = 2", "config.RATE", "1"),
     "a function that has returned": (
         "def set_up(rate):\n import config\n config.RATE = rate\nset_up(2)",
         "__import__('config').RATE",
@@ -60,11 +60,6 @@ SCRIPTS = {
         "config.strict['a']",
         "2",
     ),
-    "a slice": (
-        "import config, copier; config.weights[:1] = config.array.array('i', [2])",
-        "list(config.weights), list(copier.weights)",
-        "([2, 1], [2, 1])",
-    ),
     "an object": ("import config; config.settings.depth = 2", "config.settings.depth", "2"),
     "a part of a new value": (
         "import config\ndef part(): config.LOG['a'] = 2\ndef whole(): config.LOG = {}\n"
@@ -78,15 +73,69 @@ SCRIPTS = {
         "2",
     ),
     "a setter that imports": ("import config, copier; config.lazy.a = [2]", "config.lazy.a", "[2]"),
-    "a class": ("from config import Model; Model.scale = 2", "Model().scale", "2"),
-    "a submodule": ("import package.inner; package.inner.RATE = 2", "package.inner.RATE", "2"),
-    "a wrapper": (
-        "import config, functools\nold = config.size\n@functools.wraps(old)\n"
-        "def new(): return old() + 1\nconfig.size = new",
-        "config.size()",
+    "a branch not taken": (
+        "import config, os\nif not config: config.PID = config.MODE = 2",
+        "config.PID == os.getpid(), config.MODE is config.EXACT",
+        "(True, True)",
+    ),
+    "computed names": (
+        "import config, copier, os\nfor n in ['RATE']: setattr(config, n, 2)\n"
+        "vars(config).update(NEW=3); config.OPTIONS['size'] = 4",
+        "config.RATE, config.NEW, copier.OPTIONS['size'], config.PID == os.getpid()",
+        "(2, 3, 4, True)",
+    ),
+    "a computed key": (
+        "import config, os\nfor n in ['inner']: config.nested[n]['a'] = 2\n"
+        "del config.nested[n]['b']",
+        "config.nested['inner'], config.nested['pid'] == os.getpid()",
+        "({'a': 2}, True)",
+    ),
+    "a shorter list": (
+        "from config import FILES; del FILES[0]",
+        "__import__('config').FILES",
+        "[]",
+    ),
+    "a longer list": (
+        "from config import FILES; FILES += ['b']",
+        "__import__('config').FILES",
+        "['a', 'b']",
+    ),
+    "another module's name for it": (
+        "from copier import OPTIONS; OPTIONS['size'] = 2",
+        "__import__('config').size()",
         "2",
     ),
-    "a large value": ("import config; config.RATE = 'x' * 2**20", "len(config.RATE)", "1048576"),
+    "plain objects": (
+        "import argparse, config, pathlib; config.LOG = argparse.Namespace(out=pathlib.Path('a'))",
+        "config.LOG.out.with_suffix('.b')",
+        "a.b",
+    ),
+    "a test before it": (
+        "import config\ndef set_up():\n if not config.READY: repr(1)\n config.READY = True\n"
+        "set_up()",
+        "config.READY",
+        "True",
+    ),
+    "a copy made after a function": (
+        "import config\ndef set_up(): config.RATE = 2\nset_up(); import copier",
+        "copier.RATE",
+        "2",
+    ),
+    **{
+        f"a flag for work that is done {name}": (
+            f"import config\ndef prepare():\n {text}\nprepare()",
+            "prepare() or config.table",
+            "{'x': 1}",
+        )
+        for name, text in {
+            "inside": "if not getattr(config, 'READY', 0): config.load(); config.READY = True",
+            "below": "if config.READY: return\n config.load(); config.READY = True",
+            "elsewhere": "if not config.READY: load()\n"
+            "def load(): config.load(); config.READY = True",
+        }.items()
+    },
+    "a class": ("from config import Model; Model.scale = 2", "Model().scale", "2"),
+    "a submodule": ("import package.inner; package.inner.RATE = 2", "package.inner.RATE", "2"),
     "a copy made before": (
         "import config, copier; config.RATE = 2",
         "config.RATE, copier.RATE, copier.default()",
@@ -111,12 +160,6 @@ SCRIPTS = {
         "import config, plugin; config.FILES.append('b'); config.RATE = 2",
         "config.FILES, plugin.config.RATE",
         "(['a', 'plugin', 'b'], 2)",
-    ),
-    "a flag for work that is done": (
-        "import config\ndef table():\n if not config.READY:\n  config.load(); config.READY = True\n"
-        " return config.table\ntable()",
-        "table()",
-        "{'x': 1}",
     ),
     "what is not assigned": (
         "import config, os; config.RATE = 2",
@@ -175,16 +218,6 @@ with pilotjob.Executor(1, initializer=add) as pool:
     assert output_of(home, code) == ["(1, 22)"]
 
 
-def test_nodes_do_not_write_again_to_what_is_kept_outside(home):
-    code = """import config, pilotjob
-config.store["count"] = 0
-def add(): config.store["count"] = int(config.store["count"]) + 1
-with pilotjob.Executor(1, max_tasks_per_child=1) as pool:
-    for _ in range(3): pool.submit(add).result()
-print(config.store["count"])"""
-    assert output_of(home, code) == ["3"]
-
-
 def test_no_module_is_imported_for_an_assignment(home):
     code = """import config, pilotjob, sys
 config.RATE = 2
@@ -192,24 +225,67 @@ with pilotjob.Executor(1) as pool: print(pool.submit(lambda: "config" in sys.mod
     assert output_of(home, code) == ["False"]
 
 
-def test_no_call_runs_without_an_assignment_that_has_failed(home):
-    code = """import config, copier, pilotjob
-class Bad:
-    def __reduce__(self): return int, ("bad",)
-config.RATE = Bad()
-with pilotjob.Executor(1) as pool:
-    for function in copier.default, config.rate, config.rate:
-        print(type(pool.submit(function).exception()).__name__)"""
-    assert output_of(home, code) == ["ValueError"] * 3
+@pytest.mark.parametrize("order", ["config, pilotjob", "pilotjob, config"])
+def test_an_assignment_that_has_not_run_sends_and_says_nothing(home, order):
+    code = f"""import {order}
+import os, sys
+if sys.argv[1:]: config.generator = config.PID = None
+config.generator.random()
+def work(): return config.generator.random(), config.PID == os.getpid()
+with pilotjob.Executor(1, max_tasks_per_child=1) as pool:
+    numbers, are_own = zip(*(pool.submit(work).result() for _ in range(3)))
+print(len(set(numbers)), all(are_own))"""
+    assert output_of(home, LOG_TO_STDOUT + code) == ["3 True"]
 
 
-def test_a_value_that_cannot_be_pickled_is_named_once(home):
-    code = """import config, logging, pilotjob, sys, threading
-logging.basicConfig(stream=sys.stdout, format="%(message)s")
-config.LOG, config.RATE = threading.Lock(), 2
-for _ in range(2):
-    with pilotjob.Executor(1) as pool:
-        print(pool.submit(lambda: (config.LOG, config.RATE)).result())"""
-    warning, *results = output_of(home, code)
-    assert "will not see the script's value of config.LOG (cannot pickle" in warning
-    assert results == ["(None, 2)"] * 2
+def test_assignments_from_before_the_import_of_the_package_arrive(home):
+    code = """import config, copier
+config.RATE = 2; config.OPTIONS.update(size=3); config.strict.update(a=4)
+if not config: config.table = {}
+import pilotjob
+def work(): return config.RATE, copier.OPTIONS, config.strict["a"], copier.table is config.table
+with pilotjob.Executor(1) as pool: print(pool.submit(work).result())"""
+    assert output_of(home, code) == ["(2, {'size': 3}, 4, True)"]
+
+
+def test_the_cells_of_a_notebook_are_read(home):
+    code = """_ih = []
+import config, pilotjob
+_ih += ["import config", "typo(", "get_ipython().run_cell_magic('time', '', 'config.RATE = 2')"]
+exec("config.RATE = 2")
+with pilotjob.Executor(1) as pool: print(pool.submit(config.rate).result())"""
+    assert output_of(home, code) == ["2"]
+
+
+def test_a_node_says_which_value_it_cannot_assign(home):
+    code = """import config, pilotjob, sys
+sys.stderr = sys.stdout
+exec("config.LOG = config.Model()")
+config.LOG.scale = config.RATE = 2
+with pilotjob.Executor(1) as pool: print(pool.submit(config.rate).result())"""
+    warning, result = output_of(home, code)
+    assert "cannot give config.LOG.scale the script's value: AttributeError" in warning
+    assert result == "2"
+
+
+@pytest.mark.parametrize(
+    ("statement", "reason"),
+    [
+        ("config.LOG = [config.generator]", "LOG, since an object of type Random is not plain"),
+        ("config.LOG = 'x' * 2**21", "LOG, since it is larger than 1 MiB"),
+        ("config.LOG = lambda: 1", "LOG, since the script has defined <lambda>"),
+        ("config.store['count'] = 0", "store, since an object of type Store is not plain"),
+    ],
+)
+def test_what_is_not_plain_data_is_named_once_unless_the_initializer_has_it(
+    home, statement, reason
+):
+    code = f"""import config, pilotjob
+def set_up(): {statement}
+set_up(); config.RATE = 2
+for initializer in set_up, int, None:
+    with pilotjob.Executor(1, initializer=initializer) as pool:
+        print(pool.submit(config.rate).result())"""
+    first, warning, *others = output_of(home, LOG_TO_STDOUT + code)
+    assert f"will not see what the script assigns to config.{reason}" in warning
+    assert [first, *others] == ["2"] * 3

@@ -6,6 +6,7 @@ import importlib
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 import tempfile
 import time
@@ -136,6 +137,18 @@ def test_max_tasks_per_child_replaces_interpreters(running, most):
     assert max(counts.values()) == most
     assert len(counts) <= 30 // most + 1
     assert not any(Path(f"/proc/{pid}").exists() for pid in counts if counts[pid] == most)
+
+
+def test_an_interpreter_exits_in_good_order_after_its_last_call(running):
+    def fail_with_a_file_open():
+        socket.setdefaulttimeout(30)
+        socket.log = open("log", "w")  # noqa: SIM115
+        socket.log.write("kept")
+        raise ValueError("x" * 2**20)
+
+    with Executor(max_tasks_per_child=1) as pool:
+        assert isinstance(pool.submit(fail_with_a_file_open).exception(PATIENCE), ValueError)
+    assert Path("log").read_text() == "kept"
 
 
 @pytest.mark.parametrize("method", [Executor.terminate_workers, Executor.kill_workers])
