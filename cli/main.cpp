@@ -77,6 +77,8 @@ int main(int argc, char** argv) try {
     pilot::fill_closed_standard_streams();
     // A parent that ignores SIGCHLD passes that on, and the status of every child would be lost.
     static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+    // A write beyond `ulimit -f` is to fail. Unlike SIG_IGN, a handler does not outlast an exec().
+    static_cast<void>(std::signal(SIGXFSZ, [](int) {}));
     const std::span words(argv, static_cast<std::size_t>(argc));
     std::vector<std::string> arguments(words.begin() + 1, words.end());
     const std::string name = pilot::Path(words.front()).filename();

@@ -1,5 +1,9 @@
 #include "coordinator/disk_space.h"
 
+#include <sys/resource.h>
+
+#include <algorithm>
+
 #include "common/os/system.h"
 
 namespace pilot {
@@ -11,10 +15,22 @@ constexpr std::uint64_t kLogStep = 512 * kKiB;
 constexpr Duration kRelapseTime = 10s;
 constexpr std::uint64_t kMaxRoomNeeded = 32 * kMiB;
 
+/// Whether `ulimit -f` lets the journal and each file of output grow by so much.
+bool may_files_grow(const StateDirectory& directory, std::uint64_t bytes) {
+    namespace fs = std::filesystem;
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return true;
+    std::error_code error;
+    const auto may_grow = [&](const Path& file) {
+        return fs::file_size(file, error) + bytes <= limit.rlim_cur || error;
+    };
+    return may_grow(directory.journal()) &&
+           std::ranges::all_of(fs::directory_iterator(directory.output(), error), may_grow);
+}
+
 }  // namespace
 
-DiskSpace::DiskSpace(const StateDirectory& directory)
-    : log_(directory.journal_log()), reserve_(directory) {
+DiskSpace::DiskSpace(const StateDirectory& directory) : directory_(directory), reserve_(directory) {
     if (!reserve_.resize())
         note_full(
             fmt::format("cannot write to {}: {}", directory.root.native(), describe_errno(ENOSPC)));
@@ -31,8 +47,9 @@ bool DiskSpace::note_full(const std::string& cause) {
     reserve_.top_up();
     if (log_bytes_ > Reserve::kBytes) return false;
     // Where a file system cannot set space aside, the log takes it as it grows.
-    const bool has_room = preallocate(log_, log_bytes_) == 0;
-    if (!has_room && reserve_.release(log_bytes_)) preallocate(log_, log_bytes_);
+    const Path log = directory_.journal_log();
+    const bool has_room = preallocate(log, log_bytes_) == 0;
+    if (!has_room && reserve_.release(log_bytes_)) preallocate(log, log_bytes_);
     return true;
 }
 
@@ -43,7 +60,9 @@ void DiskSpace::note_room() {
 }
 
 std::function<bool()> DiskSpace::probe() const {
-    return [reserve = reserve_, room = room_needed_] { return reserve.refill(room); };
+    return [directory = directory_, reserve = reserve_, room = room_needed_] {
+        return may_files_grow(directory, room) && reserve.refill(room);
+    };
 }
 
 }  // namespace pilot

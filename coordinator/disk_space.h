@@ -35,7 +35,7 @@ public:
 private:
     static constexpr std::uint64_t kLeastRoom = 2 * kMiB;
 
-    Path log_;
+    StateDirectory directory_;
     Reserve reserve_;
     std::string trouble_;
     std::uint64_t log_bytes_ = 0;

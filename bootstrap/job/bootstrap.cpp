@@ -87,7 +87,7 @@ int bootstrap(const BlockFiles& files) {
     const double started = unix_time();
     // A setup line that cannot write to the log would fail.
     when_there_is_room([&] {
-        if (const int code = preallocate(files.log(), 64 * kKiB); code == ENOSPC || code == EDQUOT)
+        if (const int code = preallocate(files.log(), 64 * kKiB); is_out_of_space(code))
             throw WriteError(files.log().native(), code);
     });
     LocalHost host(prepare_node_config(node_config, scheduler, started), ".");

@@ -36,12 +36,15 @@ private:
     int descriptor_ = -1;
 };
 
+/// Whether this errno means a full disk, a quota, or a limit on the size of a file.
+inline bool is_out_of_space(int code) { return code == ENOSPC || code == EDQUOT || code == EFBIG; }
+
 class WriteError : public Error {
 public:
     WriteError(std::string_view name, int code)
         : Error(fmt::format("cannot write {}: {}", name, describe_errno(code))), code_(code) {}
     bool is_broken_pipe() const { return code_ == EPIPE; }
-    bool is_full_disk() const { return code_ == ENOSPC || code_ == EDQUOT; }
+    bool is_full_disk() const { return is_out_of_space(code_); }
 
 private:
     int code_;

@@ -20,7 +20,7 @@ void check(sqlite3* handle, int status) {
         status == SQLITE_FULL || status == SQLITE_IOERR || status == SQLITE_CANTOPEN;
     StorageError::Kind kind =
         is_unwritable ? StorageError::Kind::kUnwritable : StorageError::Kind::kOther;
-    if (is_unwritable && (code == ENOSPC || code == EDQUOT)) kind = StorageError::Kind::kFull;
+    if (is_unwritable && is_out_of_space(code)) kind = StorageError::Kind::kFull;
     throw StorageError(
         fmt::format("the journal {}: {}{}", file, sqlite3_errmsg(handle),
                     is_unwritable && code != 0 ? " (" + describe_errno(code) + ")" : ""),
