@@ -60,6 +60,15 @@ def follow_step(owner: Any, step: Step) -> Any:
     return owner[step[1]]
 
 
+def are_equal(one: Any, other: Any) -> bool:
+    try:
+        return one is other or (
+            type(one) is type(other) and pickle.dumps(one) == pickle.dumps(other)
+        )
+    except Exception:
+        return False
+
+
 class WatchedLoader:
     """Stands in for a module's loader until the module is run."""
 
@@ -113,7 +122,7 @@ class Assignment:
             owner = follow_step(owner, step)
         present = read_step(owner, last)
         # An equal copy would no longer be the object that other variables refer to.
-        if type(present) is not type(other[0]) or repr(present) != repr(other[0]):
+        if not are_equal(present, other[0]):
             write_step(owner, last, other[0])
         self.other, self.is_made = [present], not self.is_made
 

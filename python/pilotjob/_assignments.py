@@ -9,9 +9,10 @@ import functools
 import linecache
 import logging
 import sys
+import threading
 import traceback
 from collections.abc import Iterator
-from types import ModuleType
+from types import FrameType
 from typing import Any, cast
 
 from pilotjob._assigner import ABSENT, ATTRIBUTE, Assignment, ImportWatcher, Variable
@@ -74,47 +75,66 @@ def _modules_on(path: Path) -> Iterator[str]:
         yield ".".join(str(name) for _, name in path[:length])
 
 
+def _frames_of(names: dict[str, Any]) -> list[FrameType]:
+    """Returns the main thread's frames that run code with these globals."""
+    innermost = sys._current_frames().get(threading.main_thread().ident or 0)
+    return [frame for frame, _ in traceback.walk_stack(innermost) if frame.f_globals is names]
+
+
+def _text_of(names: dict[str, Any]) -> str:
+    if names.get("__file__"):
+        return "".join(linecache.getlines(names["__file__"], names))
+    return sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-c"] else ""
+
+
 class _Script:
-    def __init__(self, main: ModuleType) -> None:
-        names = vars(main)
-        self._cells: list[str] = names.get("_ih", [])  # IPython adds to this list.
-        self._package = names.get("__package__") or ""
-        words = sys.orig_argv
-        if "__file__" in names:
-            self._text = "".join(linecache.getlines(names["__file__"], names))
-        else:
-            self._text = words[words.index("-c") + 1] if "-c" in words[:-1] else ""
+    def __init__(self) -> None:
+        names = _names_in("__main__")
+        self._text = _text_of(names)
         self._originals: dict[Path, Record] = {}
         self._awaited: dict[str, list[Path]] = {}
-        lines = [line for frame, line in traceback.walk_stack(None) if frame.f_globals is names]
-        for target in find_targets([self._text], self._package):
-            # An assignment further up may have run already.
-            if lines and target.line > max(lines):
+        line = max((frame.f_lineno for frame in _frames_of(names)), default=sys.maxsize)
+        for target in find_targets([self._text], names.get("__package__") or "", None):
+            if target.line > line:  # An assignment further up may have run already.
                 self._record(target.path)
             for module in _modules_on(target.path):
                 if module not in sys.modules:
                     self._awaited.setdefault(module, []).append(target.path)
         ImportWatcher(self._awaited, self._run).install()
 
-    def assigned(self) -> Iterator[tuple[Variable, frozenset[str], Any]]:
-        earlier, origin_of = functools.cache(_own_imports_until), functools.cache(_origin_of)
+    def assigned(self) -> Iterator[tuple[Variable, Target, Any]]:
+        names = _names_in("__main__")
+        # With -m, a package may import us before its __main__ begins. IPython's cells are in _ih.
+        sources = [self._text or _text_of(names), *names.get("_ih", [])]
+        running = {frame.f_code.co_name for frame in _frames_of(names)}
+        origin_of = functools.cache(_origin_of)
         found: dict[Variable, tuple[Target, Any]] = {}
-        for target in find_targets([self._text, *self._cells], self._package):
+        for target in find_targets(sources, names.get("__package__") or "", running):
             with contextlib.suppress(Exception):  # The assignment may never have run.
-                now = look_at(target.path)
-                if now and not _is_standard(now.variable.module):
-                    for variable, value in changes_in(now, self._originals.get(target.path)):
-                        module, steps = variable
-                        module = origin_of(module, steps[0][1]) if len(steps) > 1 else module
-                        found.setdefault(Variable(module, steps), (target, value))
+                for (module, steps), value in self._changes_by(target):
+                    origin = origin_of(module, steps[0][1]) if len(steps) > 1 else module
+                    found.setdefault(Variable(origin, steps), (target, value))
         for variable, (target, value) in found.items():
             if found.keys().isdisjoint(_wholes_of(variable)):
-                yield variable, earlier(target.imported), value
+                yield variable, target, value
+
+    def _changes_by(self, target: Target) -> Iterator[tuple[Variable, Any]]:
+        now = look_at(target.path, may_run_code=True)
+        if now is None or _is_standard(now.variable.module):
+            return
+        if now.is_opaque and any(
+            now.record.value is each for each in _names_in("__main__").values()
+        ):
+            return  # Calls get a copy of the script's own global.
+        for variable, value in changes_in(now, self._originals.get(target.path)):
+            is_checked = target.only and not now.is_opaque and variable.steps[-1] != ANY_CONTENTS
+            if not is_checked or any(value is each for each in target.only or ()):
+                yield variable, value
 
     def _record(self, path: Path) -> None:
         self._originals.pop(path, None)
         with contextlib.suppress(Exception):
-            if not _is_standard(path[0][1]) and (finding := look_at(path)):
+            if not _is_standard(path[0][1]) and (finding := look_at(path, may_run_code=False)):
                 self._originals[path] = finding.record
 
     def _run(self, module: Any) -> None:
@@ -124,7 +144,7 @@ class _Script:
 
 
 @functools.cache  # So each is reported once.
-def _warn(variable: Variable, reason: str) -> None:
+def _warn(variable: str, reason: str) -> None:
     logging.getLogger("pilotjob").warning(
         "calls will not see what the script assigns to %s, since %s; if they need it, assign it in "
         "the executor's initializer",
@@ -133,19 +153,23 @@ def _warn(variable: Variable, reason: str) -> None:
     )
 
 
-def pack_assignments(initializer: bytes) -> list[PackedAssignment]:
-    """Warns of each value that it must leave out, unless the pickled initializer has its name."""
+def pack_assignments(has_initializer: bool) -> list[PackedAssignment]:
+    """Warns of what it must leave out, unless there is an initializer, which may assign that."""
     if _script is None:  # A call hands on what it has been given.
         given: list[Assignment] = sys.modules[UNPACKER].assigner.assignments
         return [(*each.variable, each.earlier, each.value) for each in given]
+    earlier = functools.cache(_own_imports_until)
     packed = []
-    for variable, earlier, value in _script.assigned():
+    left_out: dict[Path, tuple[str, str]] = {}
+    for variable, target, value in _script.assigned():
         try:
-            packed.append((*variable, earlier, pickle_plain(value)))
+            pickle_plain(variable.steps)
+            packed.append((*variable, earlier(target.imported), pickle_plain(value)))
         except Exception as error:
-            if variable.steps[0][1].encode() not in initializer:
-                _warn(variable, str(error))
+            left_out.setdefault(target.path, (str(variable), str(error)))
+    for name, reason in [] if has_initializer else left_out.values():
+        _warn(name, reason)
     return packed
 
 
-_script = None if UNPACKER in sys.modules else _Script(sys.modules["__main__"])
+_script = None if UNPACKER in sys.modules else _Script()

@@ -2,11 +2,13 @@
 
 import collections
 import dataclasses
+import inspect
 import io
+import itertools
 import pickle
 import sys
 from collections.abc import Iterator
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 from pilotjob._assigner import ABSENT, ATTRIBUTE, ITEM, Step, Variable, follow_step, read_step
@@ -20,7 +22,7 @@ _COLLECTIONS = dict, list, set, collections.deque
 _PLAIN_CLASSES = frozenset(
     {"tuple", "dict", "deque", "complex", "range", "slice", "Enum", "Namespace", "SimpleNamespace"}
     | {"PurePath", "date", "time", "timedelta", "tzinfo", "Decimal", "Fraction", "Pattern"}
-    | {"generic", "dtype", "device"}  # These are numpy's and torch's.
+    | {"generic", "dtype", "device", "Cycler"}  # These are numpy's, torch's and matplotlib's.
 )
 
 
@@ -63,23 +65,63 @@ class Record(NamedTuple):
     parts: dict[Step, "Record"] | None = None
 
 
-def _record(value: Any, depth: int = MOST_DEPTH) -> Record:
-    if isinstance(value, dict) and len(value) <= MOST_ITEMS and depth > 0:
-        items = list(dict.items(value))
-        return Record(value, None, {(ITEM, key): _record(item, depth - 1) for key, item in items})
+def _is(value: object, kinds: Any) -> bool:
+    """Unlike isinstance(), this does not wake a lazy object."""
+    return issubclass(type(value), kinds)
+
+
+class _Recorder:
+    """Raises OverflowError once it has recorded too much."""
+
+    def __init__(self) -> None:
+        self._bytes = self._items = 0
+
+    def record(self, value: Any, depth: int = MOST_DEPTH) -> Record:
+        self._items += 1
+        if self._items > MOST_ITEMS or self._bytes > MOST_BYTES:
+            raise OverflowError
+        if _is(value, dict) and depth > 0:
+            items = itertools.islice(dict.items(value), MOST_ITEMS)
+            parts = {(ITEM, key): self.record(item, depth - 1) for key, item in list(items)}
+            return Record(value, None, parts)
+        try:
+            pickled = pickle_plain(value)
+        except Exception:
+            return Record(value, (id(value), _is(value, _COLLECTIONS) and len(value)))
+        self._bytes += len(pickled)
+        return Record(value, pickled)
+
+
+def _record(value: Any) -> Record:
     try:
-        return Record(value, pickle_plain(value))
-    except Exception:
-        return Record(value, (id(value), isinstance(value, _COLLECTIONS) and len(value)))
+        return _Recorder().record(value)
+    except OverflowError:
+        return Record(value, object())  # It always counts as changed.
 
 
 def _record_attributes(owner: Any) -> Record:
     parts = {
         (ATTRIBUTE, name): _record(value)
-        for name, value in list(vars(owner).items())
-        if not name.startswith("_") and not isinstance(value, ModuleType)
+        for name, value in list(object.__getattribute__(owner, "__dict__").items())
+        if not name.startswith("_") and not _is(value, ModuleType)
     }
     return Record(owner, None, parts)
+
+
+def _runs_code(owner: Any, name: str) -> bool:
+    """Whether reading this attribute calls a property, or a hook of a lazy object."""
+    found = inspect.getattr_static(owner, name, ABSENT)
+    if _is(inspect.getattr_static(type(owner), "__getattribute__"), FunctionType):
+        return True
+    if found is ABSENT:
+        return inspect.getattr_static(owner, "__getattr__", None) is not None
+    return hasattr(type(found), "__get__") and not _is(found, FunctionType | MemberDescriptorType)
+
+
+def _is_being_added(variable: Variable, package: Any) -> bool:
+    """A package gets its submodule as an attribute only after that has been imported."""
+    name = variable.steps[-1][1]
+    return str(variable) in sys.modules and inspect.getattr_static(package, name, None) is None
 
 
 class Finding(NamedTuple):
@@ -87,28 +129,38 @@ class Finding(NamedTuple):
     record: Record
     is_in_place: bool  # The script changes the object, and leaves the variable alone.
 
+    @property
+    def is_opaque(self) -> bool:
+        """Nothing shows a change to the items of an array or a table."""
+        is_known = self.record.parts is not None or _is(self.record.value, _COLLECTIONS)
+        return self.is_in_place and not is_known
 
-def look_at(path: Path) -> Finding | None:
+
+def look_at(path: Path, may_run_code: bool) -> Finding | None:
     """Follows the path as far as that runs no code of a container. It raises if the path leads
-    nowhere, and returns None for a method of something that is no collection."""
+    nowhere, and returns None if it names nothing that a node could be given."""
     variable = Variable(path[0][1], ())
     owner = sys.modules[variable.module]
     for position, step in enumerate(path[1:], 2):
         if step == ANY_ATTRIBUTE:
             return Finding(variable, _record_attributes(owner), is_in_place=True)
-        if step == ANY_CONTENTS and not isinstance(owner, _COLLECTIONS):
+        if step == ANY_CONTENTS and not _is(owner, _COLLECTIONS):
             return None
-        if step in (ANY_ITEM, ANY_CONTENTS) or (step[0] == ITEM and not isinstance(owner, dict)):
-            return Finding(variable, _record(owner), is_in_place=True)
+        if step in (ANY_ITEM, ANY_CONTENTS) or (step[0] == ITEM and not _is(owner, dict)):
+            return Finding(variable, _record(owner), is_in_place=True) if variable.steps else None
         variable = variable.part(step)
-        if position == len(path):
-            return Finding(variable, _record(read_step(owner, step)), is_in_place=False)
-        try:
-            owner = follow_step(owner, step)
-        except AttributeError:  # A package gets its submodule only after that has been imported.
+        is_last = position == len(path)
+        if not is_last and _is_being_added(variable, owner):
             owner = sys.modules[str(variable)]
-        if isinstance(owner, ModuleType) and sys.modules.get(owner.__name__) is owner:
-            variable = Variable(owner.__name__, ())
+        elif step[0] == ATTRIBUTE and not may_run_code and _runs_code(owner, step[1]):
+            return None
+        elif is_last:
+            return Finding(variable, _record(read_step(owner, step)), is_in_place=False)
+        else:
+            owner = follow_step(owner, step)
+        name = inspect.getattr_static(owner, "__name__", "") if _is(owner, ModuleType) else ""
+        if sys.modules.get(name, ABSENT) is owner:
+            variable = Variable(name, ())
     return None
 
 
@@ -130,8 +182,8 @@ def changes_in(now: Finding, before: Record | None) -> Iterator[tuple[Variable, 
     """Gives the parts that have changed, and their values. With no record from before, that is all
     that the script may have changed."""
     variable, record, is_in_place = now
-    if is_in_place and record.parts is None and not isinstance(record.value, _COLLECTIONS):
-        yield variable, record.value  # Nothing shows a change to an array or a table.
+    if now.is_opaque:
+        yield variable, record.value
     elif before is not None:
         yield from _changes(variable, before, record)
     elif not is_in_place:

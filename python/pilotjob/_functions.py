@@ -223,7 +223,7 @@ class FunctionPacker:
     def _pack_preamble(self) -> Packed:
         settings, initializer, has_assignments = self._set_up
         if self._assignments is None:
-            self._assignments = pack_assignments(initializer) if has_assignments else []
+            self._assignments = pack_assignments(bool(initializer)) if has_assignments else []
         set_up, values = self._values.pack((settings, initializer, self._assignments))
         folder = self._values.store.folder
         fields = pickle.dumps((folder, boot_id() if folder else "", set_up))

@@ -24,14 +24,20 @@ class Lazy:
     def __setattr__(self, name, value):
         import copier
         vars(self)[name] = vars(self).get(name, []) + value
-lazy = Lazy()
+class Text:
+    def __setattr__(self, name, value): vars(self)[name] = str(value)
+lazy, text = Lazy(), Text()
 def rate(): return RATE
 def size(): return OPTIONS["size"]
+def note_pid(): return table.setdefault("pid", os.getpid())
+def prepare():
+    global READY
+    if not READY: load(); READY = True
 def load(): table["x"] = 1""",
     "copier.py": "from config import OPTIONS, RATE, table\ndef default(rate=2 * RATE): return rate",
     "plugin.py": "import config; config.FILES.append('plugin'); config.RATE = 5",
-    "package/__init__.py": "",
-    "package/inner.py": "RATE = 1",
+    "package/__init__.py": "def __getattr__(name): raise AttributeError(name)",
+    "package/inner.py": "import os; RATE, PID = 1, os.getpid()",
 }
 LOG_TO_STDOUT = "import logging, sys; logging.basicConfig(stream=sys.stdout)\n"
 # A top level, an expression, and what that gives.
@@ -134,6 +140,28 @@ SCRIPTS = {
             "def load(): config.load(); config.READY = True",
         }.items()
     },
+    "a local variable with a module's name": (
+        "import config\ndef f(key):\n config = {}; config['a'] = 1\n for os in [{}]: os[key] = 1\n"
+        "import copier as os",
+        "config.RATE",
+        "1",
+    ),
+    "a flag that its module has set": (
+        "import config; config.READY = False; config.prepare()",
+        "config.prepare() or config.table",
+        "{'x': 1}",
+    ),
+    "a cache that its module has filled": (
+        "import config, os; config.table.clear(); config.note_pid()",
+        "config.note_pid() == os.getpid()",
+        "True",
+    ),
+    "a setter that converts": ("import config; config.text.a = 2", "repr(config.text.a)", "'2'"),
+    "a submodule of a lazy package": (
+        "import package.inner, os\nif not os: package.inner.PID = 1",
+        "package.inner.PID == os.getpid()",
+        "True",
+    ),
     "a class": ("from config import Model; Model.scale = 2", "Model().scale", "2"),
     "a submodule": ("import package.inner; package.inner.RATE = 2", "package.inner.RATE", "2"),
     "a copy made before": (
@@ -218,6 +246,28 @@ with pilotjob.Executor(1, initializer=add) as pool:
     assert output_of(home, code) == ["(1, 22)"]
 
 
+def test_what_the_initializer_changes_is_changed_once(home):
+    code = """import config, pilotjob
+def set_up(): config.RATE *= 2
+def main():
+    set_up(); config.OPTIONS["size"] = 3
+    with pilotjob.Executor(1, initializer=set_up) as pool:
+        print(pool.submit(config.rate).result(), pool.submit(config.size).result())
+[main][0]()"""
+    assert output_of(home, code) == ["2 3"]
+
+
+def test_importing_the_package_wakes_no_lazy_object(home):
+    (home.home / "lazy.py").write_text("""class Settings:
+    __class__ = part = property(print)
+    def __getattr__(self, name): print(name)
+settings = Settings()""")
+    code = """import pilotjob, lazy
+if not lazy: lazy.settings.a = lazy.settings.part.a = lazy.settings["a"] = lazy.settings = 1
+print("quiet")"""
+    assert output_of(home, code) == ["quiet"]
+
+
 def test_no_module_is_imported_for_an_assignment(home):
     code = """import config, pilotjob, sys
 config.RATE = 2
@@ -273,17 +323,20 @@ with pilotjob.Executor(1) as pool: print(pool.submit(config.rate).result())"""
     [
         ("config.LOG = [config.generator]", "LOG, since an object of type Random is not plain"),
         ("config.LOG = 'x' * 2**21", "LOG, since it is larger than 1 MiB"),
+        ("config.table.update({n: str(n) * 2**18 for n in range(9)})", "table, since it is larger"),
+        ("config.table.update(dict.fromkeys('ab', config.store))", "table['a'], since an object"),
+        ("config.table[config.store] = 1", "table[<config.Store"),
         ("config.LOG = lambda: 1", "LOG, since the script has defined <lambda>"),
         ("config.store['count'] = 0", "store, since an object of type Store is not plain"),
     ],
 )
-def test_what_is_not_plain_data_is_named_once_unless_the_initializer_has_it(
+def test_what_is_not_plain_data_is_named_once_unless_there_is_an_initializer(
     home, statement, reason
 ):
     code = f"""import config, pilotjob
 def set_up(): {statement}
 set_up(); config.RATE = 2
-for initializer in set_up, int, None:
+for initializer in int, None, None:
     with pilotjob.Executor(1, initializer=initializer) as pool:
         print(pool.submit(config.rate).result())"""
     first, warning, *others = output_of(home, LOG_TO_STDOUT + code)
