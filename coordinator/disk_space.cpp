@@ -15,16 +15,16 @@ constexpr std::uint64_t kLogStep = 512 * kKiB;
 constexpr Duration kRelapseTime = 10s;
 constexpr std::uint64_t kMaxRoomNeeded = 32 * kMiB;
 
-/// Whether `ulimit -f` lets the journal and each file of output grow by so much.
+/// Whether `ulimit -f` lets the journal grow by so much, and has stopped no file of output.
 bool may_files_grow(const StateDirectory& directory, std::uint64_t bytes) {
     namespace fs = std::filesystem;
     rlimit limit{};
     if (::getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return true;
     std::error_code error;
-    const auto may_grow = [&](const Path& file) {
-        return fs::file_size(file, error) + bytes <= limit.rlim_cur || error;
+    const auto may_grow = [&](const Path& file, std::uint64_t more = 1) {
+        return fs::file_size(file, error) + more <= limit.rlim_cur || error;
     };
-    return may_grow(directory.journal()) &&
+    return may_grow(directory.journal(), bytes) &&
            std::ranges::all_of(fs::directory_iterator(directory.output(), error), may_grow);
 }
 

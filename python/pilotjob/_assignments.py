@@ -9,7 +9,6 @@ import functools
 import linecache
 import logging
 import sys
-import threading
 import traceback
 from collections.abc import Iterator
 from types import FrameType
@@ -18,13 +17,15 @@ from typing import Any, cast
 from pilotjob._assigner import ABSENT, ATTRIBUTE, Assignment, ImportWatcher, Variable
 from pilotjob._changes import Record, changes_in, look_at, pickle_plain
 from pilotjob._packing import UNPACKER
-from pilotjob._targets import ANY_CONTENTS, Path, Target, find_targets
+from pilotjob._targets import ANY_CONTENTS, Maker, Path, Target, find_targets
 
 _ALWAYS_LOCAL = "__main__", "__mp_main__", "pilotjob"
 _STANDARD_LIBRARY = linecache.__file__.removesuffix("linecache.py")
 
 # These are the arguments of an Assignment.
 PackedAssignment = tuple[str, Path, frozenset[str], bytes]
+# For each target that has some, this holds a variable that calls will not get, and the reason.
+LeftOut = dict[Path, tuple[str, str]]
 
 
 def _names_in(module: str) -> dict[str, Any]:
@@ -76,9 +77,9 @@ def _modules_on(path: Path) -> Iterator[str]:
 
 
 def _frames_of(names: dict[str, Any]) -> list[FrameType]:
-    """Returns the main thread's frames that run code with these globals."""
-    innermost = sys._current_frames().get(threading.main_thread().ident or 0)
-    return [frame for frame, _ in traceback.walk_stack(innermost) if frame.f_globals is names]
+    """Returns the frames of all threads that run code with these globals."""
+    stacks = map(traceback.walk_stack, sys._current_frames().values())
+    return [frame for stack in stacks for frame, _ in stack if frame.f_globals is names]
 
 
 def _text_of(names: dict[str, Any]) -> str:
@@ -94,7 +95,7 @@ class _Script:
         self._originals: dict[Path, Record] = {}
         self._awaited: dict[str, list[Path]] = {}
         line = max((frame.f_lineno for frame in _frames_of(names)), default=sys.maxsize)
-        for target in find_targets([self._text], names.get("__package__") or "", None):
+        for target in find_targets([self._text], names.get("__package__") or "", ()):
             if target.line > line:  # An assignment further up may have run already.
                 self._record(target.path)
             for module in _modules_on(target.path):
@@ -102,7 +103,7 @@ class _Script:
                     self._awaited.setdefault(module, []).append(target.path)
         ImportWatcher(self._awaited, self._run).install()
 
-    def assigned(self) -> Iterator[tuple[Variable, Target, Any]]:
+    def assigned(self, left_out: LeftOut) -> Iterator[tuple[Variable, Target, Any]]:
         names = _names_in("__main__")
         # With -m, a package may import us before its __main__ begins. IPython's cells are in _ih.
         sources = [self._text or _text_of(names), *names.get("_ih", [])]
@@ -111,25 +112,34 @@ class _Script:
         found: dict[Variable, tuple[Target, Any]] = {}
         for target in find_targets(sources, names.get("__package__") or "", running):
             with contextlib.suppress(Exception):  # The assignment may never have run.
-                for (module, steps), value in self._changes_by(target):
+                for (module, steps), value in self._changes_by(target, left_out):
                     origin = origin_of(module, steps[0][1]) if len(steps) > 1 else module
                     found.setdefault(Variable(origin, steps), (target, value))
         for variable, (target, value) in found.items():
             if found.keys().isdisjoint(_wholes_of(variable)):
                 yield variable, target, value
 
-    def _changes_by(self, target: Target) -> Iterator[tuple[Variable, Any]]:
+    def _changes_by(self, target: Target, left_out: LeftOut) -> list[tuple[Variable, Any]]:
+        original = self._originals.get(target.path)
+        if target.maker == Maker.NODE and original is None:
+            return []
         now = look_at(target.path, may_run_code=True)
         if now is None or _is_standard(now.variable.module):
-            return
-        if now.is_opaque and any(
-            now.record.value is each for each in _names_in("__main__").values()
-        ):
-            return  # Calls get a copy of the script's own global.
-        for variable, value in changes_in(now, self._originals.get(target.path)):
-            is_checked = target.only and not now.is_opaque and variable.steps[-1] != ANY_CONTENTS
-            if not is_checked or any(value is each for each in target.only or ()):
-                yield variable, value
+            return []
+        is_global = any(now.record.value is each for each in _names_in("__main__").values())
+        # Calls get a copy of the script's own globals.
+        if now.is_opaque and (is_global or target.maker != Maker.SCRIPT):
+            return []
+        changes = list(changes_in(now, original))
+        values = (value for variable, value in changes if variable.steps[-1] != ANY_CONTENTS)
+        if changes and target.maker != Maker.SCRIPT:
+            reason = "a function that may run on nodes changes it"
+        elif target.only and not now.is_opaque and set(map(id, values)) - set(map(id, target.only)):
+            reason = "code outside the script changes it too"
+        else:
+            return changes
+        left_out[target.path] = str(now.variable), reason
+        return []
 
     def _record(self, path: Path) -> None:
         self._originals.pop(path, None)
@@ -160,8 +170,8 @@ def pack_assignments(has_initializer: bool) -> list[PackedAssignment]:
         return [(*each.variable, each.earlier, each.value) for each in given]
     earlier = functools.cache(_own_imports_until)
     packed = []
-    left_out: dict[Path, tuple[str, str]] = {}
-    for variable, target, value in _script.assigned():
+    left_out: LeftOut = {}
+    for variable, target, value in _script.assigned(left_out):
         try:
             pickle_plain(variable.steps)
             packed.append((*variable, earlier(target.imported), pickle_plain(value)))

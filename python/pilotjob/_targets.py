@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import enum
 import functools
 import re
 import warnings
@@ -9,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from pilotjob._assigner import ABSENT, ATTRIBUTE, CONTENTS, ITEM, Step
+from pilotjob._remote_functions import FUNCTIONS, find_remote_functions
 
 ANY_ATTRIBUTE: Step = (ATTRIBUTE, None)
 ANY_ITEM: Step = (ITEM, ...)
@@ -17,10 +19,17 @@ ANY_CONTENTS: Step = (CONTENTS, None)
 
 _REMOVER = re.compile("clear|discard|pop|remove")
 _CHANGER = re.compile("add|append|extend|insert|merge|reverse|setdefault|sort|update")
-_FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 
 Path = tuple[Step, ...]
 Constants = tuple[object, ...] | None
+
+
+class Maker(enum.IntEnum):
+    """Says who makes an assignment. Of several to one variable, the greatest counts."""
+
+    NODE = 0  # A function that may run on nodes makes it.
+    SCRIPT = 1
+    BOTH = 2  # The script calls such a function too, and nodes must not find its work done already.
 
 
 class Target(NamedTuple):
@@ -28,6 +37,7 @@ class Target(NamedTuple):
     line: int
     imported: frozenset[str]  # The script imports these before it makes the assignment.
     only: Constants  # If these are known, any other value is the work of other code.
+    maker: Maker
 
 
 @functools.cache
@@ -46,8 +56,8 @@ def _children_of(node: ast.AST) -> Iterable[ast.AST]:
             [ast.Constant("time" | "capture"), *_, ast.Constant(str(code))],
         ):
             return _parse(code)
-        case ast.Assign(targets, value):  # _assigned_by() has seen all but the parts of a tuple.
-            return [value, *(each for each in targets if isinstance(each, ast.Tuple | ast.List))]
+        case ast.Assign(targets, value):  # _assigned_by() sees the targets themselves here.
+            return [value, *(part for each in targets for part in ast.iter_child_nodes(each))]
     return ast.iter_child_nodes(node)
 
 
@@ -56,7 +66,7 @@ def _nodes_of(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
     pending = list(roots)[::-1]
     while pending:
         yield (node := pending.pop())
-        if not isinstance(node, _FUNCTIONS):
+        if not isinstance(node, FUNCTIONS):
             pending += reversed(list(_children_of(node)))
 
 
@@ -103,30 +113,6 @@ def _assigned_by(node: ast.AST) -> list[tuple[Path, Constants]]:
     return []
 
 
-def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
-    named = (node for node in nodes if isinstance(node, ast.Name | ast.Attribute))
-    return {node.id if isinstance(node, ast.Name) else node.attr for node in named}
-
-
-def _remote_functions(script: list[ast.stmt], running: Collection[str]) -> set[str]:
-    """Names those that may run on nodes: all that the script hands to something, and all that they
-    use. Such a function makes its own assignments there, and must not find them made already."""
-    nodes = list(ast.walk(ast.Module(script, [])))
-    called = {node.func for node in nodes if isinstance(node, ast.Call)}
-    found = _names_in(node for node in nodes if node not in called) | {"__call__"}
-    uses: dict[str, set[str]] = {}
-    for node in nodes:
-        if isinstance(node, ast.Lambda):
-            found |= _names_in(ast.walk(node))
-        elif isinstance(node, _FUNCTIONS) and node.name not in running:
-            uses.setdefault(node.name, set()).update(_names_in(ast.walk(node)))
-    pending = list(found := found & uses.keys())
-    while pending:
-        pending += (new := (uses[pending.pop()] & uses.keys()) - found)
-        found |= new
-    return found
-
-
 def _steps_of(dotted: str) -> Path:
     return tuple((ATTRIBUTE, name) for name in dotted.split("."))
 
@@ -137,25 +123,36 @@ class _Scope:
     def __init__(self, package: str) -> None:
         self._package = package
         self._names: dict[object, Path] = {}
+        self._modules: set[str] = set()
         self._starred: frozenset[Path] = frozenset()
         self._imported: frozenset[str] = frozenset()
         self._imported_at_call: dict[str, frozenset[str]] = {}
 
-    def targets_in(self, body: Iterable[ast.AST], remote: set[str]) -> Iterator[Target]:
+    def targets_in(
+        self, body: Iterable[ast.AST], remote: dict[ast.AST, bool], maker: Maker
+    ) -> Iterator[Target]:
         functions = []
         for node in _nodes_of(body):
             self._note(node)
-            if isinstance(node, _FUNCTIONS) and node.name not in remote:
+            if isinstance(node, FUNCTIONS):
                 functions.append(node)
             for assigned, only in _assigned_by(node):
                 for path in self._resolve(assigned):
-                    known = None if ANY_ITEM in path[:-1] else only  # It may be inside an item.
-                    yield Target(path, getattr(node, "lineno", 0), self._imported, known)
+                    yield Target(
+                        path,
+                        getattr(node, "lineno", 0),
+                        self._imported,
+                        None if ANY_ITEM in path[:-1] else only,  # It may be inside an item.
+                        maker,
+                    )
         for function in functions:
             inner = _Scope(self._package)
             inner._names, inner._starred = dict(self._names), self._starred
             inner._imported = self._imported_at_call.get(function.name, self._imported)
-            yield from inner.targets_in(ast.iter_child_nodes(function), remote)
+            its_maker = maker
+            if function in remote:
+                its_maker = Maker.BOTH if remote[function] else Maker.NODE
+            yield from inner.targets_in(ast.iter_child_nodes(function), remote, its_maker)
 
     def _note(self, node: ast.AST) -> None:
         match node:
@@ -166,6 +163,7 @@ class _Scope:
                         alias.name if alias.asname else top
                     )
                     self._imported |= {alias.name}
+                    self._modules.add(alias.asname or top)
             case ast.ImportFrom(module, aliases, level):
                 base = self._package.rsplit(".", level - 1)[0] if level else ""
                 module = ".".join(filter(None, [base, module]))
@@ -174,8 +172,8 @@ class _Scope:
                     if alias.name == "*":
                         self._starred |= {_steps_of(module)}
                     self._names[alias.asname or alias.name] = _steps_of(f"{module}.{alias.name}")
-            case ast.Assign(_, ast.Constant(None)):
-                pass  # This often follows an import that may fail.
+            case ast.Assign([ast.Name(name)]) if name in self._modules:
+                pass  # This is a reload, or follows an import that may fail.
             case ast.Assign([ast.Name(name)], value):
                 self._names[name] = next(iter(self._resolve(_path_of(value))), ())
             case ast.arg(name):
@@ -192,14 +190,17 @@ class _Scope:
         return [module + path for module in self._starred]
 
 
-def find_targets(sources: list[str], package: str, running: Collection[str] | None) -> list[Target]:
+def find_targets(sources: list[str], package: str, running: Collection[str]) -> list[Target]:
     """`sources` are a script, or the cells of a notebook. `running` names the script's functions
-    that have been called and have not returned. With None, no function is left out."""
+    that have been called and have not returned. Each path is given once."""
     script = [statement for source in dict.fromkeys(sources) for statement in _parse(source)]
-    remote = set() if running is None else _remote_functions(script, running)
+    remote = find_remote_functions(script, running)
     by_path: dict[Path, Target] = {}
-    for each in _Scope(package).targets_in(script, remote):
+    for each in _Scope(package).targets_in(script, remote, Maker.SCRIPT):
         first = by_path.get(each.path, each)
-        only = first.only and each.only and (*first.only, *each.only)
-        by_path[each.path] = first._replace(line=min(first.line, each.line), only=only)
+        by_path[each.path] = first._replace(
+            line=min(first.line, each.line),
+            only=first.only and each.only and tuple({*first.only, *each.only}),
+            maker=max(first.maker, each.maker),
+        )
     return list(by_path.values())

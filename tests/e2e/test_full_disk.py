@@ -73,14 +73,15 @@ def test_on_a_full_disk_the_coordinator_restarts_and_can_be_stopped(pilot, small
 
 def start_with_a_limit_on_files(pilot):
     pilot.execute("prlimit", f"--fsize={2**26}", pilot.binary, "start", "--per-node", 1)
+    pilot("wait", pilot.submit("head", "-c", 2**26 - 1, "/dev/zero"))
     pilot.submit("head", "-c", 2**26 + 1, "/dev/zero")
-    until(lambda: "output/1: File too large" in pilot("status").stderr)
+    until(lambda: "output/2: File too large" in pilot("status").stderr)
 
 
 def test_output_beyond_ulimit_f_counts_as_a_full_disk(pilot):
     start_with_a_limit_on_files(pilot)
-    pilot("cancel", 1)
-    pilot("forget", 1)
+    pilot("cancel", 2)
+    pilot("forget", 2)
     until(lambda: not has_trouble(pilot))
     writer = ["head", "-c", 2**26 + 1, "/dev/zero"]
     assert "signal XFSZ" in pilot("run", "--stdout", "big", "--", *writer, status=None).stderr
@@ -90,8 +91,8 @@ def test_a_coordinator_without_the_limit_on_files_loses_nothing(pilot):
     start_with_a_limit_on_files(pilot)
     pilot("stop", "--keep")
     pilot("start")
-    pilot("wait", 1)
-    assert len(pilot("output", 1).stdout) == 2**26 + 1
+    pilot("wait", 2)
+    assert len(pilot("output", 2).stdout) == 2**26 + 1
 
 
 def has_trouble(pilot):

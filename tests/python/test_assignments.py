@@ -162,6 +162,24 @@ SCRIPTS = {
         "package.inner.PID == os.getpid()",
         "True",
     ),
+    "a flag that a constructor sets": (
+        "import config\nclass Loader:\n def __init__(self):\n"
+        "  if not config.READY: config.load(); config.READY = True\nLoader()\n"
+        "if not config: config.READY = True",
+        "Loader() and config.table",
+        "{'x': 1}",
+    ),
+    "a subcommand": (
+        "import argparse, config\ndef load(): config.RATE = 2\ndef command(): load()\n"
+        "argparse.ArgumentParser().set_defaults(run=command); command(); config.load",
+        "config.RATE",
+        "2",
+    ),
+    "a module's name, used again": (
+        "import config\nclass Other: config = {}\nconfig.table.setdefault('a', {})['b'] = 2",
+        "config.table",
+        "{'a': {'b': 2}}",
+    ),
     "a class": ("from config import Model; Model.scale = 2", "Model().scale", "2"),
     "a submodule": ("import package.inner; package.inner.RATE = 2", "package.inner.RATE", "2"),
     "a copy made before": (
@@ -251,6 +269,7 @@ def test_what_the_initializer_changes_is_changed_once(home):
 def set_up(): config.RATE *= 2
 def main():
     set_up(); config.OPTIONS["size"] = 3
+    if not config: config.RATE = 5
     with pilotjob.Executor(1, initializer=set_up) as pool:
         print(pool.submit(config.rate).result(), pool.submit(config.size).result())
 [main][0]()"""
@@ -326,13 +345,13 @@ with pilotjob.Executor(1) as pool: print(pool.submit(config.rate).result())"""
         ("config.table.update({n: str(n) * 2**18 for n in range(9)})", "table, since it is larger"),
         ("config.table.update(dict.fromkeys('ab', config.store))", "table['a'], since an object"),
         ("config.table[config.store] = 1", "table[<config.Store"),
+        ("config.table.clear(); config.load()", "table, since code outside the script changes"),
+        ("config.LOG = 1\n[set_up]", "LOG, since a function that may run on nodes"),
         ("config.LOG = lambda: 1", "LOG, since the script has defined <lambda>"),
         ("config.store['count'] = 0", "store, since an object of type Store is not plain"),
     ],
 )
-def test_what_is_not_plain_data_is_named_once_unless_there_is_an_initializer(
-    home, statement, reason
-):
+def test_what_is_left_out_is_named_once_unless_there_is_an_initializer(home, statement, reason):
     code = f"""import config, pilotjob
 def set_up(): {statement}
 set_up(); config.RATE = 2
