@@ -9,6 +9,7 @@ import functools
 import linecache
 import logging
 import sys
+import threading
 import traceback
 from collections.abc import Iterator
 from types import FrameType
@@ -77,8 +78,9 @@ def _modules_on(path: Path) -> Iterator[str]:
 
 
 def _frames_of(names: dict[str, Any]) -> list[FrameType]:
-    """Returns the frames of all threads that run code with these globals."""
-    stacks = map(traceback.walk_stack, sys._current_frames().values())
+    """Returns the frames of this thread and the main one that run code with these globals."""
+    innermost = sys._getframe(), sys._current_frames().get(threading.main_thread().ident or 0)
+    stacks = map(traceback.walk_stack, innermost)
     return [frame for stack in stacks for frame, _ in stack if frame.f_globals is names]
 
 
@@ -94,7 +96,7 @@ class _Script:
         self._text = _text_of(names)
         self._originals: dict[Path, Record] = {}
         self._awaited: dict[str, list[Path]] = {}
-        line = max((frame.f_lineno for frame in _frames_of(names)), default=sys.maxsize)
+        line = max((frame.f_lineno or 0 for frame in _frames_of(names)), default=sys.maxsize)
         for target in find_targets([self._text], names.get("__package__") or "", ()):
             if target.line > line:  # An assignment further up may have run already.
                 self._record(target.path)
@@ -107,7 +109,7 @@ class _Script:
         names = _names_in("__main__")
         # With -m, a package may import us before its __main__ begins. IPython's cells are in _ih.
         sources = [self._text or _text_of(names), *names.get("_ih", [])]
-        running = {frame.f_code.co_name for frame in _frames_of(names)}
+        running = {(each.f_code.co_name, each.f_code.co_firstlineno) for each in _frames_of(names)}
         origin_of = functools.cache(_origin_of)
         found: dict[Variable, tuple[Target, Any]] = {}
         for target in find_targets(sources, names.get("__package__") or "", running):
@@ -126,9 +128,8 @@ class _Script:
         now = look_at(target.path, may_run_code=True)
         if now is None or _is_standard(now.variable.module):
             return []
-        is_global = any(now.record.value is each for each in _names_in("__main__").values())
-        # Calls get a copy of the script's own globals.
-        if now.is_opaque and (is_global or target.maker != Maker.SCRIPT):
+        own = map(id, _names_in("__main__").values())  # Calls get copies of these.
+        if now.is_opaque and (target.maker != Maker.SCRIPT or id(now.record.value) in own):
             return []
         changes = list(changes_in(now, original))
         values = (value for variable, value in changes if variable.steps[-1] != ANY_CONTENTS)

@@ -5,6 +5,9 @@ from collections.abc import Collection, Iterable
 
 FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 
+# These are the names and first lines of functions that have been called, and have not returned.
+Running = Collection[tuple[str, int]]
+
 
 def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
     """The name of an attribute begins with a dot."""
@@ -21,9 +24,26 @@ def _passed_names(nodes: list[ast.AST]) -> set[str]:
                 not_passed.update(each.value for each in keywords)
             case ast.Call(part) | ast.Attribute(part):
                 not_passed.add(part)
+            case (
+                ast.arg(annotation=ast.expr() as part)
+                | ast.AnnAssign(annotation=part)
+                | ast.FunctionDef(returns=ast.expr() as part)
+            ):
+                not_passed.update(ast.walk(part))
             case ast.Lambda():
                 names |= _names_in(ast.walk(node))
     return names | _names_in(node for node in nodes if node not in not_passed)
+
+
+def _first_line_of(function: ast.FunctionDef | ast.AsyncFunctionDef) -> int:
+    return function.decorator_list[0].lineno if function.decorator_list else function.lineno
+
+
+def _called_by(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.Call(ast.Name("map" | "filter"), [function, *_]) | ast.Call(function):
+            return [function]
+    return []
 
 
 def _used_by(names: set[str], by_name: dict[str, list[ast.AST]]) -> set[ast.AST]:
@@ -36,19 +56,19 @@ def _used_by(names: set[str], by_name: dict[str, list[ast.AST]]) -> set[ast.AST]
     return found
 
 
-def find_remote_functions(script: list[ast.stmt], running: Collection[str]) -> dict[ast.AST, bool]:
+def find_remote_functions(script: list[ast.stmt], running: Running) -> dict[ast.AST, bool]:
     """Returns all that the script passes to something, and all that those use, and for each whether
-    the script also calls it. It leaves out the `running` ones, which have not returned yet."""
+    the script also calls it. It leaves out the `running` ones."""
     nodes = list(ast.walk(ast.Module(script, [])))
     classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
     class_of = {member: each.name for each in classes for member in each.body}
     by_name: dict[str, list[ast.AST]] = {}
     for node in nodes:
-        if isinstance(node, FUNCTIONS) and node.name not in running:
+        if isinstance(node, FUNCTIONS) and (node.name, _first_line_of(node)) not in running:
             for name in (f".{node.name}", class_of[node]) if node in class_of else (node.name,):
                 by_name.setdefault(name, []).append(node)
     remote = _used_by(_passed_names(nodes), by_name)
     inside = {node for function in remote for node in ast.walk(function)}
-    calls = (node.func for node in nodes if isinstance(node, ast.Call) and node not in inside)
+    calls = (each for node in nodes if node not in inside for each in _called_by(node))
     local = _used_by(_names_in(calls), by_name)
     return {function: function in local for function in remote}

@@ -6,11 +6,11 @@ import enum
 import functools
 import re
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pilotjob._assigner import ABSENT, ATTRIBUTE, CONTENTS, ITEM, Step
-from pilotjob._remote_functions import FUNCTIONS, find_remote_functions
+from pilotjob._remote_functions import FUNCTIONS, Running, find_remote_functions
 
 ANY_ATTRIBUTE: Step = (ATTRIBUTE, None)
 ANY_ITEM: Step = (ITEM, ...)
@@ -172,8 +172,10 @@ class _Scope:
                     if alias.name == "*":
                         self._starred |= {_steps_of(module)}
                     self._names[alias.asname or alias.name] = _steps_of(f"{module}.{alias.name}")
+            case ast.Assign(_, ast.Constant(None) | ast.Call(ast.Attribute(_, "reload"))):
+                pass  # The first often follows an import that may fail.
             case ast.Assign([ast.Name(name)]) if name in self._modules:
-                pass  # This is a reload, or follows an import that may fail.
+                pass  # The script may still mean the module elsewhere.
             case ast.Assign([ast.Name(name)], value):
                 self._names[name] = next(iter(self._resolve(_path_of(value))), ())
             case ast.arg(name):
@@ -190,9 +192,8 @@ class _Scope:
         return [module + path for module in self._starred]
 
 
-def find_targets(sources: list[str], package: str, running: Collection[str]) -> list[Target]:
-    """`sources` are a script, or the cells of a notebook. `running` names the script's functions
-    that have been called and have not returned. Each path is given once."""
+def find_targets(sources: list[str], package: str, running: Running) -> list[Target]:
+    """`sources` are a script, or the cells of a notebook. Each path is given once."""
     script = [statement for source in dict.fromkeys(sources) for statement in _parse(source)]
     remote = find_remote_functions(script, running)
     by_path: dict[Path, Target] = {}

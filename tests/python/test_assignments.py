@@ -180,6 +180,23 @@ SCRIPTS = {
         "config.table",
         "{'a': {'b': 2}}",
     ),
+    "an import that may fail": (
+        "try: from package import inner\nexcept ImportError: inner = None\ninner.RATE = 2",
+        "inner.RATE",
+        "2",
+    ),
+    "a class in an annotation": (
+        "import config\nclass Options:\n def apply(self): config.RATE = 2\n"
+        "def main(options: Options): options.apply()\nmain(Options())",
+        "config.RATE",
+        "2",
+    ),
+    "a flag that map has set": (
+        "import config\nconfig.LOG = ''\ndef load(name):\n"
+        " if config.LOG != name: config.load(); config.LOG = name\nlist(map(load, 'a'))",
+        "load('a') or config.table",
+        "{'x': 1}",
+    ),
     "a class": ("from config import Model; Model.scale = 2", "Model().scale", "2"),
     "a submodule": ("import package.inner; package.inner.RATE = 2", "package.inner.RATE", "2"),
     "a copy made before": (
@@ -274,6 +291,22 @@ def main():
         print(pool.submit(config.rate).result(), pool.submit(config.size).result())
 [main][0]()"""
     assert output_of(home, code) == ["2 3"]
+
+
+def test_a_function_is_not_taken_for_a_running_one_with_its_name(home):
+    code = """import config, pilotjob
+class Task:
+    def run(self):
+        if not config.READY: config.load(); config.READY = True
+        return config.table
+class Experiment:
+    @staticmethod
+    def run():
+        Task().run(); config.RATE = 2
+        with pilotjob.Executor(1) as pool:
+            print(pool.submit(Task().run).result(), pool.submit(config.rate).result())
+Experiment.run()"""
+    assert output_of(home, code) == ["{'x': 1} 2"]
 
 
 def test_importing_the_package_wakes_no_lazy_object(home):
