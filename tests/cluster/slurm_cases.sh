@@ -277,7 +277,8 @@ case_sacct_of_an_array() {
 }
 
 case_scancel() {
-    runs=$(submit -o /dev/null --wrap 'touch started; sleep 600')
+    # Slurm signals a shell's children first, so a shell that waits may exit before its own signal.
+    runs=$(submit -o /dev/null --wrap 'touch started; exec sleep 600')
     held=$(submit -H -a 1-5 --wrap true)
     poll test -e started
     scancel "${held}_2" "${held}_[4-5]"
