@@ -31,9 +31,9 @@ bool may_files_grow(const StateDirectory& directory, std::uint64_t bytes) {
 }  // namespace
 
 DiskSpace::DiskSpace(const StateDirectory& directory) : directory_(directory), reserve_(directory) {
-    if (!reserve_.resize())
+    if (const int code = reserve_.resize())
         note_full(
-            fmt::format("cannot write to {}: {}", directory.root.native(), describe_errno(ENOSPC)));
+            fmt::format("cannot write to {}: {}", directory.root.native(), describe_errno(code)));
 }
 
 bool DiskSpace::note_full(const std::string& cause) {

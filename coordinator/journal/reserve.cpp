@@ -4,28 +4,33 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
 namespace pilot {
 
-bool Reserve::resize(std::uint64_t bytes) const {
+int Reserve::resize(std::uint64_t bytes) const {
     const std::uint64_t before = size();
     const Fd file(::open(file_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
-    const bool has_room =
-        bytes <= before || ::posix_fallocate(file.get(), static_cast<off_t>(before),
-                                             static_cast<off_t>(bytes - before)) == 0;
-    return ::ftruncate(file.get(), static_cast<off_t>(has_room ? bytes : before)) == 0 && has_room;
+    if (!file) return errno;
+    const int code = bytes <= before ? 0
+                                     : ::posix_fallocate(file.get(), static_cast<off_t>(before),
+                                                         static_cast<off_t>(bytes - before));
+    if (::ftruncate(file.get(), static_cast<off_t>(code == 0 ? bytes : before)) != 0) return errno;
+    return code;
 }
 
 void Reserve::top_up(std::uint64_t bytes) const {
     for (bool has_room = true; has_room && size() != bytes;)
-        has_room = resize(std::min(bytes, size() + (64 * kKiB)));
+        has_room = resize(std::min(bytes, size() + (64 * kKiB))) == 0;
 }
 
-bool Reserve::refill(std::uint64_t room) const { return resize(kBytes + room) && resize(kBytes); }
+bool Reserve::refill(std::uint64_t room) const {
+    return resize(kBytes + room) == 0 && resize(kBytes) == 0;
+}
 
 bool Reserve::release(std::uint64_t bytes) const {
     const std::uint64_t before = size();
-    return before > 0 && resize(before - std::min(before, bytes));
+    return before > 0 && resize(before - std::min(before, bytes)) == 0;
 }
 
 void Reserve::spend_on(const std::function<void()>& write) const {

@@ -14,8 +14,8 @@ public:
 
     explicit Reserve(const StateDirectory& directory) : file_(directory.reserve()) {}
 
-    /// Sets the file's size, and returns whether the disk had room for that.
-    bool resize(std::uint64_t bytes = kBytes) const;
+    /// Sets the file's size, and returns 0 or the errno.
+    int resize(std::uint64_t bytes = kBytes) const;
     /// Grows the file towards this size, as far as the disk has room.
     void top_up(std::uint64_t bytes = kBytes) const;
     /// Restores the full size, if the disk has `room` bytes besides. Returns whether it had.

@@ -95,6 +95,11 @@ def test_a_coordinator_without_the_limit_on_files_loses_nothing(pilot):
     assert len(pilot("output", 2).stdout) == 2**26 + 1
 
 
+def test_a_limit_on_files_that_is_too_low_to_start_is_named_as_the_cause(pilot):
+    start = ["prlimit", f"--fsize={2**20}", pilot.binary, "start", "--per-node", 1]
+    assert "File too large" in pilot.execute(*start, status=None).stderr
+
+
 def has_trouble(pilot):
     return "once there is room" in pilot("status").stderr
 
