@@ -336,6 +336,22 @@ with pilotjob.Executor(1) as pool:
     assert output_of(running, code) == ["1 1 1 1 2"]
 
 
+def test_calls_share_a_default_only_while_their_function_has_its_name(running):
+    code = """import os, time, pilotjob
+def count(seen=[]): seen.append(1); return len(seen)
+def wait():
+    while not os.path.exists("go"): time.sleep(0.01)
+with pilotjob.Executor(1) as pool:
+    pool.submit(wait)
+    function = count
+    futures = [pool.submit(function) for _ in range(4)]
+    del count
+    futures.append(pool.submit(function))
+    open("go", "w").close()
+    print(*(future.result() for future in futures))"""
+    assert output_of(running, code) == ["1 2 3 4 1"]
+
+
 def test_a_call_sees_its_closure_as_it_was_when_it_was_submitted(pool):
     def read():
         return rate
