@@ -1,7 +1,6 @@
 """The real Slurm says what pilot's sbatch and its kin must do: see slurm_cases.sh."""
 
 import difflib
-import functools
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,8 @@ from harness import PATIENCE
 CASES = Path(__file__).with_name("slurm_cases.sh").read_text()
 NAMES = re.findall(r"^case_(\w+)\(\)", CASES, re.M)
 AT_ONCE = 6
+# Slurm spreads tasks by the CPUs that are free, so these cases need an idle cluster.
+ALONE = ["srun_in_an_uneven_job"]
 
 
 def comparable(text, directory):
@@ -43,10 +44,15 @@ def outcome_of(user, prefix, directory, name):
 
 
 def outcomes_of(user, label, *prefix):
-    """The cases run side by side, since the real Slurm takes seconds for each."""
+    """Most cases run side by side, since the real Slurm takes seconds for each."""
+
+    def run(name):
+        return name, outcome_of(user, prefix, user.home / f"{label}-{name}", name)
+
+    outcomes = dict(map(run, ALONE))
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        directories = [user.home / f"{label}-{name}" for name in NAMES]
-        return list(pool.map(functools.partial(outcome_of, user, prefix), directories, NAMES))
+        outcomes.update(pool.map(run, [name for name in NAMES if name not in ALONE]))
+    return [outcomes[name] for name in NAMES]
 
 
 def test_pilot_does_as_slurm(oracle):
