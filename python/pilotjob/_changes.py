@@ -103,7 +103,7 @@ def _record_attributes(owner: Any) -> Record:
     parts = {
         (ATTRIBUTE, name): _record(value)
         for name, value in list(object.__getattribute__(owner, "__dict__").items())
-        if not name.startswith("_") and not _is(value, ModuleType)
+        if not name.startswith("__") and not _is(value, ModuleType)
     }
     return Record(owner, None, parts)
 

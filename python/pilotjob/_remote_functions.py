@@ -1,12 +1,24 @@
 """Finds in a script's syntax the functions that may run on nodes."""
 
 import ast
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 
 # These are the names and first lines of functions that have been called, and have not returned.
 Running = Collection[tuple[str, int]]
+
+# Syntax calls these methods, so nothing names them.
+_IMPLICIT = frozenset({".__call__", ".__getitem__", ".__iter__", ".__next__"})
+
+
+def _walk(root: ast.AST) -> Iterator[ast.AST]:
+    """Leaves out annotations, since they neither pass a class nor call it."""
+    pending = [root]
+    for node in pending:
+        yield node
+        hint = getattr(node, "annotation", None) or getattr(node, "returns", None)
+        pending += (child for child in ast.iter_child_nodes(node) if child is not hint)
 
 
 def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
@@ -17,19 +29,13 @@ def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
 
 def _passed_names(nodes: list[ast.AST]) -> set[str]:
     not_passed: set[ast.AST] = set()
-    names = {".__call__"}
+    names = set(_IMPLICIT)
     for node in nodes:
         match node:
             case ast.Call(ast.Attribute(_, "set_defaults"), _, keywords):  # argparse's subcommands
                 not_passed.update(each.value for each in keywords)
             case ast.Call(part) | ast.Attribute(part):
                 not_passed.add(part)
-            case (
-                ast.arg(annotation=ast.expr() as part)
-                | ast.AnnAssign(annotation=part)
-                | ast.FunctionDef(returns=ast.expr() as part)
-            ):
-                not_passed.update(ast.walk(part))
             case ast.Lambda():
                 names |= _names_in(ast.walk(node))
     return names | _names_in(node for node in nodes if node not in not_passed)
@@ -52,14 +58,14 @@ def _used_by(names: set[str], by_name: dict[str, list[ast.AST]]) -> set[ast.AST]
     while pending:
         for function in unseen.pop(pending.pop(), []):
             found.add(function)
-            pending |= _names_in(ast.walk(function))
+            pending |= _names_in(_walk(function))
     return found
 
 
 def find_remote_functions(script: list[ast.stmt], running: Running) -> dict[ast.AST, bool]:
     """Returns all that the script passes to something, and all that those use, and for each whether
     the script also calls it. It leaves out the `running` ones."""
-    nodes = list(ast.walk(ast.Module(script, [])))
+    nodes = list(_walk(ast.Module(script, [])))
     classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
     class_of = {member: each.name for each in classes for member in each.body}
     by_name: dict[str, list[ast.AST]] = {}

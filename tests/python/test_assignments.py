@@ -34,6 +34,17 @@ def prepare():
     global READY
     if not READY: load(); READY = True
 def load(): table["x"] = 1""",
+    "model.py": """RATE, NAME, STATE, _model = 1, None, {"ready": False, "size": 1}, {}
+LAYERS = [{}]
+def set_rate(rate):
+    global RATE; RATE = rate
+def predict(name):
+    global NAME, _model
+    if NAME != name: NAME, _model = name, {"x": 42}
+    return _model.get("x")
+def score():
+    if not STATE["ready"]: _model["y"] = 42; STATE["ready"] = True
+    return _model.get("y")""",
     "copier.py": "from config import OPTIONS, RATE, table\ndef default(rate=2 * RATE): return rate",
     "plugin.py": "import config; config.FILES.append('plugin'); config.RATE = 5",
     "package/__init__.py": "def __getattr__(name): raise AttributeError(name)",
@@ -196,6 +207,63 @@ SCRIPTS = {
         " if config.LOG != name: config.load(); config.LOG = name\nlist(map(load, 'a'))",
         "load('a') or config.table",
         "{'x': 1}",
+    ),
+    "a flag beside computed names": (
+        "import model\nfor n in ['NEW']: setattr(model, n, 2)\nmodel.predict('a'); model.score()",
+        "model.NEW, model.predict('a'), model.score()",
+        "(2, 42, 42)",
+    ),
+    "a flag beside computed keys": (
+        "import model; model.STATE.update(size=2); model.score()",
+        "model.STATE['size'], model.score()",
+        "(2, 42)",
+    ),
+    "a computed name that has a setter": (
+        "import model\nfor n in ['RATE']: setattr(model, n, 2)",
+        "model.RATE",
+        "2",
+    ),
+    "the script's flag beside computed names": (
+        "import config, model\ndef prepare():\n"
+        " if not config.READY: model.score(); config.READY = True\n"
+        "for n in ['RATE']: setattr(config, n, 2)\nprepare()",
+        "config.RATE, prepare() or model.STATE['ready']",
+        "(2, True)",
+    ),
+    "a flag that an index has set": (
+        "import config\nclass Data:\n def __getitem__(self, key):\n"
+        "  if not config.READY: config.load(); config.READY = True\n  return config.table[key]\n"
+        "data = Data(); data['x']",
+        "data['x']",
+        "1",
+    ),
+    "a dict that is filled anew": (
+        "import config; config.OPTIONS.clear(); config.OPTIONS['new'] = 2",
+        "config.OPTIONS",
+        "{'new': 2}",
+    ),
+    "a module from import_module": (
+        "import importlib; config = importlib.import_module('config'); config.RATE = 2",
+        "config.rate()",
+        "2",
+    ),
+    "a module from reload": (
+        "from importlib import reload; from package import inner\n"
+        "inner = reload(inner); inner.RATE = 2",
+        "inner.RATE",
+        "2",
+    ),
+    "a loop's variable, and an annotated one": (
+        "import model\nfor layer in model.LAYERS: layer['a'] = 2\n"
+        "state: dict = model.STATE; state['size'] = 3",
+        "model.LAYERS, model.STATE['size']",
+        "([{'a': 2}], 3)",
+    ),
+    "a class in an annotation of a call's helper": (
+        "import config\nclass Options:\n def apply(self): config.RATE = 2\n"
+        "def read(options: Options): return config.RATE\nOptions().apply()",
+        "read(None)",
+        "2",
     ),
     "a class": ("from config import Model; Model.scale = 2", "Model().scale", "2"),
     "a submodule": ("import package.inner; package.inner.RATE = 2", "package.inner.RATE", "2"),
@@ -379,6 +447,10 @@ with pilotjob.Executor(1) as pool: print(pool.submit(config.rate).result())"""
         ("config.table.update(dict.fromkeys('ab', config.store))", "table['a'], since an object"),
         ("config.table[config.store] = 1", "table[<config.Store"),
         ("config.table.clear(); config.load()", "table, since code outside the script changes"),
+        (
+            "import model; vars(model).update(); model.predict('a')",
+            "model.NAME, since code outside",
+        ),
         ("config.LOG = 1\n[set_up]", "LOG, since a function that may run on nodes"),
         ("config.LOG = lambda: 1", "LOG, since the script has defined <lambda>"),
         ("config.store['count'] = 0", "store, since an object of type Store is not plain"),
@@ -392,5 +464,5 @@ for initializer in int, None, None:
     with pilotjob.Executor(1, initializer=initializer) as pool:
         print(pool.submit(config.rate).result())"""
     first, warning, *others = output_of(home, LOG_TO_STDOUT + code)
-    assert f"will not see what the script assigns to config.{reason}" in warning
+    assert f"will not see what the script assigns to {reason}" in warning.replace("config.", "", 1)
     assert [first, *others] == ["2"] * 3
