@@ -11,41 +11,54 @@ import logging
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from pilotjob._assigner import ABSENT, ATTRIBUTE, Assignment, ImportWatcher, Variable
 from pilotjob._changes import Record, changes_in, look_at, pickle_plain
-from pilotjob._flags import Flags, is_private
-from pilotjob._modules import is_own, names_in
+from pilotjob._flags import flags_among, is_private
 from pilotjob._packing import UNPACKER
 from pilotjob._selection import Candidate, LeftOut, select
 from pilotjob._targets import Held, Maker, Path, Target, find_targets
 
 _ALWAYS_LOCAL = "__main__", "__mp_main__", "pilotjob"
+_STANDARD_LIBRARY = linecache.__file__.removesuffix("linecache.py")
 
 # These are the arguments of an Assignment.
 PackedAssignment = tuple[str, Path, frozenset[str], bytes]
 
 
+def _names_in(module: str) -> dict[str, Any]:
+    """A lazy module would be loaded by an ordinary look at its attributes."""
+    with contextlib.suppress(AttributeError, KeyError):
+        return cast(dict[str, Any], object.__getattribute__(sys.modules[module], "__dict__"))
+    return {}
+
+
+def _is_own(module: str) -> bool:
+    """Whether it is one of the user's files, and not installed."""
+    path = str(_names_in(module).get("__file__") or _STANDARD_LIBRARY)
+    return "-packages/" not in path and not path.startswith(_STANDARD_LIBRARY)
+
+
 def _is_standard(module: str) -> bool:
     """What a script assigns there, such as sys.stdout, is meant for itself."""
     top = module.partition(".")[0]
-    return top in _ALWAYS_LOCAL or (top in sys.stdlib_module_names and not is_own(top))
+    return top in _ALWAYS_LOCAL or (top in sys.stdlib_module_names and not _is_own(top))
 
 
 def _own_imports_until(imported: frozenset[str]) -> frozenset[str]:
     """Returns the user's modules that were complete by then. sys.modules has them in that order."""
     names = list(sys.modules)
     last = max((index for index, name in enumerate(names) if name in imported), default=-1)
-    return frozenset(name for name in names[: last + 1] if is_own(name) and not _is_standard(name))
+    return frozenset(name for name in names[: last + 1] if _is_own(name) and not _is_standard(name))
 
 
 def _origin_of(module: str, name: str) -> str:
     """A call may use matplotlib.rcParams, and never import pyplot, through which that was set."""
-    value = names_in(module).get(name, ABSENT)
-    holders = (each for each in list(sys.modules) if names_in(each).get(name) is value)
+    value = _names_in(module).get(name, ABSENT)
+    holders = (each for each in list(sys.modules) if _names_in(each).get(name) is value)
     return next((each for each in holders if not _is_standard(each)), module)
 
 
@@ -64,14 +77,9 @@ def _frames_of(names: dict[str, Any]) -> list[FrameType]:
     return [frame for stack in stacks for frame, _ in stack if frame.f_globals is names]
 
 
-def _modules_held_in(scopes: list[Mapping[str, Any]]) -> Held:
-    names = {
-        id(each): name
-        for name, each in reversed(list(sys.modules.items()))
-        if type(each) is ModuleType
-    }
-    variables = (variable for scope in scopes for variable in list(scope.items()))
-    return {name: names[id(value)] for name, value in variables if id(value) in names}
+def _held(names: dict[str, Any]) -> Held:
+    modules = ((name, each) for name, each in list(names.items()) if type(each) is ModuleType)
+    return {name: vars(each).get("__name__", "") for name, each in modules}
 
 
 def _text_of(names: dict[str, Any]) -> str:
@@ -82,31 +90,26 @@ def _text_of(names: dict[str, Any]) -> str:
 
 class _Script:
     def __init__(self) -> None:
-        names = names_in("__main__")
+        names = _names_in("__main__")
         self._text = _text_of(names)
         self._originals: dict[Path, Record] = {}
         self._awaited: dict[str, list[Path]] = {}
-        self._flags = Flags()
         line = max((frame.f_lineno or 0 for frame in _frames_of(names)), default=sys.maxsize)
         for target in find_targets([self._text], names.get("__package__") or "", (), {}):
             if target.line > line:  # An assignment further up may have run already.
                 self._record(target.path)
             for module in _modules_on(target.path):
-                self._awaited.setdefault(module, []).append(target.path)
-        for module in self._awaited.keys() & sys.modules.keys():
-            self._flags.watch(module)
-            del self._awaited[module]
+                if module not in sys.modules:
+                    self._awaited.setdefault(module, []).append(target.path)
         ImportWatcher(self._awaited, self._run).install()
 
     def candidates(self) -> Iterator[Candidate]:
-        names = names_in("__main__")
+        names = _names_in("__main__")
         # With -m, a package may import us before its __main__ begins. IPython's cells are in _ih.
         sources = [self._text or _text_of(names), *names.get("_ih", [])]
-        frames = _frames_of(names)
-        running = {(each.f_code.co_name, each.f_code.co_firstlineno) for each in frames}
-        held = _modules_held_in([names, *(frame.f_locals for frame in frames)])
+        running = {(each.f_code.co_name, each.f_code.co_firstlineno) for each in _frames_of(names)}
         origin_of = functools.cache(_origin_of)
-        for target in find_targets(sources, names.get("__package__") or "", running, held):
+        for target in find_targets(sources, names.get("__package__") or "", running, _held(names)):
             with contextlib.suppress(Exception):  # The assignment may never have run.
                 if candidate := self._candidate_for(target, origin_of):
                     yield candidate
@@ -116,21 +119,21 @@ class _Script:
         if target.maker == Maker.NODE and original is None:
             return None
         now = look_at(target.path, may_run_code=True)
-        if now is None or _is_standard(now.variable.module):
+        if now is None or _is_standard(module := now.variable.module):
             return None
-        own = map(id, names_in("__main__").values())  # Calls get copies of these.
+        own = map(id, _names_in("__main__").values())  # Calls get copies of these.
         if now.is_opaque and (target.maker != Maker.SCRIPT or id(now.record.value) in own):
             return None
-        changes = {}
-        for (module, steps), value in changes_in(now, original):
-            origin = origin_of(module, steps[0][1]) if len(steps) > 1 else module
-            changes[Variable(origin, steps)] = value
+        depth = len(now.variable.steps)
+        found = {each: value for each, value in changes_in(now, original) if each.steps}
         flags = []
-        if now.is_in_place:
-            depth = len(now.variable.steps)
-            flags = self._flags.among(changes, depth)
-            kept = (each for each in changes if each not in flags and not is_private(each, depth))
-            changes = {each: changes[each] for each in kept}
+        if found and depth == 0 and _is_own(module):
+            flags = flags_among(found, _text_of(_names_in(module)))
+        changes = {}
+        for each, value in found.items():
+            if each not in flags and not is_private(each, depth):
+                origin = origin_of(module, each.steps[0][1]) if len(each.steps) > 1 else module
+                changes[Variable(origin, each.steps)] = value
         return Candidate(target, now, changes, flags)
 
     def _record(self, path: Path) -> None:
@@ -141,7 +144,6 @@ class _Script:
 
     def _run(self, module: Any) -> None:
         module.__spec__.loader.exec_module(module)
-        self._flags.watch(module.__spec__.name)
         for path in self._awaited.pop(module.__spec__.name, []):
             self._record(path)
 

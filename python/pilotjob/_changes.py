@@ -70,6 +70,10 @@ def _is(value: object, kinds: Any) -> bool:
     return issubclass(type(value), kinds)
 
 
+def _identity_of(value: Any) -> tuple[int, int]:
+    return id(value), _is(value, _COLLECTIONS) and len(value)
+
+
 class _Recorder:
     """Raises OverflowError once it has recorded too much."""
 
@@ -87,7 +91,7 @@ class _Recorder:
         try:
             pickled = pickle_plain(value)
         except Exception:
-            return Record(value, (id(value), _is(value, _COLLECTIONS) and len(value)))
+            return Record(value, _identity_of(value))
         self._bytes += len(pickled)
         return Record(value, pickled)
 
@@ -100,8 +104,11 @@ def _record(value: Any) -> Record:
 
 
 def _record_attributes(owner: Any) -> Record:
+    """A private one never travels, so its record keeps nothing but a sign of change."""
     parts = {
-        (ATTRIBUTE, name): _record(value)
+        (ATTRIBUTE, name): Record(None, _identity_of(value))
+        if name.startswith("_")
+        else _record(value)
         for name, value in list(object.__getattribute__(owner, "__dict__").items())
         if not name.startswith("__") and not _is(value, ModuleType)
     }

@@ -8,9 +8,6 @@ FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 # These are the names and first lines of functions that have been called, and have not returned.
 Running = Collection[tuple[str, int]]
 
-# Syntax calls these methods, so nothing names them.
-_IMPLICIT = frozenset({".__call__", ".__getitem__", ".__iter__", ".__next__"})
-
 
 def _walk(root: ast.AST) -> Iterator[ast.AST]:
     """Leaves out annotations, since they neither pass a class nor call it."""
@@ -29,7 +26,7 @@ def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
 
 def _passed_names(nodes: list[ast.AST]) -> set[str]:
     not_passed: set[ast.AST] = set()
-    names = set(_IMPLICIT)
+    names = {".__call__"}
     for node in nodes:
         match node:
             case ast.Call(ast.Attribute(_, "set_defaults"), _, keywords):  # argparse's subcommands

@@ -22,7 +22,7 @@ _CHANGER = re.compile("add|append|extend|insert|merge|reverse|setdefault|sort|up
 
 Path = tuple[Step, ...]
 Constants = tuple[object, ...] | None
-# For each of the script's variables that now holds a module, this gives the module's name.
+# For each of the script's globals that now holds a module, this gives the module's name.
 Held = dict[str, str]
 
 
@@ -115,7 +115,7 @@ def _assigned_by(node: ast.AST) -> list[tuple[Path, Constants]]:
     return []
 
 
-def steps_of(dotted: str) -> Path:
+def _steps_of(dotted: str) -> Path:
     return tuple((ATTRIBUTE, name) for name in dotted.split("."))
 
 
@@ -148,7 +148,7 @@ class _Scope:
                         maker,
                     )
         for function in functions:
-            inner = _Scope(self._package, self._held)
+            inner = _Scope(self._package, {})
             inner._names, inner._starred = dict(self._names), self._starred
             inner._imported = self._imported_at_call.get(function.name, self._imported)
             its_maker = maker
@@ -161,7 +161,9 @@ class _Scope:
             case ast.Import(aliases):
                 for alias in aliases:
                     top = alias.name.partition(".")[0]
-                    self._names[alias.asname or top] = steps_of(alias.name if alias.asname else top)
+                    self._names[alias.asname or top] = _steps_of(
+                        alias.name if alias.asname else top
+                    )
                     self._imported |= {alias.name}
                     self._modules.add(alias.asname or top)
             case ast.ImportFrom(module, aliases, level):
@@ -170,23 +172,22 @@ class _Scope:
                 self._imported |= {module, *(f"{module}.{alias.name}" for alias in aliases)}
                 for alias in aliases:
                     if alias.name == "*":
-                        self._starred |= {steps_of(module)}
-                    self._names[alias.asname or alias.name] = steps_of(f"{module}.{alias.name}")
+                        self._starred |= {_steps_of(module)}
+                    self._names[alias.asname or alias.name] = _steps_of(f"{module}.{alias.name}")
             case ast.Assign(_, ast.Constant(None)):
                 pass  # It often follows an import that may fail.
             case ast.Assign(_, ast.Call(ast.Attribute(_, "reload") | ast.Name("reload"))):
                 pass
-            case ast.Assign([ast.Name(name)], ast.Call()) if name in self._held:
-                self._names[name] = steps_of(self._held[name])
+            case ast.Assign(
+                [ast.Name(name)],
+                ast.Call(ast.Attribute(_, "import_module") | ast.Name("import_module")),
+            ) if name in self._held:
+                self._names[name] = _steps_of(self._held[name])
                 self._imported |= {self._held[name]}
             case ast.Assign([ast.Name(name)]) if name in self._modules:
                 pass  # The script may still mean the module elsewhere.
-            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
-                ast.Name(name), _, ast.expr() as value
-            ):
+            case ast.Assign([ast.Name(name)], value):
                 self._names[name] = next(iter(self._resolve(_path_of(value))), ())
-            case ast.For(ast.Name(name), ast.Attribute() | ast.Subscript() | ast.Name() as items):
-                self._names[name] = next(iter(self._resolve((*_path_of(items), ANY_ITEM))), ())
             case ast.arg(name):
                 self._names[name] = ()
             case ast.Call(ast.Name(name)):
@@ -216,15 +217,16 @@ def find_targets(sources: list[str], package: str, running: Running, held: Held)
     return list(by_path.values())
 
 
-def steps_set_by_functions(source: str) -> set[Step]:
-    """Returns the names and keys that a module's functions assign, other than its constructors."""
-    nodes = ast.walk(ast.Module(_parse(source), []))
-    functions = (node for node in nodes if isinstance(node, FUNCTIONS) and node.name != "__init__")
-    steps: set[Step] = set()
-    for node in _nodes_of(statement for function in functions for statement in function.body):
+def names_set_and_tested(source: str) -> tuple[set[object], set[object]]:
+    """Returns the variables that a module's functions may change, and those that they test."""
+    everything = ast.walk(ast.Module(_parse(source), []))
+    bodies = (each for node in everything if isinstance(node, FUNCTIONS) for each in node.body)
+    changed: set[object] = set()
+    tested: set[object] = set()
+    for node in _nodes_of(bodies):
+        changed.update(path[0][1] for path, _ in _assigned_by(node) if path)
         if isinstance(node, ast.Global):
-            steps.update((ATTRIBUTE, name) for name in node.names)
-        for path, _ in _assigned_by(node):
-            named = [step for step in path if step not in (ANY_ATTRIBUTE, ANY_ITEM, ANY_CONTENTS)]
-            steps.update(named[-1:])
-    return steps
+            changed.update(node.names)
+        elif isinstance(node, ast.If):
+            tested.update(each.id for each in ast.walk(node.test) if isinstance(each, ast.Name))
+    return changed, tested

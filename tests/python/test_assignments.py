@@ -35,7 +35,6 @@ def prepare():
     if not READY: load(); READY = True
 def load(): table["x"] = 1""",
     "model.py": """RATE, NAME, STATE, _model = 1, None, {"ready": False, "size": 1}, {}
-LAYERS = [{}]
 def set_rate(rate):
     global RATE; RATE = rate
 def predict(name):
@@ -213,13 +212,8 @@ SCRIPTS = {
         "model.NEW, model.predict('a'), model.score()",
         "(2, 42, 42)",
     ),
-    "a flag beside computed keys": (
-        "import model; model.STATE.update(size=2); model.score()",
-        "model.STATE['size'], model.score()",
-        "(2, 42)",
-    ),
     "a computed name that has a setter": (
-        "import model\nfor n in ['RATE']: setattr(model, n, 2)",
+        "import model\nfor n in ['RATE']: setattr(model, n, 2)\nmodel.predict('a')",
         "model.RATE",
         "2",
     ),
@@ -229,13 +223,6 @@ SCRIPTS = {
         "for n in ['RATE']: setattr(config, n, 2)\nprepare()",
         "config.RATE, prepare() or model.STATE['ready']",
         "(2, True)",
-    ),
-    "a flag that an index has set": (
-        "import config\nclass Data:\n def __getitem__(self, key):\n"
-        "  if not config.READY: config.load(); config.READY = True\n  return config.table[key]\n"
-        "data = Data(); data['x']",
-        "data['x']",
-        "1",
     ),
     "a dict that is filled anew": (
         "import config; config.OPTIONS.clear(); config.OPTIONS['new'] = 2",
@@ -253,16 +240,16 @@ SCRIPTS = {
         "inner.RATE",
         "2",
     ),
-    "a loop's variable, and an annotated one": (
-        "import model\nfor layer in model.LAYERS: layer['a'] = 2\n"
-        "state: dict = model.STATE; state['size'] = 3",
-        "model.LAYERS, model.STATE['size']",
-        "([{'a': 2}], 3)",
-    ),
     "a class in an annotation of a call's helper": (
         "import config\nclass Options:\n def apply(self): config.RATE = 2\n"
         "def read(options: Options): return config.RATE\nOptions().apply()",
         "read(None)",
+        "2",
+    ),
+    "a field and a loop's variable with a module's name": (
+        "import config\nclass Options: config: str = ''\ndef set_up(): config.RATE = 2\n"
+        "set_up(); rate = config.rate\nfor config in sorted('a'): pass",
+        "rate()",
         "2",
     ),
     "a class": ("from config import Model; Model.scale = 2", "Model().scale", "2"),
@@ -386,6 +373,18 @@ settings = Settings()""")
 if not lazy: lazy.settings.a = lazy.settings.part.a = lazy.settings["a"] = lazy.settings = 1
 print("quiet")"""
     assert output_of(home, code) == ["quiet"]
+
+
+def test_a_call_leaves_the_variables_of_the_script_and_its_modules_alone(home):
+    code = """import config, pilotjob, weakref
+config.RATE = 2
+def main():
+    parameters, generator = locals(), weakref.ref(config.generator)
+    with pilotjob.Executor(1) as pool: pool.submit(config.rate).result()
+    del vars(__import__("config"))["generator"]
+    print(parameters, generator())
+main()"""
+    assert output_of(home, code) == ["{} None"]
 
 
 def test_no_module_is_imported_for_an_assignment(home):
