@@ -115,6 +115,13 @@ def _assigned_by(node: ast.AST) -> list[tuple[Path, Constants]]:
     return []
 
 
+def _literal_in(arguments: list[ast.expr]) -> str:
+    match arguments:
+        case [ast.Constant(str(text))]:
+            return text
+    return ""
+
+
 def _steps_of(dotted: str) -> Path:
     return tuple((ATTRIBUTE, name) for name in dotted.split("."))
 
@@ -180,10 +187,10 @@ class _Scope:
                 pass
             case ast.Assign(
                 [ast.Name(name)],
-                ast.Call(ast.Attribute(_, "import_module") | ast.Name("import_module")),
-            ) if name in self._held:
-                self._names[name] = _steps_of(self._held[name])
-                self._imported |= {self._held[name]}
+                ast.Call(ast.Attribute(_, "import_module") | ast.Name("import_module"), arguments),
+            ) if module := _literal_in(arguments) or self._held.get(name):
+                self._names[name] = _steps_of(module)
+                self._imported |= {module}
             case ast.Assign([ast.Name(name)]) if name in self._modules:
                 pass  # The script may still mean the module elsewhere.
             case ast.Assign([ast.Name(name)], value):
@@ -220,13 +227,17 @@ def find_targets(sources: list[str], package: str, running: Running, held: Held)
 def names_set_and_tested(source: str) -> tuple[set[object], set[object]]:
     """Returns the variables that a module's functions may change, and those that they test."""
     everything = ast.walk(ast.Module(_parse(source), []))
-    bodies = (each for node in everything if isinstance(node, FUNCTIONS) for each in node.body)
     changed: set[object] = set()
     tested: set[object] = set()
-    for node in _nodes_of(bodies):
-        changed.update(path[0][1] for path, _ in _assigned_by(node) if path)
-        if isinstance(node, ast.Global):
-            changed.update(node.names)
-        elif isinstance(node, ast.If):
-            tested.update(each.id for each in ast.walk(node.test) if isinstance(each, ast.Name))
+    for function in (each for each in everything if isinstance(each, FUNCTIONS)):
+        nodes = list(ast.walk(function))
+        variables = (node for node in nodes if isinstance(node, ast.Name))
+        bound = {each.id for each in variables if not isinstance(each.ctx, ast.Load)}
+        bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+        declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+        owners = {path[0][1] for node in nodes for path, _ in _assigned_by(node) if path}
+        tests = (each for node in nodes if isinstance(node, ast.If) for each in ast.walk(node.test))
+        local = bound - declared
+        changed |= (owners | bound) - local
+        tested |= {each.id for each in tests if isinstance(each, ast.Name)} - local
     return changed, tested

@@ -37,6 +37,8 @@ def load(): table["x"] = 1""",
     "model.py": """RATE, NAME, STATE, _model = 1, None, {"ready": False, "size": 1}, {}
 def set_rate(rate):
     global RATE; RATE = rate
+def pad(size):
+    if size % 2: size += 1
 def predict(name):
     global NAME, _model
     if NAME != name: NAME, _model = name, {"x": 42}
@@ -230,9 +232,15 @@ SCRIPTS = {
         "{'new': 2}",
     ),
     "a module from import_module": (
-        "import importlib; config = importlib.import_module('config'); config.RATE = 2",
+        "import importlib; config = importlib.import_module(str('config')); config.RATE = 2",
         "config.rate()",
         "2",
+    ),
+    "a flag in a module from import_module": (
+        "from importlib import import_module; model = import_module('model')\n"
+        "for n in ['size']: setattr(model, n, 2)\nmodel.predict('a')",
+        "model.size, model.predict('a')",
+        "(2, 42)",
     ),
     "a module from reload": (
         "from importlib import reload; from package import inner\n"
