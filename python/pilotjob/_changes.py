@@ -147,12 +147,14 @@ def look_at(path: Path, may_run_code: bool) -> Finding | None:
     """Follows the path as far as that runs no code of a container. It raises if the path leads
     nowhere, and returns None if it names nothing that a node could be given."""
     variable = Variable(path[0][1], ())
-    owner = sys.modules[variable.module]
+    owner: Any = sys.modules[variable.module]
     for position, step in enumerate(path[1:], 2):
         if step == ANY_ATTRIBUTE:
             return Finding(variable, _record_attributes(owner), is_in_place=True)
         if step == ANY_CONTENTS and not _is(owner, _COLLECTIONS):
             return None
+        if step == ANY_CONTENTS and position < len(path) and type(owner) is dict:
+            continue  # The key follows. The update() of a subclass may change other keys too.
         if step in (ANY_ITEM, ANY_CONTENTS) or (step[0] == ITEM and not _is(owner, dict)):
             return Finding(variable, _record(owner), is_in_place=True) if variable.steps else None
         variable = variable.part(step)

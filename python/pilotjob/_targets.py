@@ -91,6 +91,16 @@ def _path_of(node: ast.AST) -> Path:
     return path and (*path, step)
 
 
+def _keys_written_in(call: ast.Call) -> list[object]:
+    """Returns the keys of a call to update(), or none if any is computed."""
+    keys: list[ast.expr | None] = []
+    for argument in call.args:
+        keys += argument.keys if isinstance(argument, ast.Dict) else [None]
+    keys += [ast.Constant(each.arg) if each.arg else None for each in call.keywords]
+    written: list[object] = [each.value for each in keys if isinstance(each, ast.Constant)]
+    return written if len(written) == len(keys) else []
+
+
 def _assigned_by(node: ast.AST) -> list[tuple[Path, Constants]]:
     match node:
         case ast.Assign(targets, value):
@@ -108,6 +118,8 @@ def _assigned_by(node: ast.AST) -> list[tuple[Path, Constants]]:
             return [(_path_of(node), None)]
         case ast.AugAssign(ast.Name() as owner):
             return [((*_path_of(owner), ANY_CONTENTS), None)]
+        case ast.Call(ast.Attribute(owner, "update")) if keys := _keys_written_in(node):
+            return [((*_path_of(owner), ANY_CONTENTS, (ITEM, key)), None) for key in keys]
         case ast.Call(ast.Attribute(owner, method)) if _REMOVER.match(method):
             return [((*_path_of(owner), ANY_CONTENTS), (ABSENT,))]
         case ast.Call(ast.Attribute(owner, method)) if _CHANGER.match(method):

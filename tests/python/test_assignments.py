@@ -214,6 +214,19 @@ SCRIPTS = {
         "model.NEW, model.predict('a'), model.score()",
         "(2, 42, 42)",
     ),
+    **{
+        f"a flag beside update({arguments})": (
+            f"import model; model.STATE.update({arguments}); model.score()",
+            "model.STATE['size'], model.score()",
+            "(2, 42)",
+        )
+        for arguments in ("size=2", "{'size': 2}")
+    },
+    "an update with some computed keys": (
+        "import config; config.OPTIONS.update({'a': 1, **{'b': 2}}, size=3)",
+        "config.OPTIONS",
+        "{'size': 3, 'a': 1, 'b': 2}",
+    ),
     "a computed name that has a setter": (
         "import model\nfor n in ['RATE']: setattr(model, n, 2)\nmodel.predict('a')",
         "model.RATE",
